@@ -1,0 +1,27 @@
+"""Bayesian Mendelian randomization and SNP heritability.
+
+Names are imported on first use, so that ``import bayesmr`` and ``bayesmr --help`` are instant.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_PUBLIC = {
+    "errors": ["BayesMRError", "InputError", "FitError"],
+}
+_HOME = {name: module for module, names in _PUBLIC.items() for name in names}
+__all__ = sorted(_HOME)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOME:
+        return getattr(import_module(f"bayesmr.{_HOME[name]}"), name)
+    if name == "simulate":
+        return import_module("bayesmr.simulate")
+    raise AttributeError(f"module 'bayesmr' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "simulate"]

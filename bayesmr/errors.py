@@ -1,0 +1,33 @@
+"""The package's exceptions, and helpers for their messages."""
+
+from collections.abc import Iterable, Sequence
+
+
+class BayesMRError(Exception):
+    """Base of every error that bayesmr raises on purpose. The message says what to do."""
+
+
+class InputError(BayesMRError, ValueError):
+    """A file, value or option that can't be used."""
+
+
+class FitError(BayesMRError, RuntimeError):
+    """Valid input for which no estimate could be computed."""
+
+
+def listing(items: Iterable[object], most: int = 5) -> str:
+    """Name the first few items: ``a, b, c and 4 more``."""
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def counted(count: int, singular: str, plural: str | None = None) -> str:
+    """``1 variant``, ``1,200 variants``."""
+    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+
+
+def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
+    """Refuse an option's value that is not one of ``choices``."""
+    if value not in choices:
+        raise InputError(f"{name} is {value!r}; choose one of {listing(choices, len(choices))}.")

@@ -1,0 +1,54 @@
+"""Safe writing, and fingerprints of inputs."""
+
+import hashlib
+import os
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from bayesmr.errors import InputError
+
+type PathLike = str | os.PathLike[str]
+
+
+def check_output(path: PathLike, *, inputs: Iterable[PathLike] = ()) -> None:
+    """Refuse an output path that can't be written or is one of ``inputs``. Call it before long work."""
+    target = Path(path)
+    if target.is_dir():
+        raise InputError(f"Can't write {path}: it is a folder. Give a file name.")
+    if not target.parent.is_dir():
+        raise InputError(f"Can't write {path}: the folder {target.parent} does not exist. Create it first.")
+    if target.exists() and any(Path(source).exists() and target.samefile(source) for source in inputs):
+        raise InputError(f"Won't write over {path}: it is an input of this analysis. Choose another name.")
+
+
+@contextmanager
+def atomic_paths(*paths: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[list[Path]]:
+    """Yield temporary paths that replace ``paths`` only once the whole block has succeeded."""
+    inputs = list(inputs)
+    for path in paths:
+        check_output(path, inputs=inputs)
+    targets = [Path(path) for path in paths]
+    drafts = [target.with_name(f".{secrets.token_hex(4)}.{target.name}") for target in targets]
+    try:
+        yield drafts
+        for draft, target in zip(drafts, targets, strict=True):
+            draft.replace(target)
+    except OSError as error:
+        raise InputError(f"Can't write {paths[0]}: {error.strerror or error}. Nothing was changed.") from error
+    finally:
+        for draft in drafts:
+            draft.unlink(missing_ok=True)
+
+
+def write_text(path: PathLike, text: str, *, inputs: Iterable[PathLike] = ()) -> None:
+    """Write UTF-8 text atomically."""
+    with atomic_paths(path, inputs=inputs) as (draft,):
+        draft.write_text(text, encoding="utf-8", newline="")
+
+
+def sha256(path: PathLike) -> str:
+    """The file's SHA-256, as hexadecimal text."""
+    with Path(path).open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

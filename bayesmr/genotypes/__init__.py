@@ -1,0 +1,1 @@
+"""Genotypes: readers, QC, the GRM and association scans. Never imports PyMC."""

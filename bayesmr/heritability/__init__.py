@@ -1,0 +1,1 @@
+"""SNP heritability: the animal model and the liability scale."""

@@ -1,0 +1,1 @@
+"""The only caller of samplers and optimisers; diagnostics; results, saved and loaded."""

@@ -1,0 +1,1 @@
+"""Mendelian randomization: data, models and classical estimators."""

@@ -1,0 +1,1 @@
+"""Plots and the HTML report, as functions of a result."""

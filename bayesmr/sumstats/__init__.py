@@ -1,0 +1,1 @@
+"""GWAS summary statistics: formats, harmonising, LD and clumping."""

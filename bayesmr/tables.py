@@ -1,0 +1,256 @@
+"""The one reader and writer of tables that people save: delimited text, spreadsheets and DataFrames."""
+
+import csv
+import io
+import re
+import zlib
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from xopen import xopen
+
+from bayesmr.errors import InputError, listing
+from bayesmr.files import PathLike, write_text
+
+type TableSource = PathLike | pd.DataFrame
+
+MOST_BYTES = 256 * 2**20
+MISSING = frozenset({"", "na", "n/a", "#na", "#n/a", "nan", "-nan", "null", "none", "<na>", ".", "-"})
+# What reading a damaged gzip, bzip2 or xz stream raises, whichever library xopen picks.
+READ_ERRORS: tuple[type[Exception], ...] = (OSError, EOFError, zlib.error)
+_SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
+_LINES_INSPECTED = 200
+_NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|[iI]nf(?:inity)?)"
+
+
+def column_key(name: object) -> str:
+    """A column name without its spelling: ``Beta Exposure`` and ``beta.exposure`` give ``beta_exposure``."""
+    return re.sub(r"[\W_]+", "_", str(name).casefold()).strip("_")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells as they were found, indexed by line number, with methods that convert a column or say why not."""
+
+    cells: pd.DataFrame
+    name: str
+    path: Path | None = None
+    """The file's absolute path; None for a DataFrame."""
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def find(self, *names: str) -> str | None:
+        """The column, as the table spells it, for the first of ``names`` that it has."""
+        for name in names:
+            found = [column for column in self.cells.columns if column_key(column) == column_key(name)]
+            if len(found) > 1 and found.count(name) != 1:
+                raise InputError(f"{self.name} has {len(found)} columns named {found[0]!r}. Keep one of them.")
+            if found:
+                return name if name in found else found[0]
+        return None
+
+    def require(self, *names: str) -> str:
+        """Like `find`, but a missing column is an error."""
+        found = self.find(*names)
+        if found is None:
+            raise InputError(
+                f"{self.name} has no column {names[0]!r}; its columns are {listing(self.cells.columns, 15)}. "
+                "Add or rename it."
+            )
+        return found
+
+    def where(self, line: object) -> str:
+        """``file.tsv, line 7``, for messages."""
+        return f"{self.name}, {'line' if self.path else 'row'} {line}"
+
+    def refuse(self, column: str, bad: NDArray[np.bool_], problem: str) -> None:
+        """Raise for the first row where ``bad`` holds; ``problem`` follows the value and gives the remedy."""
+        if bad.any():
+            first = int(np.argmax(bad))
+            others = f" {bad.sum() - 1:,} more rows have the same fault." if bad.sum() > 1 else ""
+            value = str(self.cells[column].iloc[first])[:60]
+            raise InputError(f"{self.where(self.cells.index[first])}, column {column!r}: {value!r} {problem}{others}")
+
+    def text(self, column: str) -> NDArray[np.object_]:
+        """A column as trimmed text, with missing cells as ``""``."""
+        values = self.cells[column].astype("str").fillna("").str.strip()
+        return values.mask(values.str.lower().isin(MISSING - {"-", "none"}), "").to_numpy(dtype=object)
+
+    def numbers(self, column: str) -> NDArray[np.float64]:
+        """A column as floats, with missing cells as NaN. Anything else that isn't a number is an error."""
+        values = self.cells[column]
+        if values.dtype.kind in "fiub":
+            return values.to_numpy(dtype=float, na_value=np.nan, copy=True)
+        values = values.astype("str").fillna("").str.strip()
+        values = values.mask(values.str.lower().isin(MISSING))
+        if not (values.isna() | values.str.fullmatch(_NUMBER)).all():
+            values = self._respelled(column, values)
+        return values.astype("float64").to_numpy(copy=True)
+
+    def _respelled(self, column: str, values: pd.Series) -> pd.Series:
+        values = values.str.normalize("NFKC").str.replace("^[\u2212\u2013]", "-", regex=True)
+        values = values.str.replace("\u2212", "-")
+        commas = values.str.contains(",", regex=False).to_numpy(dtype=bool)
+        if values[commas].str.fullmatch(r"[+-]?[1-9][0-9]{0,2}(,[0-9]{3})+").all():
+            self.refuse(
+                column, commas, "could have a decimal comma or a thousands separator. Write it with neither, as 1.5."
+            )
+        values = values.str.replace(",", ".")
+        bad = ~(values.isna() | values.str.fullmatch(_NUMBER)).to_numpy(dtype=bool)
+        self.refuse(column, bad, "is not a number. Correct it, or write NA if it is missing.")
+        return values
+
+    def rows(self, keep: NDArray[np.bool_] | NDArray[np.intp]) -> "Table":
+        """The table with only these rows, chosen by mask or position."""
+        return replace(self, cells=self.cells.iloc[keep])
+
+
+def read_table(source: TableSource, *, known: Collection[str], header_required: bool = True) -> Table:
+    """Read a DataFrame, or a delimited text file or spreadsheet, compressed or not.
+
+    The header is the early row with the most names out of ``known``; what stands above it is a title. Where no row
+    has any and ``header_required`` is false, every full-width row is data and the columns are named "1", "2", ...
+    """
+    if isinstance(source, pd.DataFrame):
+        named_index = any(name is not None and name not in source.columns for name in source.index.names)
+        cells = source.reset_index(drop=not named_index).rename(columns=str)
+        return Table(cells.set_axis(np.arange(1, len(cells) + 1)), "the DataFrame")
+    rows = _read_rows(source)
+    keys = {column_key(name) for name in known}
+    early = list(rows)[:_LINES_INSPECTED]
+    hits = [sum(column_key(cell) in keys for cell in rows[line]) for line in early]
+    if max(hits) > 0:
+        start = early[int(np.argmax(hits))]
+        header = rows[start]
+        rows = {line: row for line, row in rows.items() if line > start and row != header}
+        header = _with_row_names(header, rows.values())
+    elif header_required:
+        raise InputError(
+            f"{source} has no header that names any of {listing(known, 8)}; it starts with "
+            f"{' '.join(rows[early[0]])[:80]!r}. Add a header row with those names."
+        )
+    else:
+        width = _usual([len(rows[line]) for line in early])
+        filled = _usual([sum(map(bool, rows[line])) for line in early])
+        start = next(
+            line for line in early if len(rows[line]) >= width - 1 and 2 * sum(map(bool, rows[line])) >= filled
+        )
+        rows = {line: row for line, row in rows.items() if line >= start}
+        rows[start] = _with_row_names(rows[start], list(rows.values())[1:])
+        header = [str(number + 1) for number in range(width)]
+    return Table(_rectangle(source, header, rows), str(source), Path(source).resolve())
+
+
+def _usual(counts: Sequence[int]) -> int:
+    tally = Counter(counts)
+    return max(tally, key=lambda count: (tally[count], count))
+
+
+def _with_row_names(header: list[str], body: Iterable[list[str]]) -> list[str]:
+    """R's write.table leaves the column of row names out of the header."""
+    body = list(body)
+    shifted = body and all(len(row) == len(header) + 1 for row in body) and any(row[-1] for row in body)
+    return ["", *header] if shifted and len({row[0] for row in body}) == len(body) else header
+
+
+def _rectangle(source: PathLike, header: list[str], rows: dict[int, list[str]]) -> pd.DataFrame:
+    if not rows:
+        raise InputError(f"{source} has a header but no data rows. Check that it was saved whole.")
+    width = len(header)
+    named = max(position for position, name in enumerate(header) if name or position == 0) + 1
+    for line, row in rows.items():
+        if len(row) < named or any(row[width:]):
+            raise InputError(
+                f"{source}, line {line} has {len(row)} fields where {width} were expected: {' '.join(row)[:80]!r}. "
+                "Remove the line if it is a note, write NA for missing values, and quote text that holds the separator."
+            )
+        if len(row) != width:
+            rows[line] = (row + [""] * width)[:width]
+    cells = pd.DataFrame(list(rows.values()), index=list(rows), columns=header, dtype="str")
+    numbered = header == [str(number + 1) for number in range(width)]
+    used = (cells != "").any().to_numpy() | np.array([bool(name) and not numbered for name in header])
+    cells = cells.loc[:, used]
+    return cells.set_axis(header[: used.sum()], axis=1) if numbered else cells
+
+
+def _read_rows(path: PathLike) -> dict[int, list[str]]:
+    """Every row that holds anything, by line number."""
+    try:
+        with xopen(Path(path), "rb", threads=0) as stream:
+            content = stream.read(MOST_BYTES + 1)
+    except READ_ERRORS as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"Can't read {path}: {reason}. Check the path, and that the file is whole.") from error
+    if len(content) > MOST_BYTES:
+        raise InputError(f"{path} is over the {MOST_BYTES // 2**20} MB limit for a table. Keep only the rows you need.")
+    spreadsheet = any(suffix.lower() in _SPREADSHEETS for suffix in Path(path).suffixes[-2:])
+    rows = {}
+    for line, row in _sheet_rows(path, content) if spreadsheet else _text_rows(path, content):
+        cells = [cell.strip() for cell in row]
+        if any(cells):
+            rows[line] = cells
+    if not rows:
+        raise InputError(f"{path} is empty. Check that it was saved whole.")
+    return rows
+
+
+def _sheet_rows(path: PathLike, content: bytes) -> Iterable[tuple[int, list[str]]]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        sheet = book.get_sheet_by_index(0).to_python(skip_empty_area=False)
+    except CalamineError as error:
+        raise InputError(f"Can't read {path} as a spreadsheet: {error}. Save it again as xlsx or CSV.") from error
+    for line, row in enumerate(sheet, 1):
+        yield line, [str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell) for cell in row]
+
+
+def _text_rows(path: PathLike, content: bytes) -> Iterable[tuple[int, list[str]]]:
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text (byte {error.start:,}). Save it as UTF-8 CSV or xlsx.") from error
+    lines = ["" if line.startswith("```") else line for line in io.StringIO(text.replace("\0", ""), newline=None)]
+    separator = guess_separator(lines[:_LINES_INSPECTED])
+    if separator == " ":
+        lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    try:
+        for row in reader:
+            yield reader.line_num, row
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}. Look for an unclosed quotation mark.") from error
+
+
+def guess_separator(lines: Sequence[str]) -> str:
+    """The field separator of these lines; a space stands for any run of white space."""
+    bare = [re.sub(r'"[^"]*"', "x", line).strip("\r\n") for line in lines if line.strip()]
+    for separator in "\t;|,":
+        split = [line for line in bare if separator in line]
+        # Titles may outnumber the rows of a short table, but they don't end it.
+        if not split or (2 * len(split) <= len(bare) and not all(separator in line for line in bare[-2:])):
+            continue
+        words = {len(line.split()) for line in split}
+        mixed_blanks = separator == "\t" and len(words) == 1 and min(words) > max(s.count("\t") for s in split) + 1
+        decimal_commas = separator == "," and min(words) > 1 and not re.search(r"\D,|,\D", "0".join(split))
+        return " " if mixed_blanks or decimal_commas else separator
+    return " "
+
+
+def write_table(frame: pd.DataFrame, path: PathLike, *, inputs: Iterable[PathLike] = ()) -> None:
+    """Write CSV (if the name ends in .csv) or TSV atomically, so that no spreadsheet runs a name as a formula."""
+
+    def inert(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and len(cell) > 1 and cell[0] in "=+-@\t\r" else cell
+
+    safe = frame.reset_index(drop=not any(frame.index.names)).rename(columns=inert)
+    safe = safe.apply(lambda column: column if column.dtype.kind in "fiub" else column.map(inert))
+    separator = "," if Path(path).suffix.lower() == ".csv" else "\t"
+    write_text(path, safe.to_csv(sep=separator, index=False, na_rep="NA", lineterminator="\n"), inputs=inputs)
