@@ -1,0 +1,36 @@
+"""The ``bayesmr`` command: finds subcommands, and turns errors into one plain message."""
+
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+
+import click
+
+from bayesmr import __version__
+from bayesmr.errors import BayesMRError, InputError
+
+_COMMANDS = ["demo", "mr", "meta", "mvmr", "screen", "harmonise", "scan", "qc", "grm", "h2", "rg", "recipe", "report"]
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return _COMMANDS
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        known = cmd_name in _COMMANDS and find_spec(f"bayesmr.cli.{cmd_name}")
+        return import_module(f"bayesmr.cli.{cmd_name}").command if known else None
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BayesMRError as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(2 if isinstance(error, InputError) else 1)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="bayesmr")
+def main() -> None:
+    """Bayesian Mendelian randomization and SNP heritability. Start with: bayesmr demo"""
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
