@@ -1,0 +1,72 @@
+"""Options that every fitting command shares."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import click
+
+from bayesmr.errors import InputError
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """How to fit, and where the results go."""
+
+    mle: bool
+    seed: int | None
+    draws: int | None
+    prior: Sequence[str]
+    as_json: bool
+    report: str | None
+    save: str | None
+    csv: str | None
+
+    @property
+    def priors(self) -> dict[str, str]:
+        if self.prior and self.mle:
+            raise InputError("--mle uses no priors. Leave out --prior or --mle.")
+        return pairs("--prior", self.prior, "effect='Normal(0, 1)'")
+
+    @property
+    def sampling(self) -> dict[str, Any]:
+        """Arguments for a model's ``sample``."""
+        return {"random_seed": self.seed} | ({"draws": self.draws} if self.draws else {})
+
+    def fit(self, model: Any) -> Any:
+        return model.mle() if self.mle else model.sample(**self.sampling)
+
+
+def pairs(option: str, values: Sequence[str], example: str) -> dict[str, str]:
+    """A repeated NAME=VALUE option as a dict."""
+    for value in values:
+        if "=" not in value.partition("(")[0]:
+            raise InputError(f"Can't read {option} {value}. Write it as NAME=VALUE, like {option} {example}.")
+    return {name.strip(): rest.strip() for name, _, rest in (value.partition("=") for value in values)}
+
+
+def with_options(*options: Callable[..., Any]) -> Callable[..., Any]:
+    """Join click decorators into one, in the order that help shows them."""
+    return lambda function: functools.reduce(lambda inner, option: option(inner), reversed(options), function)
+
+
+def fitting_options(function: Callable[..., None]) -> Any:
+    """Add the shared options, and pass them to the command as one argument, ``fitting``."""
+
+    @with_options(
+        click.option("--mle", is_flag=True, help="Maximum likelihood, not the posterior."),
+        click.option("--seed", type=click.IntRange(0), metavar="N", help="Random seed.  [default: 1]"),
+        click.option("--draws", type=click.IntRange(10), metavar="N", help="Draws in each of four chains."),
+        click.option("--prior", multiple=True, metavar="NAME=PRIOR", help="Replace a prior, as NAME='Normal(0, 1)'."),
+        click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line, one line an analysis."),
+        click.option("--report", metavar="FILE.html", help="Write a self-contained report."),
+        click.option("--save", metavar="FILE.nc", help="Save the whole fit as netCDF."),
+        click.option("--csv", metavar="FILE.csv", help="Write the estimates as a table."),
+    )
+    @functools.wraps(function)
+    def command(**values: Any) -> None:
+        fitting = Fitting(**{field.name: values.pop(field.name) for field in fields(Fitting)})
+        function(fitting=fitting, **values)
+
+    return command

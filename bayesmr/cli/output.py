@@ -1,0 +1,77 @@
+"""Print, save and report the results of a fitting command."""
+
+import json
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bayesmr.cli.options import Fitting
+from bayesmr.errors import BayesMRError, InputError, counted, listing
+from bayesmr.files import PathLike, check_output
+
+
+def check_outputs(fitting: Fitting, inputs: Iterable[PathLike | None]) -> None:
+    """Refuse bad output paths before any long work."""
+    paths = [path for path in (fitting.report, fitting.save, fitting.csv) if path]
+    sources = [source for source in inputs if source]
+    for path in paths:
+        check_output(path, inputs=sources)
+    if len({Path(path).resolve() for path in paths}) < len(paths):
+        raise InputError("Two of --report, --save and --csv name the same file. Give each its own.")
+
+
+def deliver(outcomes: Iterable[tuple[str | None, Any]], fitting: Fitting) -> None:
+    """Hand over each (group, result) as it arrives. The group of a lone analysis is None.
+
+    A group's result may be its `BayesMRError`: the others go on, and the command fails at the end.
+    """
+    failed, summaries, inputs, names = dict[str, BayesMRError](), {}, set(), set[str]()
+    for count, (group, result) in enumerate(outcomes):
+        if isinstance(result, BayesMRError):
+            if group is None:
+                raise result
+            failed[group] = result
+            if fitting.as_json:
+                method = "mle" if fitting.mle else "posterior"
+                empty = {"method": method, "n": 0, "warnings": [str(result)], "estimates": {}, "error": str(result)}
+                click.echo(json.dumps({"group": group} | empty))
+            continue
+        if fitting.as_json:
+            click.echo(json.dumps({"group": group} | result.to_dict()))
+        else:
+            click.echo(("\n" if count else "") + ("" if group is None else f"== {group} ==\n") + str(result))
+        suffix = "" if group is None else _file_suffix(group, names)
+        if fitting.save:
+            result.save(_suffixed(fitting.save, suffix))
+        if fitting.report:
+            from bayesmr.report.page import write_report
+
+            write_report(result, _suffixed(fitting.report, suffix))
+        summaries[group] = result.estimates
+        inputs.update(result.input_paths)
+    if fitting.csv and summaries:
+        import pandas as pd
+
+        from bayesmr.tables import write_table
+
+        table = summaries[None] if None in summaries else pd.concat(summaries, names=["group"])
+        write_table(table, fitting.csv, inputs=inputs)
+    if failed:
+        first = next(iter(failed.values()))
+        raise type(first)(f"{counted(len(failed), 'analysis', 'analyses')} failed ({listing(failed)}). {first}")
+
+
+def _file_suffix(group: str, taken: set[str]) -> str:
+    """Part of a file name that no other group has, also where letter case is ignored."""
+    suffix = "." + re.sub(r"[^\w-]+", "_", group)[:60]
+    while suffix.casefold() in taken:
+        suffix += "_"
+    taken.add(suffix.casefold())
+    return suffix
+
+
+def _suffixed(path: str, suffix: str) -> Path:
+    return Path(path).with_stem(Path(path).stem + suffix)

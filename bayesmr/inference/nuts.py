@@ -1,0 +1,116 @@
+"""Chains of nutpie's No-U-Turn sampler on a compiled density."""
+
+import functools
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
+from typing import Any
+
+import numpy as np
+
+from bayesmr.errors import FitError
+from bayesmr.inference.compiled import Density, copy_point
+from bayesmr.inference.program import Floats
+from bayesmr.progress import progress_bar
+
+# nutpie's names, and ArviZ's.
+_STATISTICS = {
+    "logp": "lp",
+    "diverging": "diverging",
+    "energy": "energy",
+    "depth": "tree_depth",
+    "n_steps": "n_steps",
+    "step_size": "step_size",
+    "mean_tree_accept": "acceptance_rate",
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    tune: int
+    draws: int
+    target_accept: float
+    low_rank: bool = False
+    """Adapt to strong correlations as well as scales."""
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def run_chains(
+    density: Density, starts: Floats, seeds: Sequence[int], settings: Settings, cores: int
+) -> tuple[Floats, dict[str, Any]]:
+    """One chain from each start. Returns unconstrained points (chain, draw, coordinate) and sampler statistics."""
+    waiting = list(zip(starts, seeds, strict=True))
+    running: list[Any] = []
+    finished: list[Any] = []
+    done = dict.fromkeys(seeds, 0)
+    density.entry  # noqa: B018 - compile before the bar starts
+    with progress_bar("Sampling", len(seeds) * (settings.tune + settings.draws), unit="draw") as bar:
+        try:
+            while waiting or running:
+                while waiting and len(running) < cores:
+                    running.append(_launch(density, *waiting.pop(0), settings, None if bar.disable else done))
+                try:
+                    running[0].wait(0.2)
+                    finished.append(running.pop(0).take_results().get_arrow_trace())
+                except TimeoutError:
+                    bar.update(sum(done.values()) - bar.n)
+        except RuntimeError as error:
+            running.pop(0)
+            raise FitError(f"The sampler could not start ({error}). Check the priors against the data.") from error
+        finally:
+            for sampler in running:
+                sampler.abort()
+
+    def stack(part: int, name: str) -> Any:
+        import pyarrow as pa
+
+        columns = [pa.array(chain[part][0].column(name)).slice(settings.tune) for chain in finished]
+        return np.stack([(c.flatten() if part == 0 else c).to_numpy(zero_copy_only=False) for c in columns])
+
+    points = stack(0, "point").reshape(len(seeds), settings.draws, density.dimension)
+    return points, {ours: stack(1, theirs) for theirs, ours in _STATISTICS.items()}
+
+
+def _launch(density: Density, start: Floats, seed: int, settings: Settings, done: dict[int, int] | None) -> Any:
+    """Each chain is its own sampler, so that its start and seed don't depend on the number of cores."""
+    core, size = _nutpie_core(), density.dimension
+    options = (core.PyNutsSettings.LowRank if settings.low_rank else core.PyNutsSettings.Diag)(seed)
+    options.update(
+        {
+            "num_tune": settings.tune,
+            "num_draws": settings.draws,
+            "num_chains": 1,
+            "target_accept": settings.target_accept,
+        }
+    )
+    packed, sizes = density.packed.ctypes.data, dict[str, int]()
+    model = core.PyMcModel(
+        core.LogpFunc(density.entry.address, packed, density),
+        core.ExpandFunc(size, size, copy_point().address, packed, density),
+        core.PyVariable.new_variables(["point"], ["float64"], [(size,)], sizes, {}),
+        size,
+        sizes,
+        {},
+        lambda _: np.array(start),
+        None,
+    )
+    report = None if done is None else lambda chains: done.update({seed: chains[0].finished_draws})
+    return core.PySampler.from_pymc(options, 1, model, core.ProgressType.none(), report, 200, core.PyStorage.arrow())
+
+
+@functools.cache
+def _nutpie_core() -> Any:
+    """nutpie's compiled sampler alone: importing its package brings ArviZ and matplotlib, which take seconds."""
+    name = "nutpie._lib"
+    if name not in sys.modules:
+        package: Any = find_spec("nutpie")
+        spec: Any = PathFinder.find_spec(name, package.submodule_search_locations)
+        sys.modules[name] = module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[name])
+    return sys.modules[name]

@@ -1,0 +1,115 @@
+"""Priors as plain values: they print, save and compare without PyMC, and name the PyMC distribution they become."""
+
+import ast
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from bayesmr.errors import InputError, listing
+
+
+@dataclass(frozen=True)
+class _Family:
+    arguments: tuple[str, ...]
+    support: Callable[..., tuple[float, float]]
+    frozen: Callable[..., Any] | None
+    """Makes the same distribution out of scipy.stats. The half families are folded by `Prior`."""
+
+
+def _real(*_: float) -> tuple[float, float]:
+    return -math.inf, math.inf
+
+
+def _positive(*_: float) -> tuple[float, float]:
+    return 0.0, math.inf
+
+
+_FAMILIES = {
+    "Flat": _Family((), _real, None),
+    "Normal": _Family(("mu", "sigma"), _real, lambda s, mu, sigma: s.norm(mu, sigma)),
+    "StudentT": _Family(("nu", "mu", "sigma"), _real, lambda s, nu, mu, sigma: s.t(nu, mu, sigma)),
+    "Cauchy": _Family(("alpha", "beta"), _real, lambda s, alpha, beta: s.cauchy(alpha, beta)),
+    "Laplace": _Family(("mu", "b"), _real, lambda s, mu, b: s.laplace(mu, b)),
+    "HalfNormal": _Family(("sigma",), _positive, lambda s, sigma: s.norm(0, sigma)),
+    "HalfStudentT": _Family(("nu", "sigma"), _positive, lambda s, nu, sigma: s.t(nu, 0, sigma)),
+    "HalfCauchy": _Family(("beta",), _positive, lambda s, beta: s.cauchy(0, beta)),
+    "Exponential": _Family(("lam",), _positive, lambda s, lam: s.expon(0, 1 / lam)),
+    "Gamma": _Family(("alpha", "beta"), _positive, lambda s, alpha, beta: s.gamma(alpha, 0, 1 / beta)),
+    "LogNormal": _Family(("mu", "sigma"), _positive, lambda s, mu, sigma: s.lognorm(sigma, 0, math.exp(mu))),
+    "Beta": _Family(("alpha", "beta"), lambda *_: (0.0, 1.0), lambda s, alpha, beta: s.beta(alpha, beta)),
+    "Uniform": _Family(("lower", "upper"), lambda a, b: (a, b), lambda s, a, b: s.uniform(a, b - a)),
+}
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Prior:
+    """A PyMC distribution by name, with numbers for arguments: ``Prior("Normal", mu=0, sigma=0.5)``."""
+
+    family: str
+    values: tuple[float, ...]
+
+    def __init__(self, family: str, *positional: float, **named: float) -> None:
+        spelled = {name.lower(): name for name in _FAMILIES}.get(family.lower())
+        if spelled is None:
+            raise InputError(f"Unknown prior {family!r}; choose one of {listing(_FAMILIES, len(_FAMILIES))}.")
+        names = _FAMILIES[spelled].arguments
+        given = dict(zip(names, positional, strict=False)) | named
+        if set(given) != set(names) or len(positional) + len(named) != len(names):
+            raise InputError(f"Write this prior as {spelled}({', '.join(names)}), with a number for each argument.")
+        object.__setattr__(self, "family", spelled)
+        object.__setattr__(self, "values", tuple(float(given[name]) for name in names))
+        locations = {"mu", "lower", "upper"} | ({"alpha"} if spelled == "Cauchy" else set())
+        for name, value in self.arguments.items():
+            if not math.isfinite(value) or (value <= 0 and name not in locations):
+                wanted = "finite" if name in locations else "positive"
+                raise InputError(f"In the prior {self}, {name} must be {wanted}.")
+        if self.support[0] >= self.support[1]:
+            raise InputError(f"In the prior {self}, lower must be below upper.")
+
+    @classmethod
+    def parse(cls, prior: "Prior | str") -> "Prior":
+        """Take a `Prior`, or text such as ``"Normal(0, 0.5)"``."""
+        if isinstance(prior, Prior):
+            return prior
+        try:
+            call: Any = ast.parse(prior.strip(), mode="eval").body
+            positional = [float(ast.literal_eval(argument)) for argument in call.args]
+            named = {str(keyword.arg): float(ast.literal_eval(keyword.value)) for keyword in call.keywords}
+            family = call.func.id
+        except (SyntaxError, ValueError, TypeError, AttributeError) as error:
+            raise InputError(
+                f"Can't read the prior {prior!r}. Write it as text, like 'Normal(0, 0.5)', or as a bayesmr.Prior."
+            ) from error
+        return cls(family, *positional, **named)
+
+    @property
+    def arguments(self) -> dict[str, float]:
+        return dict(zip(_FAMILIES[self.family].arguments, self.values, strict=True))
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return _FAMILIES[self.family].support(*self.values)
+
+    def log_density(self, value: Any) -> Any:
+        """The log density at values inside the support."""
+        return self._frozen().logpdf(value) + (math.log(2) if self.family.startswith("Half") else 0.0)
+
+    def quantile(self, probability: Any) -> Any:
+        """The inverse distribution function; uniform random numbers give draws."""
+        return self._frozen().ppf((1 + probability) / 2 if self.family.startswith("Half") else probability)
+
+    def _frozen(self) -> Any:
+        from scipy import stats
+
+        make = _FAMILIES[self.family].frozen
+        if make is None:
+            raise InputError("A Flat prior has no density or draws. Use a proper prior, such as Normal(0, 10).")
+        return make(stats, *self.values)
+
+    def text(self, digits: int = 17) -> str:
+        """The prior as `parse` reads it; 17 digits lose nothing."""
+        return f"{self.family}({', '.join(f'{name}={value:.{digits}g}' for name, value in self.arguments.items())})"
+
+    def __repr__(self) -> str:
+        return self.text(3)

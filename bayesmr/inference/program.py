@@ -1,0 +1,140 @@
+"""A model as data: its parameters, priors and likelihood. Building one imports neither PyMC nor Numba."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesmr.errors import InputError, listing
+from bayesmr.inference.priors import Prior
+
+type Floats = NDArray[np.float64]
+type Values = Mapping[str, Any]
+"""Data arrays and parameters by name. With NumPy, parameters may have leading axes, such as chain and draw."""
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """An unknown number, or a vector along ``dim`` whose elements share a prior."""
+
+    name: str
+    prior: Prior
+    about: str = ""
+    dim: str | None = None
+
+    def constrain(self, free: Floats) -> Floats:
+        """From the whole real line to the prior's support, as PyMC's default transforms do."""
+        lower, upper = self.prior.support
+        if math.isinf(lower):
+            return free
+        return np.exp(free) if math.isinf(upper) else lower + (upper - lower) * (1 + np.tanh(free / 2)) / 2
+
+    def unconstrain(self, value: Floats) -> Floats:
+        """The inverse of `constrain`. Values outside the support move just inside it."""
+        lower, upper = self.prior.support
+        if math.isinf(lower):
+            return value
+        if math.isinf(upper):
+            return np.log(np.maximum(np.abs(value), 1e-300))
+        share = np.clip((value - lower) / (upper - lower), 1e-6, 1 - 1e-6)
+        return np.log(share / (1 - share))
+
+
+@dataclass(frozen=True)
+class Program:
+    """What `inference` needs in order to build, compile, sample or maximise a model.
+
+    The functions are called as ``function(xp, values, **options)``, where ``xp`` is ``pytensor.tensor`` or ``numpy``,
+    so each formula is written once. They must be module-level functions. Compiled code is kept under the source of
+    their modules, the options, the priors' families and the data's ranks; sizes and numbers may change freely.
+    """
+
+    parameters: tuple[Parameter, ...]
+    log_likelihood: Callable[..., Any]
+    """Returns terms that sum to the log likelihood."""
+    data: Mapping[str, Any]
+    """Numbers and arrays, of floats or integers."""
+    coords: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    options: Mapping[str, str | bool | int] = field(default_factory=dict)
+    derived: Callable[..., Mapping[str, Any]] | None = None
+    """Returns named functions of the parameters: PyMC's deterministics."""
+    dims: Mapping[str, str] = field(default_factory=dict)
+    """The dimension of each derived vector."""
+    coordinates: Callable[..., tuple[Mapping[str, Any], Any]] | None = None
+    """A change of variables for the sampler alone. From unconstrained values in its coordinates, returns those that
+    differ in the model's, and the log Jacobian. Starting values are in the sampler's coordinates."""
+
+    @property
+    def priors(self) -> dict[str, Prior]:
+        return {parameter.name: parameter.prior for parameter in self.parameters}
+
+    @property
+    def sizes(self) -> list[int]:
+        return [len(self.coords[p.dim]) if p.dim else 1 for p in self.parameters]
+
+    def flatten(self, values: Values) -> Floats:
+        """One value of each parameter as a point in the unconstrained space."""
+        parts = [
+            np.broadcast_to(parameter.unconstrain(np.asarray(values[parameter.name], dtype=float)), size)
+            for parameter, size in zip(self.parameters, self.sizes, strict=True)
+        ]
+        return np.concatenate(parts)
+
+    def expand(self, points: Floats) -> dict[str, Floats]:
+        """Parameters and derived values at unconstrained points, whose last axis runs over the coordinates."""
+        parts = np.split(points, np.cumsum(self.sizes)[:-1], axis=-1)
+        free = {p.name: part if p.dim else part[..., 0] for p, part in zip(self.parameters, parts, strict=True)}
+        if self.coordinates:
+            free |= self.call(self.coordinates, free)[0]
+        return self.with_derived({p.name: p.constrain(free[p.name]) for p in self.parameters})
+
+    def with_derived(self, values: dict[str, Floats]) -> dict[str, Floats]:
+        return values | dict(self.call(self.derived, values)) if self.derived else values
+
+    def call(self, function: Callable[..., Any], values: Values) -> Any:
+        """Evaluate one of the model's formulae with NumPy."""
+        return function(np, {**self.data, **values}, **self.options)
+
+    def prior_draws(self, rng: np.random.Generator, draws: int) -> dict[str, Floats]:
+        """Draws from the priors, shaped as one chain."""
+        shapes = [
+            (1, draws, size) if p.dim else (1, draws) for p, size in zip(self.parameters, self.sizes, strict=True)
+        ]
+        return self.with_derived(
+            {p.name: p.prior.quantile(rng.random(shape)) for p, shape in zip(self.parameters, shapes, strict=True)}
+        )
+
+    def to_pymc(self, **replacements: Callable[[], Any]) -> Any:
+        """The model as a plain ``pm.Model``. A replacement is called inside it and stands in for that parameter."""
+        from bayesmr.inference.graph import build_model
+
+        unknown = set(replacements) - set(self.priors)
+        if unknown:
+            raise InputError(f"This model has no parameter {listing(unknown)}; it has {listing(self.priors, 20)}.")
+        return build_model(self, replacements)
+
+
+def with_priors(parameters: Iterable[Parameter], priors: Mapping[str, Prior | str] | None) -> tuple[Parameter, ...]:
+    """Put a user's priors in place of the defaults. Each must stay within the default's support."""
+    by_name = {parameter.name: parameter for parameter in parameters}
+    for name, given in (priors or {}).items():
+        if name not in by_name:
+            raise InputError(f"This model has no parameter {name!r}; set priors on {listing(by_name, 20)}.")
+        prior, (lower, upper) = Prior.parse(given), by_name[name].prior.support
+        if prior.support[0] < lower or prior.support[1] > upper:
+            raise InputError(
+                f"{name} lies between {lower:g} and {upper:g}, but the prior {prior} reaches beyond that. "
+                f"Choose one like the default, {by_name[name].prior}."
+            )
+        by_name[name] = replace(by_name[name], prior=prior)
+    return tuple(by_name.values())
+
+
+def describe_priors(parameters: Sequence[Parameter]) -> str:
+    """One aligned line a parameter."""
+    laws = [f"{p.name}{f'[{p.dim}]' if p.dim else ''} ~ {p.prior}" for p in parameters]
+    width = max(map(len, laws))
+    return "\n".join(f"  {law:<{width}}  {p.about}".rstrip() for law, p in zip(laws, parameters, strict=True))

@@ -1,0 +1,205 @@
+"""What a fit returns. A model's own results subclass these, set ``kind``, and keep their state in the same fields."""
+
+import functools
+import html
+import math
+import textwrap
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from bayesmr import __version__
+from bayesmr.files import PathLike
+from bayesmr.inference.diagnostics import Diagnostics
+from bayesmr.inference.priors import Prior
+from bayesmr.inference.program import Floats
+from bayesmr.inference.sampling import Draws
+from bayesmr.inference.storage import save_result
+from bayesmr.tables import write_table
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+ESTIMATE_COLUMNS = ["estimate", "se", "lower", "upper"]
+
+
+@functools.cache
+def library_versions() -> dict[str, str]:
+    libraries = ["pymc", "pytensor", "nutpie", "arviz", "numba", "numpy", "scipy", "pandas"]
+    return {"bayesmr": __version__} | {name: version(name) for name in libraries}
+
+
+def estimate_table(rows: Mapping[str, Iterable[float]]) -> pd.DataFrame:
+    """A table of estimates from rows of (estimate, se, lower, upper)."""
+    index = pd.Index(list(rows), name="quantity")
+    return pd.DataFrame(np.array([list(row) for row in rows.values()], dtype=float), index, ESTIMATE_COLUMNS)
+
+
+def summarise(draws: Floats) -> Floats:
+    """Median, SD and the equal-tailed 95% interval, along the first axis, of draws shaped (chain, draw, ...)."""
+    pooled = draws.reshape(-1, *draws.shape[2:])
+    median, lower, upper = np.quantile(pooled, [0.5, 0.025, 0.975], axis=0)
+    return np.array([median, pooled.std(axis=0, ddof=1), lower, upper])
+
+
+def figure(value: float, digits: int = 3) -> str:
+    """A number to three significant digits, for people to read."""
+    if not math.isfinite(value):
+        return "NA" if math.isnan(value) else f"{value:g}"
+    if value == 0 or 10 ** (digits - 1) <= abs(value) < 1e9:
+        return f"{value:,.0f}"
+    return f"{value:#.{digits}g}".removesuffix(".")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Result:
+    """The answer to one analysis, with all that is needed to explain and repeat it."""
+
+    kind: ClassVar[str]
+    """Names the class in saved files; `bayesmr.loading` maps it back."""
+    method: ClassVar[str]
+    column_labels: ClassVar[list[str]]
+
+    title: str
+    headline: str
+    """The answer in a sentence."""
+    n: int
+    """The number of variants or people."""
+    estimates: pd.DataFrame
+    warnings: tuple[str, ...] = ()
+    """Reasons to doubt the answer."""
+    notes: tuple[str, ...] = ()
+    """What was done to the data, and how to read the answer."""
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    """Columns of numbers, booleans or text, and an index that is either named or meaningless."""
+    details: dict[str, Any] = field(default_factory=dict)
+    """Settings and further figures: anything that JSON can hold."""
+    input_hashes: dict[str, str] = field(default_factory=dict)
+    """SHA-256 by file name."""
+    versions: dict[str, str] = field(default_factory=library_versions)
+    input_paths: tuple[Path, ...] = ()
+    """Files that must not be overwritten. They are not saved, so a shared fit says nothing of your folders."""
+
+    def summary(self) -> pd.DataFrame:
+        """One row a quantity: estimate, se, and the 95% limits lower and upper."""
+        return self.estimates.copy()
+
+    def save(self, path: PathLike) -> None:
+        """Write a netCDF file that `bayesmr.load` and ArviZ can open."""
+        save_result(self, path)
+
+    def to_csv(self, path: PathLike) -> None:
+        """Write the summary as CSV."""
+        write_table(self.summary(), path, inputs=self.input_paths)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What ``--json`` prints. An unbounded or undefined number is None."""
+        estimates = {
+            name: {column: value if math.isfinite(value) else None for column, value in row.items()}
+            for name, row in self.estimates[ESTIMATE_COLUMNS].to_dict("index").items()
+        }
+        about = {"method": self.method, "n": int(self.n), "warnings": list(self.warnings), "notes": list(self.notes)}
+        return about | {"estimates": estimates}
+
+    def display_table(self) -> pd.DataFrame:
+        """The estimates as text, under headings that say which kind of interval they are."""
+        table = self.estimates[ESTIMATE_COLUMNS]
+        intervals = [f"{figure(row.lower)} to {figure(row.upper)}" for row in table.itertuples()]
+        cells = zip(table.estimate.map(figure), table.se.map(figure), intervals, strict=True)
+        return pd.DataFrame(cells, list(table.index), self.column_labels)
+
+    def _remarks(self) -> list[str]:
+        return [*self.notes, *(f"Warning: {warning}" for warning in self.warnings)]
+
+    def __repr__(self) -> str:
+        remarks = "\n".join(textwrap.fill(text, 110, subsequent_indent="  ") for text in self._remarks())
+        parts = [self.title, textwrap.fill(self.headline, 110), self.display_table().to_string(col_space=9), remarks]
+        return "\n\n".join(filter(None, parts))
+
+    def _repr_html_(self) -> str:
+        remarks = "".join(f"<li>{html.escape(text)}</li>" for text in self._remarks())
+        # The classes keep MathJax away from a "$" in a name.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{html.escape(self.title)}</b></p>'
+            f"<p>{html.escape(self.headline)}</p>{self.display_table().to_html()}<ul>{remarks}</ul></div>"
+        )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class MaximumLikelihood(Result):
+    """The maximum of the likelihood, with standard errors and confidence intervals."""
+
+    method = "mle"
+    column_labels: ClassVar = ["estimate", "SE", "95% confidence interval"]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Posterior(Result):
+    """Posterior medians, SDs and credible intervals, and the draws behind them.
+
+    Whoever builds one puts ``draws.diagnostics.problems`` first in ``warnings``.
+    """
+
+    method = "posterior"
+    column_labels: ClassVar = ["median", "SD", "95% credible interval"]
+
+    draws: Draws
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        return self.draws.diagnostics
+
+    @property
+    def priors(self) -> dict[str, Prior]:
+        return dict(self.draws.priors)
+
+    @property
+    def seed(self) -> int:
+        return int(self.draws.settings["seed"])
+
+    @functools.cached_property
+    def idata(self) -> "xr.DataTree":
+        """The draws as ArviZ's DataTree, with ``log_prior`` and whatever groups the model adds."""
+        import xarray as xr
+
+        proper = {
+            name: prior for name, prior in self.priors.items() if prior.family != "Flat" and name in self.draws.values
+        }
+        groups = {
+            "posterior": self.dataset(self.draws.values),
+            "sample_stats": self.dataset(self.draws.statistics),
+            "log_prior": self.dataset({name: prior.log_density(self.draws[name]) for name, prior in proper.items()}),
+        }
+        return xr.DataTree.from_dict(groups | self._model_groups())
+
+    def _model_groups(self) -> dict[str, "xr.Dataset"]:
+        """Further groups of `idata`, such as ``log_likelihood`` and ``observed_data``."""
+        return {}
+
+    def dataset(self, values: Mapping[str, Any]) -> "xr.Dataset":
+        """Label arrays shaped (chain, draw, ...) with this fit's dimensions."""
+        return draws_dataset(values, self.draws.dims, self.draws.coords)
+
+    def to_dict(self) -> dict[str, Any]:
+        checks = self.diagnostics
+        figures = {"r_hat": checks.r_hat, "ess_bulk": checks.ess_bulk, "ess_tail": checks.ess_tail}
+        figures = {name: value for name, value in figures.items() if math.isfinite(value)}
+        diagnostics = {"ok": checks.ok, **figures, "divergences": checks.divergences, "pareto_k": checks.pareto_k}
+        return super().to_dict() | {"diagnostics": diagnostics, "seed": self.seed}
+
+    def _remarks(self) -> list[str]:
+        return [str(self.diagnostics), *super()._remarks()]
+
+
+def draws_dataset(values: Mapping[str, Any], dims: Mapping[str, str], coords: Mapping[str, Any]) -> "xr.Dataset":
+    """Arrays shaped (chain, draw) or (chain, draw, dim) as an xarray Dataset."""
+    import xarray as xr
+
+    axes = {name: ("chain", "draw", dims[name]) if name in dims else ("chain", "draw") for name in values}
+    dataset = xr.Dataset({name: (axes[name], array) for name, array in values.items()})
+    return dataset.assign_coords({dim: list(coords.get(str(dim), range(n))) for dim, n in dataset.sizes.items()})

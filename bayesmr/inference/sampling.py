@@ -1,0 +1,108 @@
+"""Sample a program, check the draws, and try again with more care where they fail."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from bayesmr.errors import InputError
+from bayesmr.inference.compiled import Density
+from bayesmr.inference.diagnostics import Diagnostics, diagnose
+from bayesmr.inference.nuts import Settings, available_cores, run_chains
+from bayesmr.inference.priors import Prior
+from bayesmr.inference.program import Floats, Program, Values
+
+DEFAULT_SEED = 1
+MOST_STORED_VALUES = 10**9
+# A chain whose region holds under 1% of the best chain's posterior mass is stuck in a minor mode.
+_NEGLIGIBLE_LOG_MASS = np.log(0.01)
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Posterior draws shaped (chain, draw, ...), and how they were made."""
+
+    values: dict[str, Floats]
+    dims: dict[str, str]
+    coords: dict[str, list[Any]]
+    priors: dict[str, Prior]
+    statistics: dict[str, Any]
+    diagnostics: Diagnostics
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    def __getitem__(self, name: str) -> Floats:
+        return self.values[name]
+
+    def including(self, **values: Floats) -> "Draws":
+        """The same draws with further named quantities, each shaped (chain, draw)."""
+        return replace(self, values=self.values | values)
+
+    @classmethod
+    def of(cls, program: Program, values: dict[str, Floats], *rest: Any) -> "Draws":
+        dims = {p.name: p.dim for p in program.parameters if p.dim} | dict(program.dims)
+        coords = {dim: list(labels) for dim, labels in program.coords.items()}
+        return cls(values, dims, coords, program.priors, *rest)
+
+
+def resolve_seed(random_seed: int | None) -> int:
+    """The seed to use and record. Without one, results are still the same on every run."""
+    if random_seed is None:
+        return DEFAULT_SEED
+    if not isinstance(random_seed, int | np.integer) or random_seed < 0:
+        raise InputError(f"random_seed is {random_seed!r}; give a whole number, 0 or more.")
+    return int(random_seed)
+
+
+def sample(
+    program: Program,
+    start: Callable[[np.random.Generator, int], Values],
+    *,
+    random_seed: int | None = None,
+    draws: int = 1000,
+    tune: int = 300,
+    chains: int = 4,
+    target_accept: float = 0.8,
+    retries: int = 2,
+    cores: int | None = None,
+) -> Draws:
+    """Draw from the posterior with NUTS. ``start(rng, chain)`` gives each parameter's value, apart for each chain.
+
+    A run that fails its checks is repeated, up to ``retries`` times, with smaller steps and more draws.
+    """
+    density, seed = Density(program), resolve_seed(random_seed)
+    if draws < 10 or tune < 10 or chains < 1 or retries < 0 or not 0 < target_accept < 1:
+        raise InputError("Give at least 10 draws, 10 tuning steps and 1 chain, and a target_accept between 0 and 1.")
+    if chains * (draws + tune) * (density.dimension + 30) > MOST_STORED_VALUES:
+        raise InputError(f"{chains} chains of {draws + tune:,} draws would need over 8 GB. Ask for fewer.")
+    rng = np.random.default_rng(seed)
+    starts = np.array([program.flatten(start(rng, chain)) for chain in range(chains)])
+    settings = Settings(tune, draws, target_accept)
+    for attempt in range(1, retries + 2):
+        seeds = rng.integers(2**63, size=chains).tolist()
+        points, statistics = run_chains(density, starts, seeds, settings, cores or available_cores())
+        values = program.expand(points)
+        diagnostics = diagnose(values, int(statistics["diverging"].sum()), attempt)
+        if diagnostics.ok or attempt > retries:
+            break
+        starts = _restarts(points, statistics["lp"], rng)
+        settings = _with_more_care(settings, diagnostics)
+    record = {"sampler": "NUTS (nutpie)", "seed": seed, "chains": chains, **asdict(settings)}
+    return Draws.of(program, values, statistics, diagnostics, record)
+
+
+def _with_more_care(settings: Settings, diagnostics: Diagnostics) -> Settings:
+    mixed = replace(diagnostics, divergences=0).ok
+    return Settings(
+        tune=2 * settings.tune,
+        draws=settings.draws if mixed else 3 * settings.draws,
+        target_accept=1 - (1 - settings.target_accept) / (4 if diagnostics.divergences else 1.5),
+    )
+
+
+def _restarts(points: Floats, log_density: Floats, rng: np.random.Generator) -> Floats:
+    """Each chain goes on from where it ended, unless it is stuck where the posterior has next to no mass."""
+    log_mass = log_density.mean(axis=1) + np.log(points.std(axis=1) + 1e-300).sum(axis=1)
+    best = points[np.argmax(log_mass)]
+    stuck = log_mass - log_mass.max() < _NEGLIGIBLE_LOG_MASS
+    return np.where(stuck[:, None], rng.choice(best, len(points)), points[:, -1])
