@@ -1,0 +1,37 @@
+"""Lower triangles of symmetric matrices, packed row by row as in GCTA's files."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+_TILE = 256
+
+
+def row_start[Row: (int, NDArray[np.intp])](row: Row) -> Row:
+    """Where a row starts; for the number of rows, the triangle's size."""
+    return row * (row + 1) // 2
+
+
+def mirror_lower(matrix: NDArray[np.float32]) -> None:
+    """Copy the lower triangle onto the upper, in tiles that fit the cache."""
+    for start in range(0, len(matrix), _TILE):
+        rows = slice(start, start + _TILE)
+        for left in range(0, start, _TILE):
+            matrix[left : left + _TILE, rows] = matrix[rows, left : left + _TILE].T
+        corner = matrix[rows, rows]
+        corner[:] = np.where(np.tri(len(corner), dtype=bool), corner, corner.T)
+
+
+def subset_packed(packed: NDArray[np.float32], chosen: NDArray[np.intp]) -> NDArray[np.float32]:
+    """The packed triangle of the chosen rows and columns, in their order."""
+    if packed.strides == (0,):
+        return np.broadcast_to(packed[0], row_start(len(chosen)))
+    result = np.empty(row_start(len(chosen)), dtype=np.float32)
+    starts = row_start(chosen)
+    ascending = bool((np.diff(chosen) > 0).all())
+    for row, person in enumerate(chosen):
+        others = chosen[: row + 1]
+        places = starts[row] + others
+        if not ascending:
+            places = np.where(others <= person, places, starts[: row + 1] + person)
+        result[row_start(row) : row_start(row + 1)] = packed[places]
+    return result
