@@ -10,6 +10,23 @@ __version__ = "0.1.0"
 
 _PUBLIC = {
     "errors": ["BayesMRError", "InputError", "FitError"],
+    "inference.priors": ["Prior"],
+    "inference.results": ["Posterior", "MaximumLikelihood"],
+    "loading": ["load"],
+    "mr.classical": [
+        "ivw",
+        "egger",
+        "debiased_ivw",
+        "weighted_median",
+        "weighted_mode",
+        "wald_ratios",
+        "leave_one_out",
+    ],
+    "mr.data": ["MRData"],
+    "mr.read": ["read_mr"],
+    "mr.sensitivity": ["compare_methods", "rho_sweep"],
+    "mr.single_study": ["MRModel"],
+    "genotypes.grm": ["GRM"],
 }
 _HOME = {name: module for module, names in _PUBLIC.items() for name in names}
 __all__ = sorted(_HOME)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from xopen import xopen
 
 from bayesmr.errors import InputError, listing
-from bayesmr.files import PathLike, write_text
+from bayesmr.files import PathLike, sha256, write_text
 
 type TableSource = PathLike | pd.DataFrame
 
@@ -41,6 +41,8 @@ class Table:
     name: str
     path: Path | None = None
     """The file's absolute path; None for a DataFrame."""
+    digest: str = ""
+    """The file's SHA-256."""
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -144,7 +146,7 @@ def read_table(source: TableSource, *, known: Collection[str], header_required: 
         rows = {line: row for line, row in rows.items() if line >= start}
         rows[start] = _with_row_names(rows[start], list(rows.values())[1:])
         header = [str(number + 1) for number in range(width)]
-    return Table(_rectangle(source, header, rows), str(source), Path(source).resolve())
+    return Table(_rectangle(source, header, rows), str(source), Path(source).resolve(), sha256(source))
 
 
 def _usual(counts: Sequence[int]) -> int:

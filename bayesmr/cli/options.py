@@ -70,3 +70,15 @@ def fitting_options(function: Callable[..., None]) -> Any:
         function(fitting=fitting, **values)
 
     return command
+
+
+scale_options = with_options(
+    click.option(
+        "--outcome-scale",
+        type=click.Choice(["log-odds", "linear-binary", "continuous"]),
+        help="log-odds adds the odds ratio.",
+    ),
+    click.option("--per", default="1", metavar="CHANGE", help="Report per this many units, or -30% if a natural log."),
+    click.option("--exposure-name", metavar="TEXT", help="For sentences and plots."),
+    click.option("--outcome-name", metavar="TEXT", help="For sentences and plots."),
+)

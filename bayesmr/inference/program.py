@@ -138,3 +138,17 @@ def describe_priors(parameters: Sequence[Parameter]) -> str:
     laws = [f"{p.name}{f'[{p.dim}]' if p.dim else ''} ~ {p.prior}" for p in parameters]
     width = max(map(len, laws))
     return "\n".join(f"  {law:<{width}}  {p.about}".rstrip() for law, p in zip(laws, parameters, strict=True))
+
+
+def logistic_log(xp: Any, logit: Any) -> Any:
+    """log(1 / (1 + exp(-logit))), without overflow."""
+    return -np.logaddexp(0, -logit) if xp is np else -xp.softplus(-logit)
+
+
+def without_gradient(value: Any) -> Any:
+    """Mark a value that cancels out of the result, so that PyTensor spends nothing on its gradient."""
+    if isinstance(value, np.ndarray):
+        return value
+    from pytensor.gradient import disconnected_grad
+
+    return disconnected_grad(value)

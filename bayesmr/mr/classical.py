@@ -1,0 +1,228 @@
+"""The usual estimators, to stand beside the model: IVW, Wald ratios, MR-Egger, median, mode and debiased IVW."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc, ndtr
+
+from bayesmr.errors import InputError, check_choice
+from bayesmr.inference.optimise import Z_95
+from bayesmr.inference.program import Floats
+from bayesmr.inference.sampling import resolve_seed
+from bayesmr.mr.data import MRData
+from bayesmr.mr.whitening import independent, whitener
+
+_MODE_BINS, _MODE_BANDWIDTHS = 512, 80
+_CELLS_AT_ONCE = 2_000_000
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """An estimate whose interval and p-value come from the normal distribution."""
+
+    method: str
+    estimate: float
+    se: float
+    details: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def lower(self) -> float:
+        return self.estimate - Z_95 * self.se
+
+    @property
+    def upper(self) -> float:
+        return self.estimate + Z_95 * self.se
+
+    @property
+    def p(self) -> float:
+        return float(2 * ndtr(-abs(self.estimate / self.se)))
+
+    @property
+    def row(self) -> list[float]:
+        return [self.estimate, self.se, self.lower, self.upper]
+
+
+def heterogeneity(q: float, df: int) -> dict[str, float]:
+    """Cochran's Q with its p-value and I^2, and the dispersion max(1, Q / df) that widens random-effects intervals."""
+    if df < 1:
+        return {"q": 0.0, "df": 0, "p": 1.0, "i2": 0.0, "dispersion": 1.0}
+    q = max(float(q), 0.0)
+    return {"q": q, "df": df, "p": float(chdtrc(df, q)), "i2": 1 - df / max(q, df), "dispersion": max(1.0, q / df)}
+
+
+def regress(design: Floats, response: Floats) -> tuple[Floats, Floats, dict[str, float]]:
+    """Least squares on rows with unit error variance: coefficients, fixed-effect SEs and heterogeneity."""
+    norms = np.linalg.norm(design, axis=0)
+    scaled = design / np.where(norms > 0, norms, 1)
+    if np.linalg.matrix_rank(scaled, tol=1e-9) < design.shape[1]:
+        raise InputError("The exposure estimates are all zero, all alike or too few for this regression.")
+    inverse = np.linalg.pinv(scaled) / norms[:, None]
+    coefficients = inverse @ response
+    q = float(np.sum((response - design @ coefficients) ** 2))
+    return coefficients, np.linalg.norm(inverse, axis=1), heterogeneity(q, len(design) - design.shape[1])
+
+
+def ivw(data: MRData, *, model: str = "random") -> Estimate:
+    """Inverse-variance weighting (Burgess 2013, eq. 1-2): sum(X Y / sy^2) / sum(X^2 / sy^2).
+
+    ``model="random"`` multiplies the variance by max(1, Q / (K - 1)). With LD it is generalised least squares.
+    """
+    check_choice("model", model, ["random", "fixed"])
+    x, _, y, sy, _ = independent(data)
+    (slope,), (se,), spread = regress((x / sy)[:, None], y / sy)
+    return Estimate(
+        f"IVW, {model} effects", slope, se * (spread["dispersion"] if model == "random" else 1) ** 0.5, spread
+    )
+
+
+def egger(data: MRData) -> Estimate:
+    """MR-Egger (Bowden 2015): IVW with an intercept, each variant counted for its exposure-raising allele.
+
+    A variant with X = 0 has no such allele; it keeps the coding that it came with, which is arbitrary.
+    """
+    _require(data, "MR-Egger", allow_ld=True)
+    x, sx, y, sy = data.arrays
+    rows = np.column_stack([x, np.where(x < 0, -1.0, 1.0), y])
+    rows = (rows if data.ld is None else whitener(data) @ rows) / sy[:, None]
+    coefficients, se, spread = regress(rows[:, :2], rows[:, 2])
+    se = se * spread["dispersion"] ** 0.5
+    intercept = Estimate("intercept", coefficients[1], se[1])
+    i2_gx = regress((sy / sx)[:, None], np.abs(x) / sx)[2]["i2"]
+    details = {
+        "intercept": intercept.estimate,
+        "intercept_se": intercept.se,
+        "intercept_p": intercept.p,
+        "i2_gx": i2_gx,
+    }
+    return Estimate("MR-Egger", coefficients[0], se[0], spread | details)
+
+
+def debiased_ivw(data: MRData) -> Estimate:
+    """Debiased IVW (Ye, Shao and Kang 2021): sum(X Y / sy^2) / sum((X^2 - sx^2) / sy^2), with overdispersion."""
+    _require(data, "Debiased IVW", fewest=1)
+    x, sx, y, sy = data.arrays
+    information = np.sum((x**2 - sx**2) / sy**2)
+    if information <= 0:
+        raise InputError("Debiased IVW needs a mean F statistic above 1.")
+    slope = np.sum(x * y / sy**2) / information
+    excess = max(0.0, np.sum(((y - slope * x) ** 2 - sy**2 - (slope * sx) ** 2) / sy**2) / np.sum(sy**-2.0))
+    variance = np.sum((x**2 * (sy**2 + excess) + (slope * sx) ** 2 * (x**2 + sx**2)) / sy**4)
+    return Estimate("Debiased IVW", slope, np.sqrt(variance) / information)
+
+
+def weighted_median(data: MRData, *, bootstrap: int = 2000, random_seed: int | None = None) -> Estimate:
+    """The weighted median of the ratios (Bowden 2016), with a parametric bootstrap SE."""
+    x, sx, y, sy = _canonical(data, "The weighted median")
+    rng, weights = np.random.default_rng(resolve_seed(random_seed)), (x / sy) ** 2
+    draws = [
+        weighted_quantile(rng.normal(y, sy, shape) / rng.normal(x, sx, shape), weights)
+        for shape in _batches(bootstrap, x)
+    ]
+    return Estimate("Weighted median", weighted_quantile((y / x)[None], weights)[0], np.concatenate(draws).std(ddof=1))
+
+
+def weighted_mode(data: MRData, *, bootstrap: int = 2000, random_seed: int | None = None) -> Estimate:
+    """The peak of the ratios' weighted kernel density (Hartwig 2017); the SE is the bootstrap's scaled MAD."""
+    x, sx, y, sy = _canonical(data, "The weighted mode")
+    rng, ratio = np.random.default_rng(resolve_seed(random_seed)), y / x
+    se = np.hypot(sy, ratio * sx) / x
+    draws = [_mode(rng.normal(ratio, se, shape), se**-2) for shape in _batches(bootstrap, x)]
+    return Estimate("Weighted mode", _mode(ratio[None], se**-2)[0], float(_mad(np.concatenate(draws))))
+
+
+def wald_ratios(data: MRData) -> pd.DataFrame:
+    """Each variant's Y / X with its first-order SE, its F statistic, and Fieller's 95% limits.
+
+    The limits are infinite where F < 3.84: such a variant can't rule out an effect of any size.
+    """
+    x, sx, y, sy = data.arrays
+    a, b = x**2 - (Z_95 * sx) ** 2, x * y - Z_95**2 * data.rho * sx * sy
+    with np.errstate(divide="ignore", invalid="ignore"):
+        root = np.sqrt(b**2 - a * (y**2 - (Z_95 * sy) ** 2))
+        columns = {
+            "estimate": np.where(x == 0, np.nan, y / x),
+            "se": sy / np.abs(x),
+            "lower": np.where(a > 0, (b - root) / a, -np.inf),
+            "upper": np.where(a > 0, (b + root) / a, np.inf),
+        }
+    return pd.DataFrame(columns | {"f_statistic": (x / sx) ** 2}, index=pd.Index(data.table["variant"], name="variant"))
+
+
+def mean_f(data: MRData) -> float:
+    """Instrument strength: the mean of (X / sx)^2, or with LD, z' R^-1 z / K."""
+    z = data.arrays[0] / data.arrays[1]
+    return float(z @ (z if data.ld is None else np.linalg.solve(data.ld, z)) / len(z))
+
+
+def leave_one_out(data: MRData) -> pd.DataFrame:
+    """Random-effects IVW without each variant in turn."""
+    if len(data) < 2:
+        raise InputError("Leave-one-out needs at least 2 variants.")
+    x, _, y, sy = data.arrays
+    pair = np.array([x, y]) / sy
+    precision = None if data.ld is None else np.linalg.inv(data.ld)
+    solved = pair if precision is None else pair @ precision
+    # Deleting a variant is a rank-one change to each sum of squares.
+    own = solved[:, None] * solved / (1 if precision is None else np.diag(precision))
+    (xx, xy), (_, yy) = (solved @ pair.T)[..., None] - own
+    with np.errstate(divide="ignore", invalid="ignore"):
+        slope = xy / xx
+        se = np.sqrt((np.maximum(1, (yy - slope * xy) / (len(data) - 2)) if len(data) > 2 else 1) / xx)
+        columns = {"estimate": slope, "se": se, "lower": slope - Z_95 * se, "upper": slope + Z_95 * se}
+    return pd.DataFrame(columns, index=pd.Index(data.table["variant"], name="without"))
+
+
+def weighted_quantile(values: Floats, weights: Floats, level: float = 0.5) -> Floats:
+    """Of each row, interpolating between the midpoints of the cumulative weights."""
+    order = np.argsort(values, axis=1)
+    ordered, shares = np.take_along_axis(values, order, axis=1), weights[order] / weights.sum()
+    middles = np.cumsum(shares, axis=1) - shares / 2
+    rows, above = np.arange(len(values)), np.minimum((middles < level).sum(axis=1), len(weights) - 1)
+    below = np.maximum(above - 1, 0)
+    gap = np.maximum(middles[rows, above] - middles[rows, below], 1e-300)
+    part = np.clip(level - middles[rows, below], 0, gap) / gap
+    return ordered[rows, below] + part * (ordered[rows, above] - ordered[rows, below])
+
+
+def _require(data: MRData, method: str, *, fewest: int = 3, allow_ld: bool = False) -> None:
+    if data.ld is not None and not allow_ld:
+        raise InputError(f"{method} assumes independent variants, and these have an LD matrix.")
+    if np.count_nonzero(data.arrays[0]) < fewest:
+        raise InputError(f"{method} needs at least {fewest} variants that are associated with the exposure.")
+
+
+def _canonical(data: MRData, method: str) -> Floats:
+    """Variants that have a ratio, in an order and coding of their own, so that a seed gives one answer."""
+    _require(data, method)
+    x, sx, y, sy = (values[data.arrays[0] != 0] for values in data.arrays)
+    rows = np.array([np.abs(x), sx, np.sign(x) * y, sy])
+    return rows[:, np.lexsort(rows)]
+
+
+def _batches(replicates: int, x: Floats) -> list[tuple[int, int]]:
+    size = max(1, _CELLS_AT_ONCE // max(len(x), _MODE_BINS))
+    return [(min(size, replicates - start), len(x)) for start in range(0, replicates, size)]
+
+
+def _mad(values: Floats) -> Floats:
+    return 1.4826 * np.median(np.abs(values - np.median(values, axis=-1, keepdims=True)), axis=-1)
+
+
+def _mode(ratios: Floats, weights: Floats) -> Floats:
+    """Of each row: the highest bin of a smoothed histogram, then mean-shift steps to the peak itself."""
+    count = ratios.shape[1]
+    centre = weighted_quantile(ratios, weights)[:, None]
+    bandwidth = 0.9 * np.minimum(ratios.std(axis=1, ddof=1), _mad(ratios))[:, None] / count**0.2
+    scaled = (ratios - centre) / np.where(bandwidth > 0, bandwidth, np.inf)
+    step = _MODE_BANDWIDTHS / _MODE_BINS
+    bins = np.clip(np.rint(scaled / step) + _MODE_BINS // 2, 0, _MODE_BINS - 1).astype(int)
+    inside = np.abs(scaled) < _MODE_BANDWIDTHS / 2 - 3
+    cells = (bins + _MODE_BINS * np.arange(len(ratios))[:, None]).ravel()
+    histogram = np.bincount(cells, (weights * inside).ravel(), len(ratios) * _MODE_BINS).reshape(-1, _MODE_BINS)
+    kernel = np.exp(-2 * (np.pi * np.fft.rfftfreq(_MODE_BINS, step)) ** 2)
+    peak = step * (np.argmax(np.fft.irfft(np.fft.rfft(histogram) * kernel), axis=1)[:, None] - _MODE_BINS // 2)
+    for _ in range(200 if len(ratios) == 1 else 0):
+        near = weights * np.exp(-0.5 * (scaled - peak) ** 2)
+        peak = np.sum(near * scaled, axis=1, keepdims=True) / np.sum(near, axis=1, keepdims=True)
+    return (centre + bandwidth * peak)[:, 0]

@@ -1,0 +1,173 @@
+"""Checks on the columns of a table of associations, shared by the single-study, multi-study and multivariable readers."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bayesmr.errors import InputError, counted, listing
+from bayesmr.inference.program import Floats
+from bayesmr.mr.data import NUMBERS, check_rho, ledger
+from bayesmr.tables import Table
+
+# Our name first; then TwoSampleMR's, MendelianRandomization's and others that leave no doubt.
+ALIASES = {
+    "variant": ["variant", "snp", "rsid", "snps", "variant_id"],
+    "effect_allele": ["effect_allele", "effect_allele_exposure"],
+    "other_allele": ["other_allele", "other_allele_exposure"],
+    "eaf": ["eaf", "eaf_exposure"],
+    "beta_exposure": ["beta_exposure", "exposure_beta", "bx"],
+    "se_exposure": ["se_exposure", "exposure_se", "bxse"],
+    "beta_outcome": ["beta_outcome", "outcome_beta", "by"],
+    "se_outcome": ["se_outcome", "outcome_se", "byse"],
+    "n_exposure": ["n_exposure", "samplesize_exposure"],
+    "n_outcome": ["n_outcome", "samplesize_outcome"],
+}
+KNOWN_NAMES = [*NUMBERS, *(name for names in ALIASES.values() for name in names if name not in NUMBERS)]
+_SUMMARY_ROWS = {"total", "totals", "grand total", "sum", "mean", "average", "overall"}
+_LARGEST_Z = 1e6
+
+
+@dataclass
+class Rows:
+    """A table while it is being checked: which rows are still in, and why the others left."""
+
+    table: Table
+    names: NDArray[np.object_]
+    keep: NDArray[np.bool_]
+    reasons: list[tuple[str, str]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, table: Table) -> "Rows":
+        """Name the rows, and drop those that the table itself marks as not for use."""
+        column = table.find(*ALIASES["variant"])
+        names = table.text(column) if column else np.full(len(table), "", dtype=object)
+        unnamed = np.flatnonzero(names == "")
+        names = names.copy()
+        names[unnamed] = [f"{'line' if table.path else 'row'} {line}" for line in table.cells.index[unnamed]]
+        rows = cls(table, names, np.ones(len(table), dtype=bool))
+        rows.drop(np.array([name.casefold() in _SUMMARY_ROWS for name in names], dtype=bool), "it sums up the table")
+        for flag, unwanted in [("mr_keep", False), ("remove", True)]:
+            if column := table.find(flag):
+                text = pd.Series(table.text(column), dtype="str").str.lower()
+                true, false = (
+                    text.isin(["true", "t", "1", "1.0", "yes"]),
+                    text.isin(["false", "f", "0", "0.0", "no", ""]),
+                )
+                table.refuse(column, ~(true | false).to_numpy(), "should be TRUE or FALSE.")
+                rows.drop(true.to_numpy() == unwanted, f"{column} is {'true' if unwanted else 'not true'}")
+        return rows
+
+    def drop(self, which: NDArray[np.bool_], reason: str | NDArray[Any]) -> None:
+        leaving = which & self.keep
+        self.reasons += zip(self.names[leaving], np.broadcast_to(reason, len(which))[leaving].tolist(), strict=True)
+        self.keep &= ~which
+
+    def refuse(self, column: str, bad: NDArray[np.bool_], problem: str) -> None:
+        self.table.refuse(column, bad & self.keep, problem)
+
+    def text(self, *names: str) -> NDArray[np.object_]:
+        """An optional column of text."""
+        column = self.table.find(*names)
+        return self.table.text(column) if column else np.full(len(self.table), "", dtype=object)
+
+    def alleles(self, *names: str) -> NDArray[np.object_]:
+        # R and spreadsheets turn a column of T alleles into TRUE.
+        return np.array([allele.upper().replace("TRUE", "T") for allele in self.text(*names)], dtype=object)
+
+    def numbers(self, *names: str) -> Floats:
+        """An optional column of numbers."""
+        column = self.table.find(*names)
+        return self.table.numbers(column) if column else np.full(len(self.table), np.nan)
+
+    def association(self, beta_names: Sequence[str], se_names: Sequence[str]) -> tuple[Floats, Floats]:
+        """Estimates and their standard errors; both are NaN where either is missing."""
+        beta_column, se_column = self.table.require(*beta_names), self.table.require(*se_names)
+        beta, se = self.table.numbers(beta_column), self.table.numbers(se_column)
+        self.refuse(beta_column, np.isinf(beta), "is not finite. Correct it or remove the row.")
+        unusable = ~np.isnan(beta) & ((se <= 1e-100) | (se > 1e100))
+        self.refuse(
+            se_column, unusable, "is not a positive standard error. Correct it (was it rounded?) or remove the row."
+        )
+        self.refuse(
+            se_column, np.abs(beta) / _LARGEST_Z > se, f"is under a millionth of {beta_column}. Is it a p-value?"
+        )
+        missing = np.isnan(beta) | np.isnan(se) | ~self.keep
+        return np.where(missing, np.nan, beta), np.where(missing, np.nan, se)
+
+    def rho(self, stated: float | None) -> Floats:
+        """Each row's error correlation: the one stated, else the table's ``rho`` column, else 0."""
+        if stated is not None:
+            return np.full(len(self.table), check_rho(stated))
+        rho = self.numbers("rho")
+        if column := self.table.find("rho"):
+            self.refuse(column, np.abs(rho) >= 1, "is not a correlation. Give a value between -1 and 1.")
+        return np.nan_to_num(rho, posinf=0, neginf=0)
+
+    def drop_duplicates(self, keys: Sequence[Any], values: Floats, remedy: str) -> None:
+        """Count a repeated row once. Rows with one key and different ``values`` are an error."""
+        first: dict[Any, int] = {}
+        repeated = np.zeros(len(keys), dtype=bool)
+        for row in np.flatnonzero(self.keep).tolist():
+            earlier = first.setdefault(keys[row], row)
+            repeated[row] = earlier != row
+            if repeated[row] and not np.allclose(values[row], values[earlier], rtol=1e-6, atol=0, equal_nan=True):
+                lines = self.table.cells.index
+                raise InputError(
+                    f"{self.table.where(lines[row])}: variant {self.names[row]!r} is also at {lines[earlier]}, with "
+                    f"different values ({listing(values[earlier])} against {listing(values[row])}). {remedy}"
+                )
+        self.drop(repeated, "it repeats an earlier row")
+
+    def require_some(self) -> None:
+        if not self.keep.any():
+            reasons = listing(dict.fromkeys(reason for _, reason in self.reasons)) or "it is empty"
+            raise InputError(f"{self.table.name} has no usable row out of {len(self.keep):,}: {reasons}.")
+
+    def record(self) -> dict[str, Any]:
+        """The fields that every `SummaryData` takes from its table."""
+        path = self.table.path
+        return {
+            "dropped": ledger(self.reasons),
+            "notes": tuple(self.notes),
+            "warnings": tuple(self.warnings),
+            "input_hashes": {path.name: self.table.digest} if path else {},
+            "input_paths": (path,) if path else (),
+        }
+
+
+def check_size(table: Table, most: int) -> None:
+    if len(table) > most:
+        raise InputError(
+            f"{table.name} has {counted(len(table), 'row')} for one analysis, over the limit of {most:,}. Give chosen "
+            "instruments; for whole GWAS files use --exposure and --outcome, and for many analyses --by."
+        )
+
+
+def split_table(table: Table, by: Sequence[str]) -> Iterator[tuple[str, Table]]:
+    """One table for each value of the ``by`` columns, in order of appearance."""
+    columns = [table.require(name) for name in by]
+    labels = [table.text(column) for column in columns]
+    for column, text in zip(columns, labels, strict=True):
+        table.refuse(column, text == "", "names no group. Fill it in or remove the row.")
+    cells = table.cells.copy()
+    for name in NUMBERS:
+        # Convert once where the whole column is clean; otherwise the group at fault reports it.
+        with suppress(InputError):
+            column = table.require(*ALIASES[name])
+            cells[column] = table.numbers(column)
+    converted = replace(table, cells=cells)
+    groups = pd.DataFrame(dict(enumerate(labels))).groupby(list(range(len(labels))), sort=False).indices
+    for key, rows in sorted(groups.items(), key=lambda item: item[1][0]):
+        yield " / ".join(key) if isinstance(key, tuple) else str(key), converted.rows(rows)
+
+
+def looks_like_odds_ratios(beta: Floats, se: Floats) -> bool:
+    """Whether estimates gather round 1 rather than 0, as odds ratios do."""
+    return bool(len(beta) and (beta > 0).all() and 2 / 3 < np.median(beta) < 1.5 and np.median(beta / se) > 4)

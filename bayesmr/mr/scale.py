@@ -1,0 +1,93 @@
+"""What the effect means to the reader: names, units, odds ratios, and the answer as a sentence."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesmr.errors import InputError, check_choice
+from bayesmr.inference.program import Floats
+from bayesmr.inference.results import figure
+
+OUTCOME_SCALES = ["log-odds", "linear-binary", "continuous"]
+
+
+@dataclass(frozen=True)
+class Scale:
+    exposure: str = "the exposure"
+    outcome: str = "the outcome"
+    outcome_scale: str | None = None
+    """``log-odds`` or ``continuous``; None where the user hasn't said, so that no odds ratio is given."""
+    per: float | str = 1.0
+    """A change in the exposure: a number of its units, or a percentage such as ``"-30%"`` if it is a natural log."""
+
+    def __post_init__(self) -> None:
+        check_choice("outcome_scale", self.outcome_scale, [None, "log-odds", "continuous"])
+        self.change  # noqa: B018 - refuse a bad value now
+
+    @property
+    def change(self) -> float:
+        """`per` in the exposure's units: ln 0.7 for ``"-30%"``."""
+        text = str(self.per).strip()
+        try:
+            change = math.log1p(float(text[:-1]) / 100) if text.endswith("%") else float(text)
+        except ValueError:
+            change = math.nan
+        if not math.isfinite(change) or change == 0:
+            raise InputError(f"per is {self.per!r}. Give a change in the exposure other than 0, such as 10 or '-30%'.")
+        return change
+
+    @property
+    def quantity(self) -> str | None:
+        """The name of the effect on this scale, if that differs from the effect itself."""
+        return "odds_ratio" if self.outcome_scale == "log-odds" else None if self.change == 1 else "effect_per_change"
+
+    @property
+    def per_phrase(self) -> str:
+        size = str(self.per).strip().lstrip("+-")
+        size = size if size.endswith("%") else "unit" if abs(self.change) == 1 else f"{abs(self.change):g}-unit"
+        return f"per {size} {'rise' if self.change > 0 else 'fall'} in {self.exposure}"
+
+    def convert(self, effect: Floats) -> Floats:
+        """Effects as odds ratios or changes in the outcome, per `per`."""
+        scaled = self.change * np.asarray(effect, dtype=float)
+        with np.errstate(over="ignore"):
+            return np.exp(scaled) if self.outcome_scale == "log-odds" else scaled
+
+    def convert_row(self, row: Floats) -> Floats:
+        """(estimate, se, lower, upper) on this scale; an odds ratio's SE is by the delta method."""
+        estimate, *limits = self.convert(np.asarray(row)[[0, 2, 3]])
+        slope = abs(self.change) * (estimate if self.outcome_scale == "log-odds" else 1)
+        return np.array([estimate, slope * row[1], *sorted(limits)])
+
+    def rows(self, effect: Floats) -> dict[str, Floats]:
+        """The effect's row of estimates, followed by the same on this scale."""
+        return {"effect": effect} | ({self.quantity: self.convert_row(effect)} if self.quantity else {})
+
+    def sentence(self, effect: Floats, interval: str) -> str:
+        estimate, _, lower, upper = map(figure, self.convert_row(effect))
+        subject = (
+            f"The odds ratio for {self.outcome}" if self.quantity == "odds_ratio" else f"The change in {self.outcome}"
+        )
+        verdict = " The interval includes no effect." if effect[2] <= 0 <= effect[3] else ""
+        return f"{subject} {self.per_phrase} is {estimate} (95% {interval} interval {lower} to {upper}).{verdict}"
+
+
+def resolve_outcome_scale(outcome_scale: str | None, case_fraction: float | None) -> tuple[str | None, float]:
+    """The scale after conversion, and what to multiply outcome estimates by to reach it.
+
+    A linear model of a 0/1 trait with case fraction u gives about u (1 - u) times the log odds ratio.
+    """
+    stated = outcome_scale and outcome_scale.lower().replace("_", "-").replace(" ", "-")
+    check_choice("outcome_scale", stated, [None, *OUTCOME_SCALES])
+    if case_fraction is None:
+        if stated == "linear-binary":
+            raise InputError("A linear model of a 0/1 outcome needs case_fraction (--case-fraction) to give log odds.")
+        return stated, 1.0
+    if stated not in (None, "linear-binary"):
+        raise InputError(
+            f"case_fraction converts a linear model of a 0/1 outcome, not {stated}. Leave one of them out."
+        )
+    if not 0 < case_fraction < 1:
+        raise InputError(f"case_fraction is {case_fraction}; give the share of cases, between 0 and 1.")
+    return "log-odds", 1 / (case_fraction * (1 - case_fraction))

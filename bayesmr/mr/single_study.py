@@ -1,0 +1,222 @@
+"""Mendelian randomization from one study's summary data (Burgess 2013, eq. 3)."""
+
+import functools
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesmr.errors import InputError, check_choice, counted
+from bayesmr.inference.priors import Prior
+from bayesmr.inference.program import Parameter, Program, Values, describe_priors, with_priors
+from bayesmr.inference.results import draws_dataset, estimate_table, figure, summarise
+from bayesmr.inference.sampling import Draws, resolve_seed, sample
+from bayesmr.mr import latent, mixture
+from bayesmr.mr.classical import mean_f, weighted_quantile
+from bayesmr.mr.data import MRData
+from bayesmr.mr.instruments import Instruments, prepare
+from bayesmr.mr.profile import maximum_likelihood
+from bayesmr.mr.read import read_mr
+from bayesmr.mr.single_results import MRMaximumLikelihood, MRPosterior
+from bayesmr.tables import TableSource
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+PLEIOTROPY = ["robust", "balanced", "none"]
+TAU_DIRECT = Parameter("tau_direct", Prior("HalfStudentT", 3, 1.25), "SD of direct effects, in outcome SEs")
+_ROBUST = (
+    Parameter("imbalance", Prior("Normal", 0, 0.15), "their correlation with instrument strength"),
+    Parameter("invalid_odds", Prior("Beta", 0.5, 1), "odds of being invalid; under 1, so most are valid"),
+    Parameter("invalid_shift", Prior("StudentT", 4, 0, 4), "a typical invalid variant's offset, in residual SDs"),
+    Parameter("invalid_log_spread", Prior("StudentT", 4, 1, 0.3), "log of their extra scatter, in residual SDs"),
+)
+_STRENGTH = Parameter("strength_logit", Prior("Normal", 0, 1.75), "how variants divide among strengths", "strength")
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class MRModel:
+    """The causal effect of an exposure on an outcome, from variants' associations with both.
+
+    Parameters
+    ----------
+    data
+        From `read_mr` or `harmonise`; a path or DataFrame is passed to `read_mr`.
+    pleiotropy
+        ``"robust"`` allows every variant a small direct effect and a minority any. ``"balanced"`` allows direct
+        effects with mean zero. ``"none"`` is the paper's model. The default is robust, and balanced for `mle`.
+    priors
+        Replacements by name, such as ``{"effect": "Normal(0, 0.5)"}``. Print the model to see the defaults.
+    rho
+        Replaces the data's correlation between the errors of the two estimates.
+    """
+
+    data: MRData
+    pleiotropy: str
+    instruments: Instruments
+    program: Program
+    _robust_by_choice: bool
+
+    def __init__(
+        self,
+        data: MRData | TableSource,
+        *,
+        pleiotropy: str | None = None,
+        priors: Mapping[str, Prior | str] | None = None,
+        rho: float | None = None,
+    ) -> None:
+        data = data if isinstance(data, MRData) else read_mr(data)
+        data = data if rho is None else data.with_rho(rho)
+        kind = pleiotropy or "robust"
+        check_choice("pleiotropy", kind, PLEIOTROPY)
+        instruments = prepare(data)
+        effect = Parameter("effect", effect_prior(instruments.sy / instruments.sx), "the causal effect, in your units")
+        own = {"none": (), "balanced": (TAU_DIRECT,), "robust": (TAU_DIRECT, *_ROBUST)}[kind]
+        parameters = with_priors([effect, *own, _STRENGTH], priors)
+        supports = [parameter.prior.support for parameter in parameters[:2]]
+        sheared = kind == "robust" and supports == [(-math.inf, math.inf), (0, math.inf)]
+        program = Program(
+            parameters,
+            mixture.log_likelihood,
+            instruments.arrays,
+            coords={"strength": range(len(instruments.arrays["strength_offset"]))},
+            options={"pleiotropy": kind},
+            derived=mixture.derived,
+            coordinates=mixture.coordinates if sheared else None,
+        )
+        vars(self).update(
+            data=data,
+            pleiotropy=kind,
+            instruments=instruments,
+            program=program,
+            _robust_by_choice=pleiotropy == "robust",
+        )
+
+    @property
+    def priors(self) -> dict[str, Prior]:
+        return self.program.priors
+
+    def __repr__(self) -> str:
+        return f"{self._title(self.pleiotropy)}\nPriors:\n{describe_priors(self.program.parameters)}"
+
+    def to_pymc(self, **replacements: Callable[[], Any]) -> Any:
+        """A plain ``pm.Model`` to extend. A function given for a parameter is called inside it, to build that value."""
+        return self.program.to_pymc(**replacements)
+
+    def sample(self, *, random_seed: int | None = None, **settings: Any) -> MRPosterior:
+        """The posterior, by NUTS. Settings: ``draws``, ``tune``, ``chains``, ``target_accept``, ``retries``, ``cores``."""
+        return self.posterior(sample(self.program, self.start, random_seed=random_seed, **settings))
+
+    def mle(self) -> MRMaximumLikelihood:
+        """The maximum of eq. 3, with its standard error, profile-likelihood interval and heterogeneity test."""
+        if self._robust_by_choice:
+            raise InputError("The robust model has no MLE. Use its posterior, or pleiotropy 'balanced' or 'none'.")
+        kind = "none" if self.pleiotropy == "none" else "balanced"
+        found = maximum_likelihood(self.data, overdispersion=kind == "balanced")
+        spread, notes, warnings = found.heterogeneity, [], self._weakness()
+        if spread["df"]:
+            widened = kind == "balanced" and spread["dispersion"] > 1
+            notes.append(
+                f"Heterogeneity: Q = {figure(spread['q'])} on {spread['df']} df, p = {spread['p']:.2g}."
+                + (f" The standard error is widened {spread['dispersion'] ** 0.5:.2f} times for it." if widened else "")
+            )
+        if kind == "none" and spread["p"] < 0.01:
+            warnings.append("The variants disagree more than this model allows, so its interval is too narrow.")
+        if len(found.confidence_set) > 1 or not np.isfinite(found.row).all():
+            pieces = " and ".join(f"{figure(lower)} to {figure(upper)}" for lower, upper in found.confidence_set)
+            shape = "not one interval" if np.isfinite(found.row).all() else "unbounded"
+            warnings.append(f"The 95% confidence set is {shape}: {pieces}. The standard error is no guide here.")
+        notes.append(
+            "The MLE doesn't correct for winner's curse or directional pleiotropy; the default posterior does."
+        )
+        return MRMaximumLikelihood(
+            title=self._title(kind),
+            headline=self.data.scale.sentence(found.row, "confidence"),
+            n=len(self.data),
+            estimates=estimate_table(self.data.scale.rows(found.row)),
+            **self.data.result_fields(notes, warnings, pleiotropy=kind, heterogeneity=spread),
+        )
+
+    def prior_predictive(self, draws: int = 500, *, random_seed: int | None = None) -> "xr.DataTree":
+        """Parameters drawn from the priors, and the estimates that they would give with these standard errors."""
+        import xarray as xr
+
+        rng = np.random.default_rng(resolve_seed(random_seed))
+        prior = self.program.prior_draws(rng, draws)
+        x, y = latent.predict(self.instruments, prior, self.pleiotropy, rng, new_exposure=True)
+        dims = {"strength_logit": "strength", "beta_exposure": "variant", "beta_outcome": "variant"}
+        label = functools.partial(draws_dataset, dims=dims, coords={"variant": self.data.table["variant"]})
+        return xr.DataTree.from_dict(
+            {"prior": label(prior), "prior_predictive": label({"beta_exposure": x, "beta_outcome": y})}
+        )
+
+    def start(self, rng: np.random.Generator, chain: int) -> Values:
+        """Chains start among different variants' ratios, so that a second mode shows up as disagreement."""
+        v = self.instruments.arrays
+        x = np.maximum(v["zx"], 1) * v["se_ratio"]
+        ratio = weighted_quantile((v["zy"] / x)[None], x**2, [0.5, 0.25, 0.75, 0.5][chain % 4])[0]
+        return {
+            "effect": ratio + rng.normal() / np.linalg.norm(x),
+            "tau_direct": rng.lognormal(-0.5, 0.5),
+            "imbalance": 0.0,
+            "invalid_odds": rng.uniform(0.05, 0.5),
+            "invalid_shift": rng.normal([0, 2, -2, 0][chain % 4]),
+            "invalid_log_spread": 1.0,
+            "strength_logit": rng.normal(0, 0.5, self.program.sizes[-1]),
+        }
+
+    def posterior(self, draws: Draws) -> MRPosterior:
+        """Draws from `program` as a result."""
+        effect, threshold = summarise(draws["effect"]), self.instruments.threshold
+        rows = self.data.scale.rows(effect)
+        rows |= {name: summarise(draws[name]) for name in ("tau_direct", "invalid_share") if name in draws.values}
+        notes, warnings = [], draws.diagnostics.problems + self._weakness() + _modes(draws["effect"])
+        if threshold:
+            guess = "" if self.data.selection else " If another sample chose them, set selection to 'independent'."
+            notes.append(f"Corrected for winner's curse, taking variants as chosen for |z| > {threshold:.2f}.{guess}")
+        if len(self.data) < 3 and self.pleiotropy != "none":
+            notes.append("So few variants can't reveal pleiotropy: the interval's allowance for it is the prior's.")
+        return MRPosterior(
+            title=self._title(self.pleiotropy),
+            headline=self.data.scale.sentence(effect, "credible"),
+            n=len(self.data),
+            estimates=estimate_table(rows),
+            draws=draws,
+            **self.data.result_fields(notes, warnings, pleiotropy=self.pleiotropy, threshold=threshold),
+        )
+
+    def _title(self, pleiotropy: str) -> str:
+        variants = counted(len(self.data), "variant" if self.data.ld is None else "correlated variant")
+        overlap = f", rho {np.mean(self.data.rho):.3g}" if self.data.rho.any() else ""
+        return f"Mendelian randomization: {variants}, pleiotropy {pleiotropy}{overlap}"
+
+    def _weakness(self) -> list[str]:
+        strength = mean_f(self.data)
+        if (strength - 1) * np.sqrt(len(self.data)) > 6 or strength > 10:
+            return []
+        return [
+            f"The instruments are weak (mean F = {strength:.1f}) and too few to make up for it, so the data can hardly "
+            "bound the effect. A posterior's limits then depend on the prior."
+        ]
+
+
+def effect_prior(se_ratios: np.ndarray) -> Prior:
+    """Wide and heavy-tailed. An effect of sy / sx would make a variant's two z scores equal."""
+    return Prior("StudentT", 4, 0, 5 * float(np.median(se_ratios)))
+
+
+def _modes(effect: np.ndarray) -> list[str]:
+    """Say so if the draws fall in two heaps, each with at least 5% of them, with a deep valley between."""
+    counts, edges = np.histogram(effect, 24, range=tuple(np.quantile(effect, [0.005, 0.995])))
+    lower_peak = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
+    below = np.cumsum(counts) / counts.sum()
+    valleys = np.flatnonzero((counts < lower_peak / 3) & (lower_peak > 40) & (np.abs(below - 0.5) < 0.45))
+    if not len(valleys):
+        return []
+    low = effect < edges[valleys[np.argmin(counts[valleys])]]
+    return [
+        f"The posterior has two modes, near {figure(np.median(effect[low]))} ({low.mean():.0%} of draws) and "
+        f"{figure(np.median(effect[~low]))}: the data support two readings. Report both, not the median alone."
+    ]

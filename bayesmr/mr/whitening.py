@@ -1,0 +1,50 @@
+"""Turn correlated variants into combinations with independent errors, so that one likelihood serves both cases."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesmr.inference.program import Floats
+from bayesmr.mr.data import MRData
+
+
+class Independent(NamedTuple):
+    x: Floats
+    sx: Floats
+    y: Floats
+    sy: Floats
+    rho: Floats
+
+
+def whitener(data: MRData) -> Floats:
+    """The symmetric matrix W, scaled by the outcome's standard errors, for which W Y has independent errors.
+
+    Of all such matrices it leaves each combination closest to its own variant, so an outlier keeps its name.
+    """
+    assert data.ld is not None
+    values, vectors = np.linalg.eigh(data.ld)
+    sy = data.arrays[3]
+    return sy[:, None] * ((vectors / np.sqrt(values)) @ vectors.T) / sy
+
+
+def independent(data: MRData, *, exact: bool = False) -> Independent:
+    """The data with LD taken out.
+
+    The errors' covariances are (sx sx') * R, (sy sy') * R and rho (sx sy') * R. Whitening Y leaves X's errors
+    uncorrelated too if sx / sy is the same for all variants, and nearly so otherwise. ``exact`` rotates further,
+    to combinations that are uncorrelated on both sides but no longer stand for single variants.
+    """
+    x, sx, y, sy = data.arrays
+    if data.ld is None:
+        return Independent(x, sx, y, sy, data.rho)
+    transform = whitener(data)
+    if exact:
+        transform = transform / sy[:, None]
+        transform = np.linalg.eigh((transform * sx) @ data.ld @ (transform * sx).T)[1].T @ transform
+
+    def covariance(left: Floats, right: Floats) -> Floats:
+        return np.einsum("ij,ij->i", (transform * left) @ data.ld, transform * right)
+
+    new_sx, new_sy = np.sqrt(covariance(sx, sx)), np.sqrt(covariance(sy, sy))
+    rho = np.clip(covariance(data.rho * sx, sy) / (new_sx * new_sy), -0.999, 0.999)
+    return Independent(transform @ x, new_sx, transform @ y, new_sy, rho)
