@@ -1,11 +1,8 @@
-"""PLINK 1 file sets: .bed, .bim and .fam.
-
-A .bed row holds one variant, four people a byte, low bits first: 0 is two copies of the counted allele (the .bim's
-fifth column), 1 is missing, 2 is one copy and 3 is none.
-"""
+"""PLINK 1 file sets: .bed, .bim and .fam."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -16,15 +13,15 @@ from numpy.typing import NDArray
 
 from bayesmr.errors import InputError, listing
 from bayesmr.genotypes.columns import read_columns, whole_numbers
-from bayesmr.genotypes.dataset import VARIANT_COLUMNS, Genotypes, new_genotypes
-from bayesmr.genotypes.people import People, as_people
+from bayesmr.genotypes.dataset import VARIANT_COLUMNS, Genotypes, new_genotypes, take_people
+from bayesmr.genotypes.packing import BYTE_CODES, CODE_DOSAGES, empty_rows, row_bytes
+from bayesmr.genotypes.people import as_people
 
-MISSING_CODE = 1
-CODE_DOSAGES = np.array([2, np.nan, 1, 0], dtype=np.float32)
-BYTE_CODES = (np.arange(256)[:, None] >> np.arange(0, 8, 2)) & 3
 FAM_COLUMNS = ["FID", "IID", "father", "mother", "sex", "phenotype"]
 _BIM_COLUMNS = ["chromosome", "variant", "centimorgans", "position", "counted_allele", "other_allele"]
 _MAGIC = b"\x6c\x1b\x01"
+_BYTES_AT_ONCE = 2**21
+_WORTH_A_SEEK = 2**13
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,44 +31,59 @@ class BedStore:
     source: Path | NDArray[np.uint8]
     people: int
 
-    def packed(self, variants: NDArray[np.intp]) -> NDArray[np.uint8]:
-        """The variants' rows as they are stored."""
-        if isinstance(self.source, np.ndarray):
-            return self.source[variants]
+    @property
+    def on_disk(self) -> bool:
+        return isinstance(self.source, Path)
+
+    def packed(self, variants: NDArray[np.intp], people: NDArray[np.intp]) -> NDArray[np.uint8]:
+        """See `Genotypes.packed`."""
+        first = int(people.min()) // 4
+        rows = self._read(variants, first, int(people.max()) // 4 + 1)
+        if np.array_equal(people, np.arange(4 * first, 4 * first + len(people))):
+            rows[:, row_bytes(len(people)) - 1] &= 0xFF >> 2 * (-len(people) % 4)
+            return rows
+        from bayesmr.genotypes.calls import gather_people  # Not sooner: Numba is slow to import.
+
+        gathered = empty_rows(len(variants), len(people))
+        gather_people(rows, people - 4 * first, gathered)
+        return gathered
+
+    def dosages(self, variants: NDArray[np.intp], people: NDArray[np.intp]) -> NDArray[np.float32]:
+        first = int(people.min()) // 4
+        quadruples = CODE_DOSAGES[BYTE_CODES].view("V16").ravel()
+        rows = quadruples.take(self._read(variants, first, int(people.max()) // 4 + 1)).view(np.float32)
+        return take_people(rows, people - 4 * first)
+
+    def _read(self, variants: NDArray[np.intp], first: int, stop: int) -> NDArray[np.uint8]:
+        """These bytes of each variant's row, padded."""
+        rows = empty_rows(len(variants), 4 * (stop - first))
         width = row_bytes(self.people)
-        rows = np.empty((len(variants), width), dtype=np.uint8)
-        starts = np.flatnonzero(np.diff(variants, prepend=-2) != 1).tolist()
-        try:
-            with self.source.open("rb") as stream:
-                for start, stop in zip(starts, [*starts[1:], len(variants)], strict=False):
-                    stream.seek(len(_MAGIC) + int(variants[start]) * width)
-                    if stream.readinto(rows[start:stop].data) != (stop - start) * width:
-                        raise OSError("it has become shorter since it was opened")
-        except OSError as error:
-            raise InputError(f"Can't read {self.source}: {error.strerror or error}.") from error
+        step = max(1, _BYTES_AT_ONCE // width)
+        for start in range(0, len(variants), step):
+            some = variants[start : start + step]
+            rows[start : start + step, : stop - first] = (
+                self.source[some, first:stop]
+                if isinstance(self.source, np.ndarray)
+                else _read_file(self.source, width, some, first, stop)
+            )
         return rows
 
-    def dosages(self, variants: NDArray[np.intp]) -> NDArray[np.float32]:
-        quadruples = CODE_DOSAGES[BYTE_CODES].view("V16").ravel()
-        return quadruples.take(self.packed(variants)).view(np.float32)[:, : self.people]
 
-
-def row_bytes(people: int) -> int:
-    """The length of one variant's row."""
-    return -(-people // 4)
-
-
-def pack_codes(codes: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """Rows of two-bit codes, four to a byte."""
-    words = np.ascontiguousarray(np.pad(codes, ((0, 0), (0, -codes.shape[1] % 4)))).view("<u4")
-    return (words * np.uint32(0x01041040) >> 24).astype(np.uint8)
-
-
-def pack_dosages(dosages: NDArray[np.float32]) -> NDArray[np.uint8]:
-    """Rows of dosages as .bed rows. As in PLINK, one that is over 0.1 from a whole number becomes missing."""
-    nearest = np.rint(dosages)
-    copies = np.where(abs(dosages - nearest) <= 0.1, nearest, 3).astype(np.uint8)
-    return pack_codes(np.array([3, 2, 0, MISSING_CODE], dtype=np.uint8)[copies])
+def _read_file(path: Path, width: int, variants: NDArray[np.intp], first: int, stop: int) -> NDArray[np.uint8]:
+    """Neighbouring rows are read in one go, unless that would read far more than is wanted."""
+    narrow = width - (stop - first) > _WORTH_A_SEEK
+    rows = np.empty((len(variants), stop - first if narrow else width), dtype=np.uint8)
+    starts = np.flatnonzero((np.diff(variants, prepend=-2) != 1) | narrow)
+    offsets = len(_MAGIC) + variants[starts].astype(np.int64) * width + first * narrow
+    try:
+        with path.open("rb") as stream:
+            for offset, (start, end) in zip(offsets.tolist(), pairwise([*starts.tolist(), len(rows)]), strict=True):
+                stream.seek(offset)
+                if stream.readinto(rows[start:end].data) != (end - start) * rows.shape[1]:
+                    raise OSError("it has become shorter since it was opened")
+    except OSError as error:
+        raise InputError(f"Can't read {path}: {error.strerror or error}. Check that the file is in place.") from error
+    return rows if narrow else rows[:, first:stop]
 
 
 def bed_paths(prefix: object) -> tuple[Path, Path, Path]:
@@ -110,21 +122,16 @@ def read_bim(path: Path) -> pd.DataFrame:
     return variants[[*VARIANT_COLUMNS, "centimorgans"]].reset_index(drop=True)
 
 
-def write_bed(
-    paths: Iterable[Path],
-    rows: Iterable[NDArray[np.uint8]],
-    people: People,
-    pedigree: pd.DataFrame,
-    variants: pd.DataFrame,
-) -> None:
-    """Write blocks of packed rows and their two lists to ``paths``: .bed, .bim, .fam."""
+def write_bed(paths: Iterable[Path], genotypes: Genotypes) -> None:
+    """Write hard calls to ``paths``: .bed, .bim, .fam."""
     bed, bim, fam = paths
-    write_columns(bim, variants.reindex(columns=_BIM_COLUMNS, fill_value="0"))
-    write_columns(fam, pedigree.assign(FID=people.fid, IID=people.iid)[FAM_COLUMNS])
+    people = genotypes.people
+    write_columns(bim, genotypes.variants.reindex(columns=_BIM_COLUMNS, fill_value="0"))
+    write_columns(fam, genotypes.pedigree.assign(FID=people.fid, IID=people.iid)[FAM_COLUMNS])
     with bed.open("wb") as stream:
         stream.write(_MAGIC)
-        for block in rows:
-            stream.write(np.ascontiguousarray(block).data)
+        for _, rows in genotypes.packed_blocks():
+            stream.write(np.ascontiguousarray(rows[:, : row_bytes(len(people))]).data)
 
 
 def write_columns(path: Path, frame: pd.DataFrame) -> None:

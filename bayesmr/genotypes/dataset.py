@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from bayesmr.genotypes.packing import empty_rows, pack_dosages
 from bayesmr.genotypes.people import People, Selection
 
 VARIANT_COLUMNS = ["variant", "chromosome", "position", "counted_allele", "other_allele"]
@@ -18,8 +19,8 @@ _BLOCK_CELLS = 2**23
 class Store(Protocol):
     """Where the calls are kept. Stores can be sent to other processes."""
 
-    def dosages(self, variants: NDArray[np.intp]) -> NDArray[np.float32]:
-        """Everyone's dosages, one row a variant, NaN where missing."""
+    def dosages(self, variants: NDArray[np.intp], people: NDArray[np.intp]) -> NDArray[np.float32]:
+        """One row a variant, NaN where missing. Neither list is empty."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,19 +58,55 @@ class Genotypes:
 
     def dosages(self, variants: Selection = slice(None), people: Selection = slice(None)) -> NDArray[np.float32]:
         """Copies of the counted allele, people by variants, NaN where missing."""
-        return take_people(self.store.dosages(self.stored_variants[variants]), self.stored_people[people]).T
+        rows, columns = self.stored_variants[variants], self.stored_people[people]
+        if not (len(rows) and len(columns)):
+            return np.empty((len(columns), len(rows)), dtype=np.float32)
+        return self.store.dosages(rows, columns).T
+
+    def packed(self, variants: Selection = slice(None)) -> NDArray[np.uint8]:
+        """Hard calls as padded two-bit rows, one a variant: see `packing`."""
+        rows = self.stored_variants[variants]
+        packed = empty_rows(len(rows), len(self.people))
+        native = getattr(self.store, "packed", None)
+        for block in self._slices(len(rows), 4 if native else 1):
+            arguments = rows[block], self.stored_people
+            packed[block] = native(*arguments) if native else pack_dosages(self.store.dosages(*arguments))
+        return packed
 
     def blocks(self, size: int | None = None) -> Iterator[tuple[slice, NDArray[np.float32]]]:
         """Stream all the variants: a slice of them and their `dosages`, about 32 MB at a time."""
-        size = size or max(1, _BLOCK_CELLS // max(1, int(self.stored_people.max(initial=0))))
-        for start in range(0, len(self.variants), size):
-            block = slice(start, min(start + size, len(self.variants)))
+        for block in slices(len(self.variants), size) if size else self._slices(len(self.variants), 1):
             yield block, self.dosages(block)
+
+    def packed_blocks(self) -> Iterator[tuple[slice, NDArray[np.uint8]]]:
+        """Stream all the variants: a slice of them and their `packed` rows."""
+        for block in self._slices(len(self.variants), 4):
+            yield block, self.packed(block)
+
+    def _slices(self, count: int, multiple: int) -> list[slice]:
+        return slices(count, max(1, multiple * _BLOCK_CELLS // (1 + int(self.stored_people.max(initial=0)))))
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayStore:
+    """Dosages in memory, one row a variant."""
+
+    rows: NDArray[np.float32]
+
+    def dosages(self, variants: NDArray[np.intp], people: NDArray[np.intp]) -> NDArray[np.float32]:
+        return take_people(self.rows, people)[variants]
+
+
+def slices(count: int, size: int) -> list[slice]:
+    """``range(count)`` in pieces of at most ``size``."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 def take_people(rows: NDArray[np.float32], people: NDArray[np.intp]) -> NDArray[np.float32]:
-    """These columns of ``rows``, without a copy where they are all of them."""
-    return rows if np.array_equal(people, np.arange(rows.shape[1])) else rows.take(people, axis=1)
+    """These columns of ``rows``, without a copy where they are neighbours."""
+    if (np.diff(people) == 1).all():
+        return rows[:, people[0] : people[-1] + 1]
+    return rows.take(people, axis=1)
 
 
 def new_genotypes(

@@ -114,14 +114,19 @@ def write_grm(grm: GRM, prefix: PathLike) -> tuple[Path, ...]:
     matrix_path, counts_path, id_path = grm_paths(prefix)
     if grm.pair_counts is None and counts_path.exists():
         raise InputError(f"{counts_path} is from another GRM, and would pass for this one's. Remove it first.")
-    paths = (matrix_path, id_path) if grm.pair_counts is None else (matrix_path, id_path, counts_path)
+    paths = (matrix_path, id_path) if grm.pair_counts is None else (matrix_path, counts_path, id_path)
     with atomic_paths(*paths, inputs=grm.sources) as drafts:
-        write_columns(drafts[1], pd.DataFrame({"FID": grm.people.fid, "IID": grm.people.iid}))
-        with drafts[0].open("wb", buffering=_CHUNK) as stream:
-            for row in range(len(grm)):
-                stream.write(np.ascontiguousarray(grm.matrix[row, : row + 1], dtype=_ENTRY).data)
-        if grm.pair_counts is not None:
-            with drafts[2].open("wb") as stream:
-                for start in range(0, len(grm.pair_counts), _CHUNK):
-                    stream.write(np.ascontiguousarray(grm.pair_counts[start : start + _CHUNK], dtype=_ENTRY).data)
+        write_grm_files(grm, drafts[0], drafts[1], drafts[-1])
     return paths
+
+
+def write_grm_files(grm: GRM, matrix_path: Path, counts_path: Path, id_path: Path) -> None:
+    """Write straight to these paths, for callers who make the writing atomic."""
+    write_columns(id_path, pd.DataFrame({"FID": grm.people.fid, "IID": grm.people.iid}))
+    with matrix_path.open("wb", buffering=_CHUNK) as stream:
+        for row in range(len(grm)):
+            stream.write(np.ascontiguousarray(grm.matrix[row, : row + 1], dtype=_ENTRY).data)
+    if grm.pair_counts is not None:
+        with counts_path.open("wb") as stream:
+            for start in range(0, len(grm.pair_counts), _CHUNK):
+                stream.write(np.ascontiguousarray(grm.pair_counts[start : start + _CHUNK], dtype=_ENTRY).data)

@@ -9,6 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesmr.errors import counted
+from bayesmr.files import PathLike
+from bayesmr.tables import write_table
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,3 +66,7 @@ class Ledger:
         ]
         empty = pd.DataFrame(columns=["step", "kind", "id", "value", "reason"])
         return pd.concat(parts, ignore_index=True) if parts else empty
+
+    def write(self, path: PathLike) -> None:
+        """Write `table` as tab-separated text."""
+        write_table(self.table(), path)

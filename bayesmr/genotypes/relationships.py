@@ -1,32 +1,180 @@
-"""Computing the GRM: Lee et al. (2011), eq. 8."""
+"""Computing the GRM: Lee, Wray, Goddard and Visscher (2011), eq. 8."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from bayesmr.errors import check_choice, counted, listing
+from bayesmr.genotypes.batches import Batches, plan_batches
+from bayesmr.genotypes.bed import BedStore
+from bayesmr.genotypes.blocks import DIAGONALS, Block, block_sums
+from bayesmr.genotypes.dataset import Genotypes, slices
 from bayesmr.genotypes.grm import GRM
-from bayesmr.genotypes.ledger import Ledger
+from bayesmr.genotypes.grm_files import WITHOUT_A_GRM
+from bayesmr.genotypes.packing import PEOPLE_PADDING
+from bayesmr.genotypes.people import People, PersonList
 from bayesmr.genotypes.sources import GenotypeSource, open_genotypes
+from bayesmr.genotypes.subsets import ChromosomeList, SnpList, choose_subset
+from bayesmr.genotypes.triangle import mirror_lower, row_start
+from bayesmr.genotypes.windows import WINDOW_SNPS, Window, check_maf, common_enough, read_windows, without_rare
+from bayesmr.memory import require_memory
+from bayesmr.parallel import connected, local_workers, parallel_map
+from bayesmr.progress import progress_bar
+
+_BLOCK_PEOPLE = 1344
+_CLUSTER_BLOCK_PEOPLE = 4800
+_BYTES_A_WORKER = 150e6
+# Below this many multiplications and calls, NumPy has finished before Numba has loaded.
+_SMALL_PRODUCT, _SMALL_CALLS = 2e10, 2e7
+# Above this share of missing calls, correcting for them one by one is slower than multiplying in floating point.
+_MOST_MISSING = 0.2
 
 
-def compute_grm(source: GenotypeSource, *, ids: Any = None, maf: float = 0.01, diagonal: str = "standard") -> GRM:
-    """The GRM of a genotype file or array."""
-    genotypes = open_genotypes(source, ids=ids)
-    size = len(genotypes.people)
-    sums, counts = np.zeros((2, size, size), dtype=np.float32)
-    own = np.zeros(size)
-    used = np.zeros(len(genotypes.variants), dtype=bool)
-    for block, x in genotypes.blocks():
-        p = np.nansum(x, axis=0, dtype=float) / np.maximum(2 * (~np.isnan(x)).sum(axis=0), 1)
-        used[block] = np.minimum(p, 1 - p) >= max(maf, 1e-12)
-        x, p = x[:, used[block]], p[used[block]]
-        z = np.nan_to_num((x - 2 * p) / np.sqrt(2 * p * (1 - p))).astype(np.float32)
-        called = (~np.isnan(x)).astype(np.float32)
-        sums += z @ z.T
-        counts += called @ called.T
-        own += np.nansum(1 + (x * x - (1 + 2 * p) * x + 2 * p * p) / (2 * p * (1 - p)), axis=1)
-    if diagonal == "yang":
-        np.fill_diagonal(sums, own)
-    sums /= np.maximum(counts, 1)
-    ledger = Ledger().add("maf", "SNP", f"minor allele frequency under {maf}", genotypes.variants.variant[~used])
-    return GRM(sums, genotypes.people, counts[np.tri(size, dtype=bool)], ledger, genotypes.sources, int(used.sum()))
+def compute_grm(
+    source: GenotypeSource,
+    *,
+    ids: Any = None,
+    maf: float = 0.01,
+    diagonal: str = "standard",
+    keep: PersonList | None = None,
+    remove: PersonList | None = None,
+    extract: SnpList | None = None,
+    exclude: SnpList | None = None,
+    chromosomes: ChromosomeList | None = None,
+    autosomes: int | None = None,
+    workers: int | None = None,
+    scheduler: Any = None,
+) -> GRM:
+    """The genomic relationship matrix of a genotype file or array (see `open_genotypes`).
+
+    A_ij is the mean of (x_i - 2p)(x_j - 2p) / 2p(1 - p) over the SNPs called in both people, with p the allele
+    frequency among the people kept. SNPs with a minor allele frequency under ``maf`` are left out. ``diagonal`` is
+    "standard" (the same formula, as in GCTA) or "yang" (the paper's).
+
+    ``keep`` and ``remove`` list people, and ``extract`` and ``exclude`` SNPs, as files or in Python. Only autosomes
+    are used, unless ``chromosomes`` names others; ``autosomes`` is their number in this species, where the names
+    leave that open. ``left_out`` in the result accounts for every SNP and person.
+
+    The work runs on ``workers`` threads (by default, all cores), or on a Dask ``scheduler``: an address or a client.
+    """
+    check_choice("diagonal", diagonal, DIAGONALS)
+    check_maf(maf)
+    subset = choose_subset(
+        open_genotypes(source, ids=ids),
+        keep=keep,
+        remove=remove,
+        extract=extract,
+        exclude=exclude,
+        chromosomes=chromosomes,
+        autosomes=autosomes,
+    )
+    genotypes = subset.genotypes
+    size, count = len(genotypes.people), len(genotypes.variants)
+    require_memory(grm_bytes(size, count, workers), f"A GRM of {size:,} people", WITHOUT_A_GRM)
+    with connected(scheduler) as client:
+        matrix, lost, frequency = _sum_over_snps(genotypes, maf, diagonal, workers, client)
+    subset = without_rare(subset, frequency, maf)
+    snps = len(subset.genotypes.variants)
+    if lost is None:
+        pair_counts = np.broadcast_to(np.float32(snps), row_start(size))
+    else:
+        pair_counts = np.subtract(snps, lost, out=lost)
+    for row in range(size):
+        matrix[row, : row + 1] /= np.maximum(pair_counts[row_start(row) : row_start(row + 1)], 1)
+    mirror_lower(matrix)
+    notes = diagonal_notes(genotypes.people, matrix.diagonal(), pair_counts[row_start(np.arange(size) + 1) - 1])
+    return GRM(matrix, genotypes.people, pair_counts, subset.ledger, genotypes.sources, snps, notes)
+
+
+def grm_bytes(people: int, snps: int, workers: int | None = None) -> float:
+    """The memory that `compute_grm` takes: the matrix, its counts, a window of calls and each worker's block."""
+    stripes = -(-people // _BLOCK_PEOPLE)
+    busy = min(local_workers(workers), row_start(stripes)) * min(1, people * snps / _SMALL_CALLS)
+    return 6 * people**2 + people * min(snps, WINDOW_SNPS) / 4 + busy * _BYTES_A_WORKER
+
+
+def diagonal_notes(people: People, diagonal: np.ndarray, called: np.ndarray) -> tuple[str, ...]:
+    """Name the people with no calls, and those whose diagonal no amount of inbreeding explains."""
+    notes = []
+    if (called == 0).any():
+        notes.append(
+            f"{counted(int((called == 0).sum()), 'person has', 'people have')} no called SNP, and so a row of zeros: "
+            f"{listing(people.labels[called == 0])}. Leave them out with --remove, or run bayesmr qc."
+        )
+    middle = np.median(diagonal)
+    limit = max(2 * middle, middle + 10 * np.median(abs(diagonal - middle)))
+    far = np.argsort(-diagonal)[: int((diagonal > limit).sum())]
+    if len(far):
+        names = listing(
+            f"{label} ({value:.3g})" for label, value in zip(people.labels[far], diagonal[far], strict=True)
+        )
+        notes.append(
+            f"{counted(len(far), 'person has', 'people have')} a diagonal far above the median, {middle:.3g}: {names}. "
+            "Rare alleles, another ancestry or poor calls do this; raise --maf, or leave them out with --remove."
+        )
+    return tuple(notes)
+
+
+def _sum_over_snps(
+    genotypes: Genotypes, maf: float, diagonal: str, workers: int | None, client: Any
+) -> tuple[NDArray[np.float32], NDArray[np.float32] | None, NDArray[np.float64]]:
+    """Sums of z_i z_j in a lower triangle; the SNPs lost to each pair, packed, if any are; and allele frequencies."""
+    size, count = len(genotypes.people), len(genotypes.variants)
+    sums, lost, frequency = np.zeros((size, size), dtype=np.float32), None, np.empty(count)
+    stripes = _stripes(
+        size, _BLOCK_PEOPLE if client is None else min(max(size // 8, _BLOCK_PEOPLE), _CLUSTER_BLOCK_PEOPLE)
+    )
+    # Blocks on the diagonal are half the work, so they go last, to even out the workers' loads.
+    pairs = [(rows, columns) for place, rows in enumerate(stripes) for columns in stripes[:place]]
+    pairs += [(rows, rows) for rows in stripes]
+    small = size * count < _SMALL_CALLS and size * size * count < _SMALL_PRODUCT
+    with progress_bar("GRM", count, unit=" SNPs") as bar:
+        for window in read_windows(genotypes, pack=not small):
+            frequency[window.snps] = window.frequency
+            blocks = _blocks(genotypes, window, maf, diagonal, pairs, remote=client is not None)
+            for place, (block, block_lost) in parallel_map(block_sums, blocks, workers=workers, scheduler=client):
+                rows, columns = pairs[place]
+                sums[rows, columns] += block
+                if block_lost is not None:
+                    lost = np.zeros(row_start(size), dtype=np.float32) if lost is None else lost
+                    for row, counts in enumerate(block_lost, rows.start):
+                        end = min(columns.stop, row + 1)
+                        lost[row_start(row) + columns.start : row_start(row) + end] += counts[: end - columns.start]
+                bar.update(len(window.frequency) / len(pairs))
+            del window, blocks  # Free this window before the next is read.
+    return sums, lost, frequency
+
+
+def _stripes(people: int, most: int) -> list[slice]:
+    """At least two stripes of people, equal but for the kernels' padding."""
+    size = -(-people // max(2, -(-people // most)))
+    return slices(people, size + -size % PEOPLE_PADDING)
+
+
+def _blocks(
+    genotypes: Genotypes, window: Window, maf: float, diagonal: str, pairs: list[tuple[slice, slice]], *, remote: bool
+) -> Iterator[Block]:
+    snps = np.flatnonzero(common_enough(window.frequency, maf))
+    if not len(snps):
+        return
+    store, people, frequency = window.store, np.arange(len(genotypes.people)), window.frequency[snps]
+    batches = _batches(window, snps, len(people))
+    if remote and isinstance(genotypes.store, BedStore) and genotypes.store.on_disk:  # Workers read it themselves.
+        store, people, snps = genotypes.store, genotypes.stored_people, genotypes.stored_variants[window.snps][snps]
+    for rows, columns in pairs:
+        yield Block(
+            store, snps, frequency, batches, people[rows], None if rows == columns else people[columns], diagonal
+        )
+
+
+def _batches(window: Window, snps: NDArray[np.intp], people: int) -> Batches | None:
+    """A plan for multiplying in bytes, where that is possible and quicker."""
+    if not isinstance(window.store, BedStore) or window.missing[snps].mean() > _MOST_MISSING * people:
+        return None
+    from bayesmr.genotypes.vectors import has_avx2  # Not sooner: Numba is slow to import.
+
+    frequency = window.frequency[snps]
+    rarer = np.round(np.minimum(frequency, 1 - frequency), 14)  # The same for p and 1 - p, to the last bit.
+    return plan_batches(1 / (2 * rarer * (1 - rarer))) if has_avx2() else None

@@ -1,18 +1,18 @@
 """Opening genotypes, whatever holds them."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from bayesmr.errors import InputError
 from bayesmr.files import PathLike
-from bayesmr.genotypes.bed import BedStore, open_bed, pack_dosages
-from bayesmr.genotypes.dataset import Genotypes, Store, new_genotypes
+from bayesmr.genotypes.bed import BedStore, open_bed
+from bayesmr.genotypes.dataset import ArrayStore, Genotypes, Store, new_genotypes
+from bayesmr.genotypes.packing import pack_dosages
 from bayesmr.genotypes.people import as_people
 
 type GenotypeSource = PathLike | Genotypes | pd.DataFrame | ArrayLike
@@ -38,14 +38,6 @@ def open_genotypes(source: GenotypeSource, *, ids: Any = None) -> Genotypes:
     raise InputError(f"Can't find {name}.bed. Give the prefix that the .bed, .bim and .fam files share.")
 
 
-@dataclass(frozen=True, eq=False)
-class _ArrayStore:
-    rows: NDArray[np.float32]
-
-    def dosages(self, variants: NDArray[np.intp]) -> NDArray[np.float32]:
-        return self.rows[variants]
-
-
 def _from_array(source: Any, ids: Any) -> Genotypes:
     try:
         rows = np.array(np.ma.filled(np.ma.asarray(source, dtype=np.float32), np.nan).T, order="C")
@@ -68,5 +60,5 @@ def _from_array(source: Any, ids: Any) -> Genotypes:
     variants = pd.DataFrame(
         {"variant": names, "chromosome": "0", "position": 0, "counted_allele": "A", "other_allele": "B"}
     )
-    store: Store = _ArrayStore(rows) if (rows % 1 > 0).any() else BedStore(pack_dosages(rows), len(people))
+    store: Store = ArrayStore(rows) if (rows % 1 > 0).any() else BedStore(pack_dosages(rows), len(people))
     return new_genotypes(store, people, variants)

@@ -10,8 +10,9 @@ from scipy.special import ndtr, ndtri
 
 from bayesmr.errors import InputError
 from bayesmr.files import PathLike, atomic_paths
-from bayesmr.genotypes.bed import MISSING_CODE, BedStore, bed_paths, pack_codes, row_bytes, write_bed, write_columns
+from bayesmr.genotypes.bed import BedStore, bed_paths, write_bed, write_columns
 from bayesmr.genotypes.dataset import Genotypes, new_genotypes
+from bayesmr.genotypes.packing import MISSING_CODE, empty_rows, pack_codes
 from bayesmr.genotypes.people import as_people
 from bayesmr.memory import require_memory
 
@@ -39,9 +40,8 @@ class Cohort:
         """Write PREFIX.bed, .bim, .fam and .phen, where cases are 2 and controls 1. Returns their paths."""
         paths = (*bed_paths(prefix), Path(f"{prefix}.phen"))
         genotypes = self.genotypes
-        assert isinstance(genotypes.store, BedStore) and isinstance(genotypes.store.source, np.ndarray)
         with atomic_paths(*paths) as drafts:
-            write_bed(drafts[:3], [genotypes.store.source], genotypes.people, genotypes.pedigree, genotypes.variants)
+            write_bed(drafts[:3], genotypes)
             write_columns(drafts[3], genotypes.pedigree[["phenotype"]].set_axis(genotypes.people.index).reset_index())
         return paths
 
@@ -90,7 +90,7 @@ def simulate_cohort(
     faulty = faults.choice(snps, dropout_snps + miscalled_snps, replace=False)
     dropout, miscalled = np.sort(faulty[:dropout_snps]), np.sort(faulty[dropout_snps:])
 
-    packed = np.empty((blocks * _BLOCK, row_bytes(people)), dtype=np.uint8)
+    packed = empty_rows(blocks * _BLOCK, people)
     step = max(1, _CELLS_AT_ONCE // people)
     for start in range(0, blocks, step):
         chunk = slice(start, start + step)

@@ -1,0 +1,69 @@
+"""``bayesmr grm``."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bayesmr.cli.options import with_options
+
+genotype_options = with_options(
+    click.option(
+        "--bfile", required=True, metavar="P", help="PLINK prefix, or a .bed, .pgen, .vcf(.gz), .bcf or .bgen file."
+    ),
+    click.option("--out", required=True, metavar="PREFIX", help="Where to write."),
+    click.option("--maf", type=float, default=0.01, show_default=True, help="Least minor allele frequency."),
+    click.option("--keep", metavar="FILE", help="Use only these people (FID IID, or IID)."),
+    click.option("--remove", metavar="FILE", help="Leave out these people."),
+    click.option("--extract", metavar="FILE", help="Use only these SNPs."),
+    click.option("--exclude", metavar="FILE", help="Leave out these SNPs."),
+    click.option("--chr", "chromosomes", metavar="LIST", help="Chromosomes, as 1-5,7.  [default: the autosomes]"),
+    click.option("--autosomes", type=click.IntRange(1), metavar="N", help="How many autosomes the species has."),
+    click.option("--workers", "--threads", type=click.IntRange(1), metavar="N", help="Threads.  [default: all cores]"),
+    click.option("--scheduler", metavar="ADDRESS", help="Compute the GRM on this Dask scheduler."),
+)
+
+
+@click.command("grm")
+@genotype_options
+@click.option(
+    "--diagonal",
+    type=click.Choice(["standard", "yang"]),
+    default="standard",
+    show_default=True,
+    help="standard is GCTA's; yang is Lee 2011's.",
+)
+@click.option("--pcs", type=click.IntRange(1), metavar="N", help="Also write N principal components.")
+@click.option("--adjust", is_flag=True, help="Adjust for the finite number of SNPs, as GCTA's --grm-adj 0.")
+def command(bfile: str, out: str, pcs: int | None, adjust: bool, **choices: Any) -> None:
+    """Compute a genomic relationship matrix, in GCTA's format.
+
+    Writes PREFIX.grm.bin, .grm.N.bin and .grm.id; .grm.left_out.tsv, which says why each SNP or person is not in it;
+    and with --pcs, .eigenvec and .eigenval.
+    """
+    from bayesmr.errors import counted
+    from bayesmr.files import atomic_paths, check_output
+    from bayesmr.genotypes.adjustment import adjust_grm
+    from bayesmr.genotypes.grm_files import grm_paths, write_grm_files
+    from bayesmr.genotypes.pca import principal_components
+    from bayesmr.genotypes.relationships import compute_grm
+
+    paths = [*grm_paths(out), Path(f"{out}.grm.left_out.tsv")]
+    paths += [Path(f"{out}.eigenvec"), Path(f"{out}.eigenval")] if pcs else []
+    for path in paths:
+        check_output(path)
+    grm = compute_grm(bfile, **choices)
+    components = principal_components(grm, pcs) if pcs else None
+    if adjust:
+        grm = adjust_grm(grm).grm
+    with atomic_paths(*paths, inputs=grm.sources) as drafts:
+        write_grm_files(grm, *drafts[:3])
+        grm.left_out.write(drafts[3])
+        if components:
+            components.write(*drafts[4:])
+    click.echo(f"GRM of {len(grm):,} people from {counted(grm.snps or 0, 'SNP')}")
+    for line in grm.left_out.lines():
+        click.echo(f"Left out {line}")
+    for note in grm.notes:
+        click.echo(f"Note: {note}")
+    click.echo(f"Wrote {', '.join(map(str, paths))}")

@@ -1,0 +1,65 @@
+"""Writing SNPs' weights as small integers, so that the GRM can be multiplied in bytes.
+
+SNPs are sorted into batches in which each weight w = 1 / 2p(1 - p) is very nearly the batch's scale times an integer
+from 1 to 127.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+SNPS_A_STEP = 4
+# A 16-bit total takes half of a batch's products, each at most 2 * 127 in size: 128 * 254 < 2**15.
+_LARGEST_BATCH = 256
+_LARGEST_MULTIPLE = 127
+_TYPICAL_ERROR = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Batches:
+    """SNPs in slots. Each batch is padded to whole steps with slots of multiple 0."""
+
+    snps: NDArray[np.intp]
+    """The SNP in each slot."""
+    multiples: NDArray[np.uint8]
+    steps: NDArray[np.intp]
+    """The step at which each batch starts, then the number of steps."""
+    scales: NDArray[np.float32]
+
+    @property
+    def weights(self) -> NDArray[np.float64]:
+        """Each slot's rounded weight."""
+        return self.multiples * np.repeat(self.scales.astype(float), SNPS_A_STEP * np.diff(self.steps))
+
+
+def plan_batches(weights: NDArray[np.float64]) -> Batches:
+    """Greedily: the largest weight left sets a scale, and takes along those that fit it."""
+    left = np.argsort(-weights, kind="stable")
+    weight = weights[left]
+    slack = _tolerances(weights)[left] * weight
+    snps, multiples, scales = [], [], []
+    while len(left):
+        scale = weight[0] / _LARGEST_MULTIPLE
+        multiple = np.rint(weight * (1 / scale))
+        fits = np.flatnonzero(abs(weight - scale * multiple) <= slack)[:_LARGEST_BATCH]
+        padding = -len(fits) % SNPS_A_STEP
+        snps.append(np.append(left[fits], left[:1].repeat(padding)))
+        multiples.append(np.append(multiple[fits], np.zeros(padding)))
+        scales.append(1 / np.mean(multiple[fits] / weight[fits]))  # So that the relative errors sum to zero.
+        rest = np.ones(len(left), dtype=bool)
+        rest[fits] = False
+        left, weight, slack = left[rest], weight[rest], slack[rest]
+    steps = np.cumsum([0, *map(len, snps)]) // SNPS_A_STEP
+    return Batches(np.concatenate(snps), np.concatenate(multiples).astype(np.uint8), steps, np.float32(scales))
+
+
+def _tolerances(weights: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Relative errors d that are safe. An entry of the GRM is off by sum(d z_i z_j) / m, over m SNPs.
+
+    With d within e sqrt(m / c), where c SNPs share the weight and might be copies of each other, its standard
+    deviation is at most e / sqrt(3). And as |z_i z_j| < 4w, no single rare SNP adds more than 2e.
+    """
+    _, which, copies = np.unique(weights, return_inverse=True, return_counts=True)
+    share = len(weights) / copies[which]
+    return _TYPICAL_ERROR * np.minimum(np.sqrt(share), len(weights) / (2 * weights))

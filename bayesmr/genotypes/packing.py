@@ -1,0 +1,37 @@
+"""Hard calls packed as in a .bed file.
+
+A row holds one variant, four people a byte, low bits first. Code 0 is two copies of the counted allele (the .bim's
+fifth column), 1 is missing, 2 is one copy and 3 is none.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+MISSING_CODE = 1
+CODE_DOSAGES = np.array([2, np.nan, 1, 0], dtype=np.float32)
+BYTE_CODES = (np.arange(256)[:, None] >> np.arange(0, 8, 2)) & 3
+PEOPLE_PADDING = 96
+"""Rows in memory are padded with zeros to a multiple of this, which is whole words and whole tiles to the kernels."""
+
+
+def empty_rows(variants: int, people: int) -> NDArray[np.uint8]:
+    """Zeroed, padded rows."""
+    return np.zeros((variants, row_bytes(people + -people % PEOPLE_PADDING)), dtype=np.uint8)
+
+
+def row_bytes(people: int) -> int:
+    """The length of one variant's row."""
+    return -(-people // 4)
+
+
+def pack_codes(codes: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Rows of two-bit codes, four to a byte and padded."""
+    words = np.ascontiguousarray(np.pad(codes, ((0, 0), (0, -codes.shape[1] % PEOPLE_PADDING)))).view("<u4")
+    return (words * np.uint32(0x01041040) >> 24).astype(np.uint8)
+
+
+def pack_dosages(dosages: NDArray[np.float32]) -> NDArray[np.uint8]:
+    """Rows of dosages as packed rows. As in PLINK, one that is over 0.1 from a whole number becomes missing."""
+    nearest = np.rint(dosages)
+    copies = np.where(abs(dosages - nearest) <= 0.1, nearest, 3).astype(np.uint8)
+    return pack_codes(np.array([3, 2, 0, MISSING_CODE], dtype=np.uint8)[copies])

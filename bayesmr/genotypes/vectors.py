@@ -1,0 +1,196 @@
+"""What the Numba kernels share: cached compilation, and a few operations on 256-bit vectors.
+
+Numba vectorises simple loops, but can't be made to keep a tile in registers or to pick a particular instruction.
+Each operation here is one to three instructions on x86 with AVX2. All but `add_byte_products` and `add_scaled` also
+compile elsewhere. Nothing is bounds-checked, and an ``at`` counts the array's own elements from its start.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import llvmlite.binding
+import numba
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, models, register_model
+
+_INT32 = ir.IntType(32)
+_INTEGERS = ir.VectorType(_INT32, 8)
+_FLOATS = ir.VectorType(ir.FloatType(), 8)
+_SHORTS = ir.VectorType(ir.IntType(16), 16)
+_BYTES = ir.VectorType(ir.IntType(8), 32)
+
+
+def has_avx2() -> bool:
+    """Whether Numba compiles for a processor with AVX2."""
+    features = numba.config.CPU_FEATURES
+    if features is None:
+        features = llvmlite.binding.get_host_cpu_features().flatten() if numba.config.ENABLE_AVX else ""
+    return "+avx2" in features.split(",")
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile on first use, free of the interpreter lock, and keep the code wherever a cache can be written."""
+    try:
+        return numba.njit(nogil=True, error_model="numpy", cache=True)(function)
+    except RuntimeError:  # Neither the package's folder nor the user's cache is writable.
+        return numba.njit(nogil=True, error_model="numpy")(function)
+
+
+class _Vector(types.Type):
+    def __init__(self) -> None:
+        super().__init__("Vector256")
+
+
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _INTEGERS)
+
+
+_VECTOR = _Vector()
+
+
+def _operation(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Type an operation whose code generator gets the builder, then a pointer for an array and a value otherwise."""
+
+    def typed(emit: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            values = [
+                context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
+                for kind, value in zip(signature.args, values, strict=True)
+            ]
+            emitted = emit(builder, *values)
+            return context.get_dummy_value() if result is types.void else emitted
+
+        return result(*arguments), generate
+
+    return typed
+
+
+def _address(builder: Any, data: Any, at: Any, kind: Any) -> Any:
+    return builder.bitcast(builder.gep(data, [at]), kind.as_pointer())
+
+
+def _splat(builder: Any, value: Any) -> Any:
+    lanes = builder.insert_element(ir.VectorType(value.type, 8)(ir.Undefined), value, _INT32(0))
+    return builder.shuffle_vector(lanes, lanes, _INTEGERS(None))
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+@intrinsic
+def zeros(typing: Any) -> Any:
+    return _operation(_VECTOR)(lambda builder: _INTEGERS(None))
+
+
+@intrinsic
+def load(typing: Any, array: Any, at: Any) -> Any:
+    @_operation(_VECTOR, array, types.intp)
+    def emit(builder: Any, data: Any, at: Any) -> Any:
+        return builder.load(_address(builder, data, at, _INTEGERS), align=1)
+
+    return emit
+
+
+@intrinsic
+def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
+    @_operation(types.void, array, types.intp, _VECTOR)
+    def emit(builder: Any, data: Any, at: Any, vector: Any) -> None:
+        builder.store(vector, _address(builder, data, at, _INTEGERS), align=1)
+
+    return emit
+
+
+@intrinsic
+def repeat(typing: Any, array: Any, at: Any) -> Any:
+    """One 32-bit element in all eight lanes."""
+
+    @_operation(_VECTOR, array, types.intp)
+    def emit(builder: Any, data: Any, at: Any) -> Any:
+        return _splat(builder, builder.load(_address(builder, data, at, _INT32)))
+
+    return emit
+
+
+@intrinsic
+def load_table(typing: Any, array: Any, at: Any) -> Any:
+    """Four 32-bit elements, one for each genotype code, ready for `look_up`."""
+
+    @_operation(_VECTOR, array, types.intp)
+    def emit(builder: Any, data: Any, at: Any) -> Any:
+        table = builder.load(_address(builder, data, at, ir.VectorType(_INT32, 4)), align=1)
+        return builder.shuffle_vector(table, table, _INTEGERS([0, 1, 2, 3] * 2))
+
+    return emit
+
+
+@intrinsic
+def look_up(typing: Any, table: Any, packed: Any, at: Any) -> Any:
+    """The table's entries for the eight two-bit codes in ``packed[at : at + 2]``."""
+
+    @_operation(_VECTOR, _VECTOR, packed, types.intp)
+    def emit(builder: Any, table: Any, data: Any, at: Any) -> Any:
+        pair = builder.load(_address(builder, data, at, ir.IntType(16)), align=1)
+        pairs = builder.insert_element(_SHORTS(ir.Undefined), pair, _INT32(0))
+        pairs = builder.shuffle_vector(pairs, pairs, ir.VectorType(_INT32, 16)(None))
+        codes = builder.lshr(builder.bitcast(pairs, _INTEGERS), _INTEGERS(list(range(0, 16, 2))))
+        if has_avx2():
+            found = _call(builder, "llvm.x86.avx.vpermilvar.ps.256", _FLOATS, builder.bitcast(table, _FLOATS), codes)
+            return builder.bitcast(found, _INTEGERS)
+        low, high = (builder.icmp_unsigned("!=", builder.and_(codes, _INTEGERS(bit)), _INTEGERS(0)) for bit in (1, 2))
+        entry = [builder.shuffle_vector(table, table, _INTEGERS(code)) for code in range(4)]
+        return builder.select(high, builder.select(low, entry[3], entry[2]), builder.select(low, entry[1], entry[0]))
+
+    return emit
+
+
+@intrinsic
+def either(typing: Any, first: Any, second: Any) -> Any:
+    """Bitwise or."""
+    return _operation(_VECTOR, _VECTOR, _VECTOR)(lambda builder, first, second: builder.or_(first, second))
+
+
+@intrinsic
+def add_floats(typing: Any, first: Any, second: Any) -> Any:
+    @_operation(_VECTOR, _VECTOR, _VECTOR)
+    def emit(builder: Any, first: Any, second: Any) -> Any:
+        total = builder.fadd(builder.bitcast(first, _FLOATS), builder.bitcast(second, _FLOATS))
+        return builder.bitcast(total, _INTEGERS)
+
+    return emit
+
+
+@intrinsic
+def add_byte_products(typing: Any, totals: Any, unsigned: Any, signed: Any) -> Any:
+    """Multiply 32 pairs of bytes, and add each two neighbouring products to one of sixteen 16-bit totals."""
+
+    @_operation(_VECTOR, _VECTOR, _VECTOR, _VECTOR)
+    def emit(builder: Any, totals: Any, unsigned: Any, signed: Any) -> Any:
+        factors = (builder.bitcast(unsigned, _BYTES), builder.bitcast(signed, _BYTES))
+        products = _call(builder, "llvm.x86.avx2.pmadd.ub.sw", _SHORTS, *factors)
+        return builder.bitcast(builder.add(builder.bitcast(totals, _SHORTS), products), _INTEGERS)
+
+    return emit
+
+
+@intrinsic
+def add_scaled(typing: Any, array: Any, at: Any, totals: Any, scale: Any) -> Any:
+    """Add each two neighbouring 16-bit totals, times the floats in ``scale``, to eight floats of ``array``."""
+
+    @_operation(types.void, array, types.intp, _VECTOR, _VECTOR)
+    def emit(builder: Any, data: Any, at: Any, totals: Any, scale: Any) -> None:
+        sums = _call(builder, "llvm.x86.avx2.pmadd.wd", _INTEGERS, builder.bitcast(totals, _SHORTS), _SHORTS(1))
+        place = _address(builder, data, at, _FLOATS)
+        terms = (builder.sitofp(sums, _FLOATS), builder.bitcast(scale, _FLOATS), builder.load(place, align=1))
+        builder.store(_call(builder, "llvm.fmuladd.v8f32", _FLOATS, *terms), place, align=1)
+
+    return emit
+
+
+@intrinsic
+def count_bits(typing: Any, word: Any) -> Any:
+    return _operation(types.int64, types.uint64)(lambda builder, word: builder.ctpop(word))

@@ -1,0 +1,116 @@
+"""Running a task over many items, on this machine's cores or on a Dask cluster, with the same code."""
+
+import multiprocessing
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    BrokenExecutor,
+    Executor,
+    Future,
+    ProcessPoolExecutor,
+    ThreadPoolExecutor,
+    wait,
+)
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from bayesmr.errors import FitError, InputError
+
+_CONNECT_SECONDS = 10
+
+
+def local_workers(workers: int | None = None) -> int:
+    """``workers``; by default the cores that this process may use, at most ``OMP_NUM_THREADS``."""
+    if workers is not None:
+        if workers < 1:
+            raise InputError(f"The number of workers is {workers}; it must be at least 1.")
+        return workers
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return min(cores, int(limit) or cores) if limit.isdecimal() else cores
+
+
+@contextmanager
+def connected(scheduler: Any) -> Iterator[Any]:
+    """A Dask client for a scheduler's address or a cluster, closed afterwards. A client, or None, passes through."""
+    if scheduler is None or hasattr(scheduler, "get_executor"):
+        yield scheduler
+        return
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise InputError("Running on a cluster needs Dask. Install it: pip install 'bayesmr[cluster]'") from error
+    try:
+        client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"No Dask scheduler answers at {scheduler}: {error}. Check its address.") from error
+    with client:
+        yield client
+
+
+def parallel_map[Item, Result](
+    task: Callable[[Item], Result],
+    items: Iterable[Item],
+    *,
+    workers: int | None = None,
+    scheduler: Any = None,
+    processes: bool = False,
+) -> Iterator[tuple[int, Result]]:
+    """Yield ``(position, task(item))`` for each item as it finishes. A task's exception is raised here.
+
+    Tasks run on a Dask ``scheduler`` (an address or a client) if there is one, which reruns those of a worker that
+    dies. Otherwise they run on ``workers`` threads or, with ``processes``, in fresh processes; a script must then
+    guard its work with ``if __name__ == "__main__":``. Items are drawn only as workers come free.
+    """
+    if scheduler is None and local_workers(workers) == 1:
+        yield from enumerate(map(task, items))
+        return
+    waiting = enumerate(items)
+    running: dict[Future[Result], int] = {}
+    with _executor(workers, scheduler, processes) as (executor, capacity):
+        try:
+            while True:
+                for position, item in islice(waiting, max(0, capacity() - len(running))):
+                    running[executor.submit(task, item)] = position
+                if not running:
+                    return
+                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    yield running.pop(future), future.result()
+        finally:
+            for future in running:
+                future.cancel()
+
+
+@contextmanager
+def _executor(workers: int | None, scheduler: Any, processes: bool) -> Iterator[tuple[Executor, Callable[[], int]]]:
+    """An executor, and a function that says how many tasks to keep in its hands."""
+    count = local_workers(workers)
+    if scheduler is not None:
+        with connected(scheduler) as client:
+            from distributed import KilledWorker
+
+            try:
+                yield client.get_executor(pure=False), lambda: 2 * max(1, sum(client.nthreads().values()))
+            except KilledWorker as error:
+                raise FitError("A task killed each worker that ran it. Give the workers more memory.") from error
+    elif processes:
+        try:
+            with ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _use_one_thread) as pool:
+                yield pool, lambda: count + 1
+        except BrokenExecutor as error:
+            raise FitError(
+                "A worker process died. If memory ran out, use fewer workers. In a script, put the call under "
+                'if __name__ == "__main__":'
+            ) from error
+    else:
+        with threadpool_limits(1), ThreadPoolExecutor(count) as threads:
+            yield threads, lambda: count + 1
+
+
+def _use_one_thread() -> None:
+    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"  # For libraries not yet loaded.
+    threadpool_limits(1)
