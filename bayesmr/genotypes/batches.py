@@ -4,12 +4,14 @@ SNPs are sorted into batches in which each weight w = 1 / 2p(1 - p) is very near
 from 1 to 127.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 SNPS_A_STEP = 4
+PANEL_STEPS = 512
 # A 16-bit total takes half of a batch's products, each at most 2 * 127 in size: 128 * 254 < 2**15.
 _LARGEST_BATCH = 256
 _LARGEST_MULTIPLE = 127
@@ -32,6 +34,16 @@ class Batches:
         """Each slot's rounded weight."""
         return self.multiples * np.repeat(self.scales.astype(float), SNPS_A_STEP * np.diff(self.steps))
 
+    def panels(self) -> Iterator["Batches"]:
+        """The batches in runs of at most `PANEL_STEPS` steps, which fit the processor's cache."""
+        first = 0
+        while first < len(self.scales):
+            last = int(np.searchsorted(self.steps, self.steps[first] + PANEL_STEPS, side="right")) - 1
+            slots = slice(SNPS_A_STEP * self.steps[first], SNPS_A_STEP * self.steps[last])
+            steps = self.steps[first : last + 1] - self.steps[first]
+            yield Batches(self.snps[slots], self.multiples[slots], steps, self.scales[first:last])
+            first = last
+
 
 def plan_batches(weights: NDArray[np.float64]) -> Batches:
     """Greedily: the largest weight left sets a scale, and takes along those that fit it."""
@@ -51,7 +63,9 @@ def plan_batches(weights: NDArray[np.float64]) -> Batches:
         rest[fits] = False
         left, weight, slack = left[rest], weight[rest], slack[rest]
     steps = np.cumsum([0, *map(len, snps)]) // SNPS_A_STEP
-    return Batches(np.concatenate(snps), np.concatenate(multiples).astype(np.uint8), steps, np.float32(scales))
+    return Batches(
+        np.concatenate(snps), np.concatenate(multiples).astype(np.uint8), steps, np.array(scales, np.float32)
+    )
 
 
 def _tolerances(weights: NDArray[np.float64]) -> NDArray[np.float64]:

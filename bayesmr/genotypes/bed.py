@@ -58,7 +58,7 @@ class BedStore:
         """These bytes of each variant's row, padded."""
         rows = empty_rows(len(variants), 4 * (stop - first))
         width = row_bytes(self.people)
-        step = max(1, _BYTES_AT_ONCE // width)
+        step = max(1, _BYTES_AT_ONCE // (width if self.on_disk else stop - first))
         for start in range(0, len(variants), step):
             some = variants[start : start + step]
             rows[start : start + step, : stop - first] = (

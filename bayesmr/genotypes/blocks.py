@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from bayesmr.genotypes.batches import Batches
 from bayesmr.genotypes.bed import BedStore
 from bayesmr.genotypes.dataset import Store, slices
-from bayesmr.genotypes.packing import CODE_DOSAGES
+from bayesmr.genotypes.packing import CODE_DOSAGES, padded
 
 DIAGONALS = ("standard", "yang")
 _SNPS_AT_ONCE = 1024
@@ -55,22 +55,22 @@ def block_sums(block: Block) -> tuple[NDArray[np.float32], np.ndarray | None]:
 
 
 def _in_bytes(block: Block, batches: Batches) -> tuple[NDArray[np.float32], np.ndarray | None, NDArray[np.float64]]:
-    from bayesmr.genotypes.byte_products import byte_products  # Not sooner: Numba is slow to import.
+    from bayesmr.genotypes.byte_products import ByteSums  # Not sooner: Numba is slow to import.
     from bayesmr.genotypes.calls import person_totals
 
     assert isinstance(block.store, BedStore)
-    snps, frequency = block.snps[batches.snps], block.frequency[batches.snps]
-    rows = columns = block.store.packed(snps, block.rows)
-    own = np.empty(0)
-    if block.columns is None:
-        own = person_totals(
-            rows, diagonal_terms(CODE_DOSAGES, frequency, block.diagonal) * (batches.multiples > 0)[:, None]
-        )
-    else:
-        columns = block.store.packed(snps, block.columns)
-    sums, lost = byte_products(rows, columns, frequency, batches)
-    real = np.s_[: len(block.rows), : len(block.rows if block.columns is None else block.columns)]
-    return sums[real], None if lost is None else lost[real], own
+    sums = ByteSums(len(block.rows), None if block.columns is None else len(block.columns))
+    own = np.zeros(padded(len(block.rows)))
+    for panel in batches.panels():
+        snps, frequency = block.snps[panel.snps], block.frequency[panel.snps]
+        rows = columns = block.store.packed(snps, block.rows)
+        if block.columns is None:
+            terms = diagonal_terms(CODE_DOSAGES, frequency, block.diagonal)
+            own += person_totals(rows, terms * (panel.multiples > 0)[:, None])
+        else:
+            columns = block.store.packed(snps, block.columns)
+        sums.add(rows, columns, frequency, panel)
+    return *sums.finish(), own
 
 
 def _in_floats(block: Block) -> tuple[NDArray[np.float32], np.ndarray | None, NDArray[np.float64]]:

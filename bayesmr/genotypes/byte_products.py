@@ -12,9 +12,9 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from bayesmr.genotypes.batches import SNPS_A_STEP, Batches
+from bayesmr.genotypes.batches import PANEL_STEPS, SNPS_A_STEP, Batches
 from bayesmr.genotypes.calls import missing_calls, person_totals
-from bayesmr.genotypes.packing import CODE_DOSAGES, MISSING_CODE
+from bayesmr.genotypes.packing import CODE_DOSAGES, MISSING_CODE, padded
 from bayesmr.genotypes.vectors import (
     add_byte_products,
     add_floats,
@@ -33,56 +33,77 @@ from bayesmr.genotypes.vectors import (
 _TILE_ROWS, _TILE_COLUMNS = 6, 16
 _ROW_STRIP = 24
 _COLUMNS_IN_CACHE = 192
-_PANEL_STEPS = 384
-_MISSING_PANEL = 2048
 
 
-def byte_products(
-    rows: NDArray[np.uint8], columns: NDArray[np.uint8], frequency: NDArray[np.float64], batches: Batches
-) -> tuple[NDArray[np.float32], NDArray[np.int32] | None]:
-    """For two sets of people's packed calls, one row a slot: sum z_i z_j, and the SNPs missing in either (if any).
+class ByteSums:
+    """Running sums for a block of pairs. With no ``columns`` it is on the diagonal: only its lower half is right."""
 
-    ``frequency`` is each slot's counted-allele frequency. If ``rows is columns``, only the lower triangle is right.
-    """
-    dosage = np.where(frequency[:, None] <= 0.5, CODE_DOSAGES, 2 - CODE_DOSAGES)
-    g, p, w = np.nan_to_num(dosage), np.minimum(frequency, 1 - frequency)[:, None], batches.weights[:, None]
-    sums = _aligned((4 * rows.shape[1], 4 * columns.shape[1]), np.float32)
-    _multiply(rows, columns, (batches.multiples[:, None] * g).astype(np.uint8), (g - 1).astype(np.int8), batches, sums)
-    sums += person_totals(rows, w * (1 - 2 * p) * g).astype(np.float32)[:, None]
-    sums -= person_totals(columns, 2 * p * w * (g - 2 * p)).astype(np.float32)
-    corrections = 2 * p * w * (g - 2 * p + p * (np.arange(4) == MISSING_CODE))
-    return sums, _correct_missing(rows, columns, corrections.astype(np.float32), batches.multiples > 0, sums)
+    def __init__(self, rows: int, columns: int | None) -> None:
+        self._lower = columns is None
+        self._real = np.s_[:rows, : columns or rows]
+        height, width = padded(rows), padded(columns or rows)
+        self._sums = _aligned((height, width), np.float32)
+        self._rows = _Side(height, width)
+        self._columns = self._rows if self._lower else _Side(width, height)
+        self._row_terms, self._column_terms = np.zeros(height), np.zeros(width)
+        self._left, self._right = _aligned((height, PANEL_STEPS), np.uint32), _aligned((width, PANEL_STEPS), np.uint32)
+        self._tile = _aligned((_TILE_ROWS, _TILE_COLUMNS), np.float32)
+        self._both_missing = np.zeros((height, width), dtype=np.int32)
+
+    def add(self, rows: NDArray[np.uint8], columns: NDArray[np.uint8], frequency: np.ndarray, panel: Batches) -> None:
+        """Add a panel of SNPs: both sides' packed calls and the counted allele's frequency, one row a slot."""
+        g = np.nan_to_num(np.where(frequency[:, None] <= 0.5, CODE_DOSAGES, 2 - CODE_DOSAGES))
+        p, w = np.minimum(frequency, 1 - frequency)[:, None], panel.weights[:, None]
+
+        shifts = 8 * (np.arange(len(rows), dtype=np.uint32) % SNPS_A_STEP)[:, None]
+        _spread(rows, (panel.multiples[:, None] * g).astype(np.uint8) << shifts, _ROW_STRIP, self._left)
+        _spread(columns, (g - 1).astype(np.int8).view(np.uint8) << shifts, _TILE_COLUMNS, self._right)
+        _multiply_panel(self._left, self._right, panel.steps, panel.scales, self._lower, self._tile, self._sums)
+
+        self._row_terms += person_totals(rows, w * (1 - 2 * p) * g)
+        self._column_terms -= person_totals(columns, 2 * p * w * (g - 2 * p))
+
+        corrections = (2 * p * w * (g - 2 * p + p * (np.arange(4) == MISSING_CODE))).astype(np.float32)
+        self._rows.add_missing(rows, columns, corrections, panel.multiples > 0)
+        if not self._lower:
+            self._columns.add_missing(columns, rows, corrections, panel.multiples > 0)
+        _count_both(*self._rows.by_person, *self._columns.by_snp, self._both_missing)
+
+    def finish(self) -> tuple[NDArray[np.float32], NDArray[np.int32] | None]:
+        """Each pair's sum of z_i z_j, and how many SNPs are missing in either (None if there is none)."""
+        sums, lost = self._sums, None
+        sums += self._row_terms.astype(np.float32)[:, None]
+        sums += self._column_terms.astype(np.float32)
+        if self._rows.missing.any() or self._columns.missing.any():
+            sums += self._rows.corrections
+            sums += self._columns.corrections.T
+            lost = np.subtract(self._rows.missing[:, None], self._both_missing, out=self._both_missing)
+            lost += self._columns.missing
+        return sums[self._real], None if lost is None else lost[self._real]
 
 
-def _aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+class _Side:
+    """The missing calls of a block's rows, or of its columns."""
+
+    def __init__(self, people: int, others: int) -> None:
+        self.missing = np.zeros(people, dtype=np.int32)
+        self.corrections = _aligned((people, others), np.float32)
+        slots = SNPS_A_STEP * PANEL_STEPS
+        # The current panel's, listed both ways: where each list starts, and the people or SNPs in the lists.
+        self.by_snp = np.empty(slots + 1, np.uint32), np.empty(slots * people, np.uint16)
+        self.by_person = np.empty(people + 2, np.uint32), np.empty(slots * people, np.uint16)
+
+    def add_missing(self, own: np.ndarray, others: np.ndarray, corrections: np.ndarray, used: np.ndarray) -> None:
+        missing_calls(own.view(np.uint64), *self.by_snp)
+        _sort_by_person(*self.by_snp, used, *self.by_person)
+        _add_corrections(*self.by_person, others, corrections, self.corrections)
+        self.missing += np.diff(self.by_person[0][:-1])
+
+
+def _aligned(shape: tuple[int, int], dtype: type) -> np.ndarray:
     """Zeros of a 32-bit type that start on a cache line."""
-    size = int(np.prod(shape))
-    spare: np.ndarray = np.zeros(size + 16, dtype=dtype)
-    return spare[-spare.ctypes.data % 64 // 4 :][:size].reshape(shape)
-
-
-def _multiply(
-    rows: NDArray[np.uint8],
-    columns: NDArray[np.uint8],
-    row_values: NDArray[np.uint8],
-    column_values: NDArray[np.int8],
-    batches: Batches,
-    sums: NDArray[np.float32],
-) -> None:
-    shifts = (8 * (np.arange(len(rows), dtype=np.uint32) % SNPS_A_STEP))[:, None]
-    row_tables, column_tables = row_values << shifts, column_values.view(np.uint8) << shifts
-    left = _aligned((len(sums) * _PANEL_STEPS,), np.uint32)
-    right = _aligned((sums.shape[1] * _PANEL_STEPS,), np.uint32)
-    tile = _aligned((_TILE_ROWS * _TILE_COLUMNS,), np.float32)
-    first = 0
-    while first < len(batches.scales):
-        last = int(np.searchsorted(batches.steps, batches.steps[first] + _PANEL_STEPS, side="right")) - 1
-        slots = slice(SNPS_A_STEP * batches.steps[first], SNPS_A_STEP * batches.steps[last])
-        _spread(rows[slots], row_tables[slots], _ROW_STRIP, left)
-        _spread(columns[slots], column_tables[slots], _TILE_COLUMNS, right)
-        steps = batches.steps[first : last + 1] - batches.steps[first]
-        _multiply_panel(left, right, steps, batches.scales[first:last], rows is columns, tile, sums)
-        first = last
+    spare: np.ndarray = np.zeros(shape[0] * shape[1] + 16, dtype=dtype)
+    return spare[-spare.ctypes.data % 64 // 4 :][: shape[0] * shape[1]].reshape(shape)
 
 
 @kernel
@@ -144,47 +165,11 @@ def _multiply_panel(
                     store(tile, 8 * part, zeros())
 
 
-def _correct_missing(
-    rows: NDArray[np.uint8],
-    columns: NDArray[np.uint8],
-    corrections: NDArray[np.float32],
-    used: NDArray[np.bool_],
-    sums: NDArray[np.float32],
-) -> NDArray[np.int32] | None:
-    """Add the missing calls' terms to ``sums``, and count the SNPs that each pair loses."""
-    by_row, by_column = _aligned(sums.shape, np.float32), _aligned(sums.shape[::-1], np.float32)
-    both = np.zeros(sums.shape, dtype=np.int32)
-    row_totals, column_totals = np.zeros(len(by_row), np.int32), np.zeros(len(by_column), np.int32)
-    for start in range(0, len(rows), _MISSING_PANEL):
-        panel = slice(start, start + _MISSING_PANEL)
-        row_lists = column_lists = _missing_lists(rows[panel], used[panel], row_totals)
-        _add_corrections(*row_lists[2:], columns[panel], corrections[panel], by_row)
-        if rows is not columns:
-            column_lists = _missing_lists(columns[panel], used[panel], column_totals)
-            _add_corrections(*column_lists[2:], rows[panel], corrections[panel], by_column)
-        _count_both(*row_lists[2:], *column_lists[:2], both)
-    if rows is columns:
-        by_column, column_totals = by_row, row_totals
-    if not (row_totals.any() or column_totals.any()):
-        return None
-    sums += by_row + by_column.T
-    return row_totals[:, None] + column_totals - both
-
-
-def _missing_lists(packed: NDArray[np.uint8], used: NDArray[np.bool_], totals: NDArray[np.int32]) -> tuple:
-    """Missing calls by SNP (starts, people), then by person (starts, SNPs). Adds each person's number to ``totals``."""
-    snp_starts, person_starts = np.empty(len(packed) + 1, np.uint32), np.zeros(len(totals) + 2, np.uint32)
-    people, snps = np.empty((2, 4 * packed.size), dtype=np.uint16)
-    missing_calls(packed.view(np.uint64), snp_starts, people)
-    _sort_by_person(snp_starts, people, used, person_starts, snps)
-    totals += np.diff(person_starts[:-1])
-    return snp_starts, people, person_starts[:-1], snps
-
-
 @kernel
 def _sort_by_person(
     snp_starts: np.ndarray, people: np.ndarray, used: np.ndarray, starts: np.ndarray, snps: np.ndarray
 ) -> None:
+    starts[:] = 0
     for snp in range(len(used)):
         for call in range(snp_starts[snp], snp_starts[snp + used[snp]]):
             starts[people[call] + 2] += 1

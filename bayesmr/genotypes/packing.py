@@ -10,13 +10,18 @@ from numpy.typing import NDArray
 MISSING_CODE = 1
 CODE_DOSAGES = np.array([2, np.nan, 1, 0], dtype=np.float32)
 BYTE_CODES = (np.arange(256)[:, None] >> np.arange(0, 8, 2)) & 3
-PEOPLE_PADDING = 96
+_PADDING = 96
 """Rows in memory are padded with zeros to a multiple of this, which is whole words and whole tiles to the kernels."""
+
+
+def padded(people: int) -> int:
+    """The number of people, padding included."""
+    return people + -people % _PADDING
 
 
 def empty_rows(variants: int, people: int) -> NDArray[np.uint8]:
     """Zeroed, padded rows."""
-    return np.zeros((variants, row_bytes(people + -people % PEOPLE_PADDING)), dtype=np.uint8)
+    return np.zeros((variants, row_bytes(padded(people))), dtype=np.uint8)
 
 
 def row_bytes(people: int) -> int:
@@ -26,7 +31,7 @@ def row_bytes(people: int) -> int:
 
 def pack_codes(codes: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """Rows of two-bit codes, four to a byte and padded."""
-    words = np.ascontiguousarray(np.pad(codes, ((0, 0), (0, -codes.shape[1] % PEOPLE_PADDING)))).view("<u4")
+    words = np.ascontiguousarray(np.pad(codes, ((0, 0), (0, -codes.shape[1] % _PADDING)))).view("<u4")
     return (words * np.uint32(0x01041040) >> 24).astype(np.uint8)
 
 

@@ -13,11 +13,11 @@ from bayesmr.genotypes.blocks import DIAGONALS, Block, block_sums
 from bayesmr.genotypes.dataset import Genotypes, slices
 from bayesmr.genotypes.grm import GRM
 from bayesmr.genotypes.grm_files import WITHOUT_A_GRM
-from bayesmr.genotypes.packing import PEOPLE_PADDING
+from bayesmr.genotypes.packing import padded
 from bayesmr.genotypes.people import People, PersonList
 from bayesmr.genotypes.sources import GenotypeSource, open_genotypes
 from bayesmr.genotypes.subsets import ChromosomeList, SnpList, choose_subset
-from bayesmr.genotypes.triangle import mirror_lower, row_start
+from bayesmr.genotypes.triangle import add_block, row_start, unpack_in_place
 from bayesmr.genotypes.windows import WINDOW_SNPS, Window, check_maf, common_enough, read_windows, without_rare
 from bayesmr.memory import require_memory
 from bayesmr.parallel import connected, local_workers, parallel_map
@@ -25,7 +25,7 @@ from bayesmr.progress import progress_bar
 
 _BLOCK_PEOPLE = 1344
 _CLUSTER_BLOCK_PEOPLE = 4800
-_BYTES_A_WORKER = 150e6
+_BYTES_A_WORKER = 80e6
 # Below this many multiplications and calls, NumPy has finished before Numba has loaded.
 _SMALL_PRODUCT, _SMALL_CALLS = 2e10, 2e7
 # Above this share of missing calls, correcting for them one by one is slower than multiplying in floating point.
@@ -73,17 +73,21 @@ def compute_grm(
     genotypes = subset.genotypes
     size, count = len(genotypes.people), len(genotypes.variants)
     require_memory(grm_bytes(size, count, workers), f"A GRM of {size:,} people", WITHOUT_A_GRM)
+    # The matrix's second half is not touched, and so takes no memory, until the genotypes have been let go.
+    matrix = np.zeros((size, size), dtype=np.float32)
+    sums = matrix.reshape(-1)[: row_start(size)]
     with connected(scheduler) as client:
-        matrix, lost, frequency = _sum_over_snps(genotypes, maf, diagonal, workers, client)
+        lost, frequency = _sum_over_snps(sums, genotypes, maf, diagonal, workers, client)
     subset = without_rare(subset, frequency, maf)
     snps = len(subset.genotypes.variants)
     if lost is None:
         pair_counts = np.broadcast_to(np.float32(snps), row_start(size))
     else:
         pair_counts = np.subtract(snps, lost, out=lost)
-    for row in range(size):
-        matrix[row, : row + 1] /= np.maximum(pair_counts[row_start(row) : row_start(row + 1)], 1)
-    mirror_lower(matrix)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        sums /= pair_counts
+    sums[pair_counts == 0] = 0
+    unpack_in_place(matrix)
     notes = diagonal_notes(genotypes.people, matrix.diagonal(), pair_counts[row_start(np.arange(size) + 1) - 1])
     return GRM(matrix, genotypes.people, pair_counts, subset.ledger, genotypes.sources, snps, notes)
 
@@ -118,11 +122,11 @@ def diagonal_notes(people: People, diagonal: np.ndarray, called: np.ndarray) -> 
 
 
 def _sum_over_snps(
-    genotypes: Genotypes, maf: float, diagonal: str, workers: int | None, client: Any
-) -> tuple[NDArray[np.float32], NDArray[np.float32] | None, NDArray[np.float64]]:
-    """Sums of z_i z_j in a lower triangle; the SNPs lost to each pair, packed, if any are; and allele frequencies."""
+    sums: NDArray[np.float32], genotypes: Genotypes, maf: float, diagonal: str, workers: int | None, client: Any
+) -> tuple[NDArray[np.float32] | None, NDArray[np.float64]]:
+    """Fill a packed triangle with sums of z_i z_j. Returns the SNPs that each pair loses, if any, and frequencies."""
     size, count = len(genotypes.people), len(genotypes.variants)
-    sums, lost, frequency = np.zeros((size, size), dtype=np.float32), None, np.empty(count)
+    lost, frequency = None, np.empty(count)
     stripes = _stripes(
         size, _BLOCK_PEOPLE if client is None else min(max(size // 8, _BLOCK_PEOPLE), _CLUSTER_BLOCK_PEOPLE)
     )
@@ -135,22 +139,19 @@ def _sum_over_snps(
             frequency[window.snps] = window.frequency
             blocks = _blocks(genotypes, window, maf, diagonal, pairs, remote=client is not None)
             for place, (block, block_lost) in parallel_map(block_sums, blocks, workers=workers, scheduler=client):
-                rows, columns = pairs[place]
-                sums[rows, columns] += block
+                add_block(sums, *pairs[place], block)
                 if block_lost is not None:
-                    lost = np.zeros(row_start(size), dtype=np.float32) if lost is None else lost
-                    for row, counts in enumerate(block_lost, rows.start):
-                        end = min(columns.stop, row + 1)
-                        lost[row_start(row) + columns.start : row_start(row) + end] += counts[: end - columns.start]
+                    lost = np.zeros(len(sums), dtype=np.float32) if lost is None else lost
+                    add_block(lost, *pairs[place], block_lost)
                 bar.update(len(window.frequency) / len(pairs))
             del window, blocks  # Free this window before the next is read.
-    return sums, lost, frequency
+    return lost, frequency
 
 
 def _stripes(people: int, most: int) -> list[slice]:
     """At least two stripes of people, equal but for the kernels' padding."""
     size = -(-people // max(2, -(-people // most)))
-    return slices(people, size + -size % PEOPLE_PADDING)
+    return slices(people, padded(size))
 
 
 def _blocks(

@@ -21,6 +21,21 @@ def mirror_lower(matrix: NDArray[np.float32]) -> None:
         corner[:] = np.where(np.tri(len(corner), dtype=bool), corner, corner.T)
 
 
+def add_block(packed: NDArray[np.float32], rows: slice, columns: slice, block: np.ndarray) -> None:
+    """Add the part of a rectangular block that lies on or below the diagonal."""
+    for row, values in enumerate(block, rows.start):
+        start, length = row_start(row) + columns.start, min(columns.stop, row + 1) - columns.start
+        packed[start : start + length] += values[:length]
+
+
+def unpack_in_place(matrix: NDArray[np.float32]) -> None:
+    """Turn a packed triangle at the start of a square matrix's own memory into that matrix."""
+    packed = matrix.reshape(-1)
+    for row in reversed(range(len(matrix))):
+        matrix[row, : row + 1] = packed[row_start(row) : row_start(row + 1)]
+    mirror_lower(matrix)
+
+
 def subset_packed(packed: NDArray[np.float32], chosen: NDArray[np.intp]) -> NDArray[np.float32]:
     """The packed triangle of the chosen rows and columns, in their order."""
     if packed.strides == (0,):
