@@ -69,7 +69,13 @@ class Density:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.dimension = sum(program.sizes)
-        arguments = {f"{p.name}.{k}": v for p in program.parameters for k, v in p.prior.arguments.items()}
+        # A family's shape is compiled in, which saves computing its gamma functions at every point.
+        arguments = {
+            f"{name}.{key}": value
+            for name, prior in program.priors.items()
+            for key, value in prior.arguments.items()
+            if key not in prior.shape
+        }
         arrays = {name: np.asarray(value) for name, value in {**program.data, **arguments}.items()}
         self._inputs = {k: a.astype(np.int64 if a.dtype.kind in "iu" else np.float64) for k, a in arrays.items()}
         self.packed = self._pack()
@@ -135,7 +141,7 @@ class Density:
     def _load(self, gradient: bool) -> Any:
         program, source = self.program, self._source(gradient)
         functions = [function for function in (program.log_likelihood, program.coordinates) if function]
-        structure = [(parameter.name, parameter.prior.family, parameter.dim) for parameter in program.parameters]
+        structure = [(p.name, p.prior.family, p.prior.shape, p.dim) for p in program.parameters]
         identity = [source, structure, list(self._inputs), program.options, _environment(), *map(_code, functions)]
         key = hashlib.sha256(repr(identity).encode()).hexdigest()[:24]
         if key not in _loaded:
@@ -200,8 +206,8 @@ def cache_folder() -> Path:
 
 @functools.cache
 def _environment() -> list[str]:
-    graph = Path(__file__).with_name("graph.py").read_text(encoding="utf-8")
-    return [__version__, graph, sys.version, *map(version, ["pymc", "pytensor", "numba"])]
+    compilers = [Path(__file__).with_name(name).read_text(encoding="utf-8") for name in ("graph.py", "vector_math.py")]
+    return [__version__, *compilers, sys.version, *map(version, ["pymc", "pytensor", "numba"])]
 
 
 @functools.cache

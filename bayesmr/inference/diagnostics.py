@@ -31,13 +31,13 @@ class Diagnostics:
     """The parameter with the largest R-hat."""
     attempts: int = 1
     pareto_k: float | None = None
-    """For importance sampling, the shape of the weights' tail."""
+    """For importance sampling, the shape of the weights' tail. There are then no chains, and no R-hat."""
 
     @property
     def problems(self) -> list[str]:
         """Each failed check, with what to do about it."""
         problems = []
-        if not self.r_hat < MOST_R_HAT:
+        if self.pareto_k is None and not self.r_hat < MOST_R_HAT:
             problems.append(
                 f"The chains disagree about {self.worst} (R-hat {self.r_hat:.3f}; it should be under {MOST_R_HAT}). "
                 "Don't report this fit: take more draws, and look at the trace for separate modes."

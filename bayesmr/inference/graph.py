@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 from pytensor.graph import clone_replace, rewrite_graph
 
 from bayesmr.inference.program import Program
+from bayesmr.inference.vector_math import use_vector_exp
 
 
 def build_model(program: Program, replacements: Mapping[str, Callable[[], Any]]) -> Any:
@@ -42,7 +43,7 @@ def jit_density(program: Program, inputs: Mapping[str, Any], *, gradient: bool) 
         values = dict(shared)
         for parameter in program.parameters:
             name, prior = parameter.name, parameter.prior
-            arguments = {argument: shared[f"{name}.{argument}"] for argument in prior.arguments}
+            arguments = {key: shared.get(f"{name}.{key}", value) for key, value in prior.arguments.items()}
             shape = (lengths[parameter.dim],) if parameter.dim else ()
             values[name] = getattr(pm, prior.family)(name, **arguments, shape=shape)
         pm.Potential("likelihood", program.log_likelihood(pt, values, **program.options).sum())
@@ -58,6 +59,7 @@ def jit_density(program: Program, inputs: Mapping[str, Any], *, gradient: bool) 
     density = clone_replace(model.logp(), swaps) + log_jacobian
     density = rewrite_graph(density, include=["canonicalize", "stabilize", "local_remove_check_parameter"])
     outputs = [density, *pt.grad(density, list(free.values()))] if gradient else [density]
+    outputs = rewrite_graph(outputs, include=["canonicalize", "stabilize"], custom_rewrite=use_vector_exp)
     with model:
         function = pm.compile([*free.values(), *symbols.values()], outputs, mode="NUMBA", on_unused_input="ignore")
     return function.vm.jit_fn

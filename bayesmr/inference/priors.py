@@ -88,6 +88,12 @@ class Prior:
         return dict(zip(_FAMILIES[self.family].arguments, self.values, strict=True))
 
     @property
+    def shape(self) -> dict[str, float]:
+        """The arguments that are neither a location nor a scale."""
+        names = {"Beta": ("alpha", "beta"), "Gamma": ("alpha",)}.get(self.family, ("nu",))
+        return {name: value for name, value in self.arguments.items() if name in names}
+
+    @property
     def support(self) -> tuple[float, float]:
         return _FAMILIES[self.family].support(*self.values)
 

@@ -49,7 +49,7 @@ class Program:
 
     The functions are called as ``function(xp, values, **options)``, where ``xp`` is ``pytensor.tensor`` or ``numpy``,
     so each formula is written once. They must be module-level functions. Compiled code is kept under the source of
-    their modules, the options, the priors' families and the data's ranks; sizes and numbers may change freely.
+    their modules, the options, the priors' families and shapes, and the data's ranks; the rest may change freely.
     """
 
     parameters: tuple[Parameter, ...]

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesmr.errors import InputError, check_choice, counted
+from bayesmr.inference.importance import importance_sample
 from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Parameter, Program, Values, describe_priors, with_priors
+from bayesmr.inference.program import Parameter, Program, describe_priors, with_priors
 from bayesmr.inference.results import draws_dataset, estimate_table, figure, summarise
 from bayesmr.inference.sampling import Draws, resolve_seed, sample
-from bayesmr.mr import latent, mixture
-from bayesmr.mr.classical import mean_f, weighted_quantile
+from bayesmr.mr import latent, mixture, starts
+from bayesmr.mr.classical import mean_f
 from bayesmr.mr.data import MRData
 from bayesmr.mr.instruments import Instruments, prepare
 from bayesmr.mr.profile import maximum_likelihood
@@ -105,9 +106,18 @@ class MRModel:
         """A plain ``pm.Model`` to extend. A function given for a parameter is called inside it, to build that value."""
         return self.program.to_pymc(**replacements)
 
-    def sample(self, *, random_seed: int | None = None, **settings: Any) -> MRPosterior:
-        """The posterior, by NUTS. Settings: ``draws``, ``tune``, ``chains``, ``target_accept``, ``retries``, ``cores``."""
-        return self.posterior(sample(self.program, self.start, random_seed=random_seed, **settings))
+    def sample(self, *, random_seed: int | None = None, integrator: str = "nuts", **settings: Any) -> MRPosterior:
+        """The posterior.
+
+        Settings for NUTS are ``draws``, ``tune``, ``chains``, ``target_accept``, ``retries`` and ``cores``.
+        ``integrator="importance"`` is many times quicker, and falls back to NUTS where its own check fails.
+        """
+        check_choice("integrator", integrator, ["nuts", "importance"])
+        draws = None
+        if integrator == "importance":
+            draws = importance_sample(self.program, *starts.rough_posterior(self.program), random_seed=random_seed)
+        start = functools.partial(starts.chain_start, self.program)
+        return self._posterior(draws or sample(self.program, start, random_seed=random_seed, **settings))
 
     def mle(self) -> MRMaximumLikelihood:
         """The maximum of eq. 3, with its standard error, profile-likelihood interval and heterogeneity test."""
@@ -152,23 +162,7 @@ class MRModel:
             {"prior": label(prior), "prior_predictive": label({"beta_exposure": x, "beta_outcome": y})}
         )
 
-    def start(self, rng: np.random.Generator, chain: int) -> Values:
-        """Chains start among different variants' ratios, so that a second mode shows up as disagreement."""
-        v = self.instruments.arrays
-        x = np.maximum(v["zx"], 1) * v["se_ratio"]
-        ratio = weighted_quantile((v["zy"] / x)[None], x**2, [0.5, 0.25, 0.75, 0.5][chain % 4])[0]
-        return {
-            "effect": ratio + rng.normal() / np.linalg.norm(x),
-            "tau_direct": rng.lognormal(-0.5, 0.5),
-            "imbalance": 0.0,
-            "invalid_odds": rng.uniform(0.05, 0.5),
-            "invalid_shift": rng.normal([0, 2, -2, 0][chain % 4]),
-            "invalid_log_spread": 1.0,
-            "strength_logit": rng.normal(0, 0.5, self.program.sizes[-1]),
-        }
-
-    def posterior(self, draws: Draws) -> MRPosterior:
-        """Draws from `program` as a result."""
+    def _posterior(self, draws: Draws) -> MRPosterior:
         effect, threshold = summarise(draws["effect"]), self.instruments.threshold
         rows = self.data.scale.rows(effect)
         rows |= {name: summarise(draws[name]) for name in ("tau_direct", "invalid_share") if name in draws.values}

@@ -1,0 +1,165 @@
+"""Adaptive importance sampling with Pareto smoothing: for small models, the same posterior as NUTS for less work.
+
+The proposal is a mixture of Student t distributions over the awkward coordinates, times one for the rest. It is
+refitted to the weighted draws of each round, and rounds are pooled by their effective sizes.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammaln
+
+from bayesmr.inference.compiled import Density
+from bayesmr.inference.diagnostics import MOST_PARETO_K, Diagnostics
+from bayesmr.inference.program import Floats, Program
+from bayesmr.inference.sampling import Draws, resolve_seed
+
+_FREEDOM = 7.0
+_COMPONENTS = 6
+_ROUNDS = (700, 900, 1400, 2500, 2500, 4000, 4000, 8000, 8000, 16000)
+_EFFECTIVE_DRAWS = 1500
+_FEWEST_TO_LEARN_FROM = 80
+_KEPT_DRAWS = 4000
+
+
+@dataclass(frozen=True)
+class _Mixture:
+    shares: Floats
+    means: Floats
+    roots: Floats
+    """Cholesky factors of the components' scale matrices."""
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        """Points as columns."""
+        noise = rng.standard_normal((self.means.shape[1], count)) / np.sqrt(rng.chisquare(_FREEDOM, count) / _FREEDOM)
+        edges = (np.cumsum(self.shares)[:-1] * count + rng.random()).astype(int)
+        parts = zip(self.means, self.roots, np.split(noise, edges, axis=1), strict=True)
+        return np.concatenate([mean[:, None] + root @ part for mean, root, part in parts], axis=1)
+
+    def parts(self, points: Floats) -> Floats:
+        """Each component's share of the density at each point."""
+        size, inverse = len(points), np.linalg.inv(self.roots)
+        scaled = (inverse.reshape(-1, size) @ points).reshape(-1, size, points.shape[1]) - inverse @ self.means[
+            ..., None
+        ]
+        distance = np.einsum("cdn,cdn->cn", scaled, scaled)
+        constant = gammaln((_FREEDOM + size) / 2) - gammaln(_FREEDOM / 2) - size / 2 * np.log(np.pi * _FREEDOM)
+        heights = self.shares * np.exp(constant) * np.diagonal(inverse, axis1=1, axis2=2).prod(axis=1)
+        return heights[:, None] * np.exp(-(_FREEDOM + size) / 2 * np.log(1 + distance / _FREEDOM)) + 1e-300
+
+    def refitted(self, points: Floats, weights: Floats, components: int, rng: np.random.Generator) -> "_Mixture":
+        """A few steps of weighted EM, each covariance drawn a little towards that of all the points."""
+        size, effective = len(points), 1 / np.sum(weights**2)
+        centre = points @ weights
+        centred = points - centre[:, None]
+        overall = (centred * weights) @ centred.T
+        overall += (size / effective + 1e-9) * np.diag(np.diag(overall) + 1e-12) / 2
+        if components == 1:
+            return _Mixture(np.ones(1), centre[None], np.linalg.cholesky(0.9 * overall)[None])
+        mixture, products = self, (centred[:, None] * centred).reshape(size * size, -1)
+        if len(self.shares) < components:
+            seeds = points[:, rng.choice(len(weights), components, p=weights)].T
+            roots = np.tile(np.linalg.cholesky(overall / 2), (components, 1, 1))
+            mixture = _Mixture(np.full(components, 1 / components), seeds, roots)
+        for _ in range(4):
+            parts = mixture.parts(points)
+            parts *= weights / parts.sum(axis=0)
+            shares, borrowed = parts.sum(axis=1) + 1e-12, 2 / effective
+            means = parts @ centred.T / shares[:, None]
+            scatter = (parts @ products.T).reshape(-1, size, size) - shares[:, None, None] * means[:, None] * means[
+                ..., None
+            ]
+            covariances = (scatter + borrowed * overall) / (shares + borrowed)[:, None, None]
+            mixture = _Mixture(
+                (shares + 0.01) / (shares + 0.01).sum(), centre + means, np.linalg.cholesky(0.9 * covariances)
+            )
+        return mixture
+
+
+def importance_sample(
+    program: Program, location: Floats, scale: Floats, awkward: np.ndarray, *, random_seed: int | None = None
+) -> Draws | None:
+    """Posterior draws, or None if the weights can't be trusted and NUTS must be used.
+
+    ``location`` and ``scale`` are a rough guess in the sampler's unconstrained coordinates. ``awkward`` marks those
+    that may be skewed or multimodal together. The first is the one of interest, whose tails get extra draws.
+    """
+    density, seed = Density(program), resolve_seed(random_seed)
+    rng = np.random.default_rng(seed)
+    blocks = [np.flatnonzero(mask) for mask in (awkward, ~awkward) if mask.any()]
+    proposals = [_Mixture(np.ones(1), np.zeros((1, len(block))), np.eye(len(block))[None]) for block in blocks]
+    rounds: list[tuple[Floats, Floats]] = []
+    for count in _ROUNDS:
+        points, log_weights = np.empty((len(location), count)), np.zeros(count)
+        for block, proposal in zip(blocks, proposals, strict=True):
+            points[block] = drawn = proposal.draw(count, rng)
+            log_weights -= np.log(proposal.parts(drawn).sum(axis=0))
+        log_weights = np.nan_to_num(log_weights + density.at(location + scale * points.T), nan=-1e300, neginf=-1e300)
+        weights = _normalised(log_weights)
+        rounds.append((points, weights / np.sum(weights**2)))
+        pooled, weights = np.concatenate([p for p, _ in rounds], axis=1), np.concatenate([w for _, w in rounds])
+        effective = float(weights.sum())
+        if effective >= _EFFECTIVE_DRAWS and len(rounds) > 3:
+            weights, pareto_k = pareto_smoothed(weights)
+            if pareto_k <= MOST_PARETO_K:
+                kept = location + scale * pooled[:, _resample(weights, _KEPT_DRAWS, rng, np.argsort(pooled[0]))].T
+                checks = Diagnostics(np.nan, effective, effective, 0, "", len(rounds), pareto_k)
+                settings = {"sampler": "Pareto-smoothed importance sampling", "seed": seed, "evaluations": len(weights)}
+                return Draws.of(program, program.expand(rng.permutation(kept)[None]), {}, checks, settings)
+        if effective < _FEWEST_TO_LEARN_FROM:
+            pooled, weights = points, _tempered(log_weights)
+        weights = weights / weights.sum()
+        offset = np.abs(pooled[0] - pooled[0] @ weights)
+        chosen = _resample(weights * (1 + offset / (np.sqrt(offset**2 @ weights) + 1e-300)), 1000, rng)
+        chosen, repeats = np.unique(chosen, return_counts=True)
+        proposals = [
+            proposal.refitted(pooled[:, chosen][block], repeats / 1000, _COMPONENTS if awkward[block[0]] else 1, rng)
+            for block, proposal in zip(blocks, proposals, strict=True)
+        ]
+    return None
+
+
+def pareto_smoothed(weights: Floats) -> tuple[Floats, float]:
+    """Replace the largest weights by quantiles of a generalised Pareto fit to them, and give its shape k.
+
+    This is PSIS (Vehtari et al. 2024, JMLR 25:72), with the estimator of Zhang and Stephens (2009).
+    """
+    length = int(np.ceil(min(len(weights) / 5, 3 * np.sqrt(len(weights)))))
+    largest = np.argpartition(weights, -length - 1)[-length - 1 :]
+    largest = largest[np.argsort(weights[largest])]
+    cut, tail = weights[largest[0]], largest[1:]
+    excess = weights[tail] - cut
+    quartile = excess[int(length / 4 + 0.5) - 1]
+    if quartile <= 0:
+        return weights, np.inf
+    grid = np.arange(1, 31 + int(np.sqrt(length))) - 0.5
+    rates = 1 / excess[-1] + (1 - np.sqrt(len(grid) / grid)) / (3 * quartile)
+    shapes = np.log1p(-rates[:, None] * excess).mean(axis=1)
+    rate = rates @ _normalised(length * (np.log(-rates / shapes) - shapes - 1))
+    shape = np.log1p(-rate * excess).mean()
+    spread, shape = -shape / rate, (length * shape + 5) / (length + 10)
+    smoothed = weights.copy()
+    quantiles = spread * np.expm1(-shape * np.log1p(-(np.arange(length) + 0.5) / length)) / shape
+    smoothed[tail] = cut + np.minimum(quantiles, excess[-1])
+    return smoothed, float(shape)
+
+
+def _normalised(log_weights: Floats) -> Floats:
+    weights = np.exp(log_weights - log_weights.max())
+    return weights / weights.sum()
+
+
+def _tempered(log_weights: Floats) -> Floats:
+    """Flatten weights until enough points count, so that a poor proposal moves part of the way."""
+    for power in 0.7 ** np.arange(40):
+        weights = _normalised(power * log_weights)
+        if np.sum(weights**2) < 1 / _FEWEST_TO_LEARN_FROM:
+            break
+    return weights
+
+
+def _resample(weights: Floats, count: int, rng: np.random.Generator, order: np.ndarray | None = None) -> np.ndarray:
+    """Systematic resampling. Along a coordinate's ``order`` it keeps that coordinate's quantiles exactly."""
+    cumulative = np.cumsum(weights if order is None else weights[order])
+    picks = np.searchsorted(cumulative, (np.arange(count) + rng.random()) / count * cumulative[-1])
+    return picks if order is None else order[picks]
