@@ -1,0 +1,69 @@
+"""``bayesmr scan``."""
+
+import shlex
+from typing import Any
+
+import click
+
+from bayesmr.cli.h2 import people_arguments, people_options
+from bayesmr.errors import InputError
+
+
+@click.command("scan")
+@click.option("--bfile", required=True, metavar="PREFIX", help="Genotypes.")
+@click.option("--pheno", required=True, metavar="FILE", help="Phenotypes: FID, IID, then a column a trait.")
+@click.option("--trait", metavar="NAME|NUMBER", help="The trait to scan.  [default: 1]")
+@click.option("--exposure", metavar="NAME|NUMBER", help="With --outcome, in place of --trait: prepare MR.")
+@click.option("--outcome", metavar="NAME|NUMBER", help="See --exposure.")
+@click.option("--case", metavar="VALUE", help="The value that marks a case, if not coded 0/1 or 1/2.")
+@people_options
+@click.option("--extract", metavar="FILE", help="Only these variants: for MR, the instruments.")
+@click.option("--chr", "chromosomes", metavar="LIST", help="Chromosomes, as 1-5,X.  [default: the autosomes]")
+@click.option("--out", required=True, metavar="FILE.tsv", help="The table to write.")
+def command(
+    bfile: str, pheno: str, trait: str | None, exposure: str | None, outcome: str | None, out: str, **options: Any
+) -> None:
+    """Turn a cohort into summary statistics, by linear or logistic regression on each variant.
+
+    With --trait it writes a GWAS file. With --exposure and --outcome it prints 2SLS and LIML, and writes a table for
+    bayesmr mr that includes the error correlation rho.
+    """
+    from bayesmr.files import check_output
+    from bayesmr.genotypes.scan import scan
+    from bayesmr.sumstats.output import write_tables
+
+    if (exposure is None) != (outcome is None) or (exposure and trait):
+        raise InputError("Give either --trait, or both --exposure and --outcome.")
+    people = people_arguments(options)
+    check_output(out, inputs=[pheno, *people["covariates"], *people["factors"]])
+    if exposure and outcome:
+        _prepare_mr(bfile, pheno, exposure, outcome, out, people | options)
+        return
+    found = scan(bfile, pheno, trait, **people, **options)
+    write_tables(out, found.table, {}, inputs=found.sources)
+    click.echo("\n".join([*found.notes, f"Wrote {out}."]))
+
+
+def _prepare_mr(bfile: str, pheno: str, exposure: str, outcome: str, out: str, options: dict[str, Any]) -> None:
+    from bayesmr.inference.results import figure
+    from bayesmr.mr.individual import read_cohort
+    from bayesmr.sumstats.harmonised import labelled_ld
+    from bayesmr.sumstats.output import beside, write_tables
+
+    cohort = read_cohort(bfile, pheno, exposure, outcome, **options)
+    data = cohort.summarise()
+    lines = [*data.remarks(), f"The errors' correlation, rho, is {data.rho[0]:.3f}.", ""]
+    try:
+        for found in cohort.two_stage_least_squares(), cohort.liml():
+            estimate, se, lower, upper = map(figure, found.row)
+            lines.append(f"{found.method}: {estimate} (SE {se}; 95% confidence interval {lower} to {upper}).")
+        lines.append(f"First-stage F is {figure(found.details['f_statistic'])}, in {found.details['people']:,} people.")
+        if data.scale.outcome_scale == "log-odds":
+            lines.append("The outcome is binary, so these are differences in risk. The table holds log odds ratios.")
+    except InputError as error:
+        lines.append(f"No 2SLS or LIML: {error}")
+    companions = {"dropped": data.dropped, "ld": None if data.ld is None else labelled_ld(data.table, data.ld)}
+    written = write_tables(out, data.table, companions, inputs=data.input_paths)
+    following = ["bayesmr", "mr", out, "--outcome-scale", data.scale.outcome_scale or "continuous"]
+    following += [] if data.ld is None else ["--ld", str(beside(out, "ld"))]
+    click.echo("\n".join([*lines, "", f"Wrote {', '.join(map(str, written))}. Next: {shlex.join(following)}"]))

@@ -1,0 +1,156 @@
+"""MR in one cohort: two-stage least squares, LIML, and the cohort as summary data."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtri
+
+from bayesmr.errors import InputError, counted
+from bayesmr.genotypes.scan import Sample, read_sample, scan_trait
+from bayesmr.genotypes.sources import GenotypeSource
+from bayesmr.genotypes.traits import Trait
+from bayesmr.inference.program import Floats
+from bayesmr.mr.classical import Estimate
+from bayesmr.mr.data import MRData, ledger
+from bayesmr.mr.ld import MOST_CORRELATED_VARIANTS
+from bayesmr.mr.read import read_mr
+from bayesmr.sumstats.harmonised import labelled_ld
+from bayesmr.sumstats.panel import Panel
+
+
+class KClass(NamedTuple):
+    estimate: Floats
+    se: Floats
+    kappa: Floats
+    f_statistic: Floats
+
+
+def k_class(products: Floats, instruments: int, freedom: int, *, liml: bool) -> KClass:
+    """2SLS or LIML, for one data set or a stack, from the sums of products of (variants..., exposure, outcome).
+
+    The columns must be free of the intercept and covariates, which leave ``freedom`` degrees of freedom, and the
+    variants must have the rank ``instruments``. With T the sums for (x, y) and W those of their residuals on the
+    variants, the estimate is (T - kappa W)_xy / (T - kappa W)_xx. For 2SLS kappa is 1; for LIML, it is the smallest
+    eigenvalue of W^-1 T. Errors are taken to have one variance.
+    """
+    total, cross = products[..., -2:, -2:], products[..., :-2, -2:]
+    within = total - cross.mT @ np.linalg.pinv(products[..., :-2, :-2], rtol=1e-10, hermitian=True) @ cross
+    kappa = np.ones(total.shape[:-2])
+    if liml:
+        kappa = 1 / np.linalg.eigvals(np.linalg.solve(total, within)).real.max(axis=-1)
+    information, signal = np.moveaxis((total - kappa[..., None, None] * within)[..., 0, :], -1, 0)
+    estimate = signal / information
+    residual = total[..., 1, 1] - 2 * estimate * total[..., 0, 1] + estimate**2 * total[..., 0, 0]
+    f_statistic = (total[..., 0, 0] / within[..., 0, 0] - 1) * (freedom - instruments) / instruments
+    return KClass(estimate, np.sqrt(residual / (freedom - 1) / information), kappa, f_statistic)
+
+
+@dataclass(frozen=True, eq=False)
+class CohortData:
+    """People's instruments, exposure, outcome and covariates. Make one with `read_cohort`."""
+
+    sample: Sample
+
+    def two_stage_least_squares(self) -> Estimate:
+        """2SLS. Weak instruments bias it towards the observational association."""
+        return self._instrumental("Two-stage least squares", liml=False)
+
+    def liml(self) -> Estimate:
+        """Limited-information maximum likelihood, whose median stays near the truth with weak instruments."""
+        return self._instrumental("LIML", liml=True)
+
+    def _instrumental(self, method: str, *, liml: bool) -> Estimate:
+        """In those with both traits. Missing calls count as the mean; a binary outcome gives a risk difference."""
+        sample = self.sample
+        kept = sample.complete(*sample.traits)
+        dosages = pd.DataFrame(sample.genotypes.dosages(people=kept), dtype=float)
+        columns = np.column_stack([dosages.fillna(dosages.mean()).fillna(0), *(t.values[kept] for t in sample.traits)])
+        basis = sample.covariates.design(kept).basis
+        columns -= basis @ (basis.T @ columns)
+        products, freedom = columns.T @ columns, len(basis) - basis.shape[1]
+        sizes = np.linalg.eigvalsh(products[:-2, :-2])
+        instruments = int((sizes > 1e-10 * max(sizes[-1], 1)).sum())
+        if not 0 < instruments < freedom - 1:
+            raise InputError(
+                f"{method} needs between 1 and {freedom - 2:,} variants that vary apart from the covariates, among the "
+                f"{len(basis):,} people with both traits; there are {instruments:,}."
+            )
+        if 1 - products[-1, -2] ** 2 / (products[-1, -1] * products[-2, -2] + 1e-300) < 1e-10:
+            raise InputError("The outcome is a linear function of the exposure and covariates. Check the columns.")
+        found = k_class(products, instruments, freedom, liml=liml)
+        details = {"f_statistic": float(found.f_statistic), "kappa": float(found.kappa), "people": len(basis)}
+        return Estimate(method, float(found.estimate), float(found.se), details)
+
+    def summarise(self, **reading: Any) -> MRData:
+        """Each variant's two associations, with their error correlation rho and, if there is any, LD.
+
+        Each trait is scanned in everyone who has it. ``reading`` holds further arguments of `read_mr`.
+        """
+        sample = self.sample
+        exposure, outcome = sample.traits
+        x, y = (scan_trait(sample, trait) for trait in sample.traits)
+        table = x.table[["variant", "effect_allele", "other_allele", "eaf"]].join(
+            [s.table[["beta", "se", "n"]].add_suffix(f"_{side}") for side, s in (("exposure", x), ("outcome", y))]
+        )
+        fitted = (table.se_exposure > 0) & (table.se_outcome > 0)
+        why = x.table.fit.where(x.table.beta.isna(), y.table.fit)
+        lost = ledger(list(zip(table.variant[~fitted], why[~fitted], strict=True)))
+        table = table[fitted].reset_index(drop=True)
+        if table.empty:
+            raise InputError(f"None of the variants could be fitted: {lost.reason[0]}. Choose variants that vary.")
+        defaults = {
+            "rho": self._rho(),
+            "ld": self._ld(table, np.flatnonzero(fitted)),
+            "outcome_scale": "log-odds" if outcome.binary else "continuous",
+            "odds_ratios": "neither",
+            "exposure_name": exposure.name,
+            "outcome_name": outcome.name,
+        }
+        data = read_mr(table, **defaults | reading)
+        return replace(
+            data,
+            dropped=pd.concat([lost, data.dropped], ignore_index=True),
+            notes=(*sample.notes, *x.notes, *y.notes, *data.notes),
+            input_paths=sample.sources,
+        )
+
+    def _rho(self) -> float:
+        """The traits' correlation given the covariates, times the share of people that their scans have in common."""
+
+        def residuals(trait: Trait) -> Floats:
+            kept, values = self.sample.complete(trait), np.zeros(len(trait.values))
+            basis = self.sample.covariates.design(kept).basis
+            values[kept] = trait.values[kept] - basis @ (basis.T @ trait.values[kept])
+            return values / np.linalg.norm(values)
+
+        exposure, outcome = map(residuals, self.sample.traits)
+        return float(np.clip(exposure @ outcome, -0.999, 0.999))
+
+    def _ld(self, table: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame | None:
+        """The cohort's own LD matrix, unless no pair is more correlated than independent variants would be."""
+        matrix, people = Panel(self.sample.genotypes).correlations(rows), len(self.sample.genotypes.people)
+        pairs = matrix[np.triu_indices(len(rows), 1)]
+        if not len(pairs) or people * (pairs**2).max() < chdtri(1, 0.01 / len(pairs)):
+            return None
+        return labelled_ld(table, matrix)
+
+
+def read_cohort(
+    genotypes: GenotypeSource, phenotypes: Any, exposure: str | int, outcome: str | int, **options: Any
+) -> CohortData:
+    """Read a cohort for MR. ``exposure`` and ``outcome`` are columns of ``phenotypes``, by name or number.
+
+    ``extract`` lists the instruments, which should have been chosen in another sample; without it, all the variants
+    are used. The other options are those of `scan`.
+    """
+    sample = read_sample(genotypes, phenotypes, [exposure, outcome], **options)
+    if sample.traits[0].name == sample.traits[1].name:
+        raise InputError(f"The exposure and the outcome are both {sample.traits[0].name}. Name two columns.")
+    if len(sample.genotypes.variants) > MOST_CORRELATED_VARIANTS:
+        raise InputError(
+            f"{sample.genotypes.name} has {counted(len(sample.genotypes.variants), 'variant')}, over the limit of "
+            f"{MOST_CORRELATED_VARIANTS:,} instruments. List the instruments with --extract."
+        )
+    return CohortData(sample)

@@ -1,0 +1,109 @@
+"""An exposure file's candidate instruments, before clumping."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bayesmr.errors import InputError, counted
+from bayesmr.sumstats.alleles import NO_ALLELE
+from bayesmr.sumstats.associations import z_from_log_p
+from bayesmr.sumstats.layout import Layout
+from bayesmr.sumstats.matching import CONFLICT, match, refuse_conflicts
+from bayesmr.sumstats.reading import SAMPLE_SIZE, WEAK, Reading, read_strongest
+from bayesmr.sumstats.settings import GENOME_WIDE_P, Settings
+from bayesmr.sumstats.variants import labels, parse_region, placed
+
+REPEATED = "an exact repeat of another row"
+NEIGHBOURHOOD = 100_000
+# A file of up to this many rows can't be a scan of the genome, however weak its variants.
+_SHORT_LIST = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """Variants that may become instruments, and what became of the file's other rows."""
+
+    reading: Reading
+    rows: pd.DataFrame
+    """Associations, with a label and a strength (|z|). Those with a problem are already lost."""
+    sample: pd.DataFrame
+    """Usable associations from across the file."""
+    passed_over: Counter[str]
+    p_threshold: float | None
+    """None for a list of instruments, taken as given."""
+
+
+def find_candidates(layout: Layout, settings: Settings, *, has_panel: bool) -> Candidates:
+    """Read an exposure file, and apply the threshold unless the file is already a list of chosen instruments."""
+    region = parse_region(settings.region) if settings.region else None
+    if region and not (layout.first("position") or layout.format.alleles_in_name):
+        raise InputError(f"{layout.name} has no positions, so a region can't be cut from it. Add them.")
+    p_threshold = settings.p_threshold or GENOME_WIDE_P
+    least_z = float(z_from_log_p(np.log(p_threshold)))
+    reading = read_strongest(layout, least_z, region)
+    rows = reading.rows.assign(strength=lambda rows: (rows.beta / rows.se).abs())
+    chosen = settings.p_threshold is None and region is None and _is_chosen_list(rows, reading.total, has_panel)
+    strong = rows.inside & (chosen | (rows.beta.abs() >= least_z * rows.se))
+
+    rows.loc[(rows.problem == "") & (rows.effect_allele == ""), "problem"] = NO_ALLELE
+    rows.loc[(rows.variant == "") & ~placed(rows), "problem"] = "no name or position"
+    rows = _without_repeats(rows, strong, layout.name, reading.total)
+    rest = rows[~strong]
+    why = rest.problem.where(rest.beta.isna(), WEAK).where(rest.inside, "outside the region")
+    passed_over = reading.passed_over + Counter(why.value_counts().to_dict())
+    if not strong.any():
+        where = f" in {settings.region}" if region else ""
+        raise InputError(
+            f"None of the {counted(reading.total, 'row')} of {layout.name}{where} has p < {p_threshold:g}. Give a "
+            "larger --p-threshold, or 1 if the variants were chosen elsewhere."
+        )
+    candidates = rows[strong].reset_index(drop=True)
+    sample = rows[rows.sampled & (rows.problem == "")]
+    return Candidates(
+        reading, candidates.assign(label=labels(candidates)), sample, passed_over, None if chosen else p_threshold
+    )
+
+
+def _is_chosen_list(rows: pd.DataFrame, total: int, has_panel: bool) -> bool:
+    """In a scan the typical variant is null, and in a slice of one the variants are crowded."""
+    if total > SAMPLE_SIZE:
+        return False
+    return bool(rows.strength.median() >= 2 or (total <= _SHORT_LIST and not has_panel)) and not is_crowded(rows)
+
+
+def is_crowded(rows: pd.DataFrame) -> bool:
+    """Whether most variants have a close neighbour, as no list of independent instruments would."""
+    return bool(has_neighbour(rows).mean() > 0.5)
+
+
+def has_neighbour(rows: pd.DataFrame) -> pd.Series:
+    """Which variants have another position within `NEIGHBOURHOOD`."""
+    ordered = rows[placed(rows)].drop_duplicates(["chromosome", "position"]).sort_values("position")
+    position = ordered.groupby("chromosome").position
+    close = (position.diff() < NEIGHBOURHOOD) | (position.diff(-1) > -NEIGHBOURHOOD)
+    return close.reindex(rows.index, fill_value=False)
+
+
+def _without_repeats(rows: pd.DataFrame, strong: pd.Series, source: str, total: int) -> pd.DataFrame:
+    """Count a variant that is listed twice once, in whatever coding, and disown it if its rows disagree."""
+    twice = (rows.variant.str.lower().duplicated(keep=False) & (rows.variant != "")) | (
+        rows.duplicated(["chromosome", "position"], keep=False) & placed(rows)
+    )
+    suspects = rows[twice & (rows.problem == "")]
+    if suspects.empty:
+        return rows
+    # Rows with different names are different variants unless their estimates are the same too.
+    named = suspects.assign(position=suspects.position.where(suspects.variant == ""))
+    conflict = match(named, named, (source, source), "irrelevant").found.reason == CONFLICT
+    refuse_conflicts(suspects[conflict & strong[suspects.index]], source, total)
+    pair = np.sort(suspects[["effect_allele", "other_allele"]].to_numpy(dtype=str), axis=1)
+    same = suspects.assign(size=suspects.beta.abs(), first=pair[:, 0], second=pair[:, 1]).sort_values("variant")
+    repeated = same.assign(variant=same.variant.str.lower()).duplicated(["variant", "position", "size", "se"]) | (
+        same.duplicated(["chromosome", "position", "first", "second", "size", "se"]) & placed(same)
+    )
+    rows = rows.copy()
+    rows.loc[repeated.index[repeated], "problem"] = REPEATED
+    rows.loc[suspects.index[conflict], "problem"] = CONFLICT
+    return rows

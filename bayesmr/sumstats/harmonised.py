@@ -1,0 +1,53 @@
+"""The result of harmonising: the instruments' table, and an account of every other row."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+
+@dataclass(frozen=True, eq=False)
+class Harmonised:
+    """Instruments with every trait's estimate for the same effect allele."""
+
+    table: pd.DataFrame
+    """One row an instrument, with ``beta_<name>``, ``se_<name>`` and ``n_<name>`` for each exposure and the outcome."""
+    exposures: tuple[str, ...]
+    """Their names in the table: ``("exposure",)`` where there is one."""
+    dropped: pd.DataFrame
+    """Each candidate that was lost: variant, reason, and detail such as the variant that took its place."""
+    counts: Mapping[str, int]
+    """Rows of the exposure files by their fate. They add up to all the rows."""
+    steps: tuple[str, ...]
+    """What was done, for a methods section."""
+    warnings: tuple[str, ...]
+    """What the user should know before trusting the result."""
+    trait_names: Mapping[str, str | None]
+    p_threshold: float | None
+    """The threshold applied to the exposure; None for a list taken as given."""
+    error_correlation: pd.DataFrame
+    """Between the traits' estimates, by name. Zero where no overlap of samples was found."""
+    ld: pd.DataFrame | None
+    """Signed correlations of the instruments' effect alleles, as `labelled_ld`, where they may be in LD."""
+    log_odds: frozenset[str]
+    """The traits whose files show that their effects are log odds ratios."""
+    linear: frozenset[str]
+    """The traits whose files come from a program that fits only linear models."""
+    case_fraction: float | None
+    """The outcome's share of cases, where its file shows that it holds a linear model of a 0/1 trait."""
+    inputs: tuple[Path, ...]
+
+    def __str__(self) -> str:
+        width = len(f"{sum(self.counts.values()):,}")
+        counts = [f"  {count:>{width},}  {fate}" for fate, count in self.counts.items()]
+        return "\n".join(
+            [*self.steps, "", "Rows of the exposure:", *counts, *(f"\nWarning: {n}" for n in self.warnings)]
+        )
+
+
+def labelled_ld(table: pd.DataFrame, matrix: np.ndarray) -> pd.DataFrame:
+    """An LD matrix after columns of its variants' names and alleles, which is how ``--ld`` reads it."""
+    alleles = table[["variant", "effect_allele", "other_allele"]].reset_index(drop=True)
+    return pd.concat([alleles, pd.DataFrame(matrix, columns=list(table.variant))], axis=1)

@@ -1,0 +1,64 @@
+"""The correlation of two studies' errors, which shared participants cause, from variants across the genome."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+FEWEST_VARIANTS = 500
+_VARIANCES = 1 + np.append(0, 2.0 ** np.arange(-2, 15))
+_BLOCKS = 100
+_HUBER = 3.0
+_MOST_CORRELATION = 0.99
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """An estimate of rho."""
+
+    estimate: float
+    se: float
+    variants: int
+
+    @property
+    def rho(self) -> float:
+        """The value to use: zero unless the data show otherwise, as most pairs of studies share nobody."""
+        return round(self.estimate, 3) if abs(self.estimate) > 2 * self.se else 0.0
+
+
+def estimate_overlap(x: NDArray[np.float64], y: NDArray[np.float64]) -> Overlap:
+    """Estimate rho from z-scores of variants that were chosen without regard to them, in the genome's order.
+
+    Polygenic effects that the traits share correlate z-scores too, even those near zero, so the plain correlation of
+    "null" variants mistakes a causal effect for overlap. Write x = signal + error. Then
+
+        E[y | x] = slope E[signal | x] + rho E[error | x],
+
+    and E[error | x] = -d log f(x) / dx (Tweedie's formula), where f is the density of x. The regression of y on those
+    two terms gives rho. It assumes one slope for weak and strong signals; the standard error allows for LD.
+    """
+    error = _expected_error(x)
+    terms = np.column_stack([error, x - error])
+    # Where x holds almost no signal its slope is arbitrary; a unit normal prior on it keeps rho defined.
+    prior = np.diag([1e-9, 1.0])
+    weight = spread = 1 / (1 + 0.1 * terms[:, 1] ** 2)
+    for _ in range(6):
+        inverse = np.linalg.inv(terms.T @ (terms * weight[:, None]) + prior)
+        coefficients = inverse @ terms.T @ (weight * y)
+        residual = y - terms @ coefficients
+        weight = spread / np.maximum(1, np.abs(residual) * np.sqrt(spread) / _HUBER)
+    scores = np.add.reduceat(terms * (weight * residual)[:, None], np.arange(_BLOCKS) * len(x) // _BLOCKS)
+    variance = inverse @ (scores.T @ scores + prior) @ inverse
+    rho = np.clip(coefficients[0], -_MOST_CORRELATION, _MOST_CORRELATION)
+    return Overlap(float(rho), float(np.sqrt(variance[0, 0])), len(x))
+
+
+def _expected_error(z: NDArray[np.float64]) -> NDArray[np.float64]:
+    """E[error | z] under a mixture of zero-mean normals, fitted by EM to z rounded to two decimals."""
+    values, which, counts = np.unique(np.round(np.abs(z), 2), return_inverse=True, return_counts=True)
+    log_density = -0.5 * (values[:, None] ** 2 / _VARIANCES + np.log(_VARIANCES))
+    density = np.exp(log_density - log_density.max(axis=1, keepdims=True))
+    weights = 0.5 ** np.arange(1, len(_VARIANCES) + 1)
+    for _ in range(2000):
+        weights = weights * ((counts / (density @ weights)) @ density) / len(z) + 1e-30
+    return z * ((density @ (weights / _VARIANCES)) / (density @ weights))[which]

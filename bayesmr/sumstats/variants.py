@@ -1,0 +1,126 @@
+"""Variants' names and places, and finding one table's variants in another."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from bayesmr.errors import InputError
+from bayesmr.genotypes.chromosomes import plain_chromosomes
+
+_PLACED_NAME = (
+    r"(?i)^(?:chr)?(?P<chromosome>[0-9]{1,2}|XY?|Y|MT?)[:_-](?P<position>[0-9]+)"
+    r"(?:[:_-](?P<first>[ACGT]+)[:_/-](?P<second>[ACGT]+))?(?:$|[:_-])"
+)
+_CHROMOSOME_CODES = {"0": "", "NA": "", "23": "X", "24": "Y", "26": "MT", "M": "MT", "XY": "X"}
+
+
+@dataclass(frozen=True)
+class Region:
+    """A stretch of one chromosome, with both ends included."""
+
+    chromosome: str
+    start: int
+    end: int
+
+
+def parse_region(text: str) -> Region:
+    """Read ``1:55,000,000-56,000,000``."""
+    found = re.fullmatch(r"(\w+):(\d+)-(\d+)", re.sub(r"[,\s]", "", text))
+    if not found or int(found[2]) > int(found[3]):
+        raise InputError(f"The region is {text!r}. Write it as CHROMOSOME:START-END, such as 1:55000000-56000000.")
+    return Region(chromosome_name(found[1]), int(found[2]), int(found[3]))
+
+
+def chromosome_name(text: str) -> str:
+    """One spelling for ``chr01``, ``1`` and ``1.0``, and for ``23`` and ``X``; ``""`` if unknown."""
+    return str(chromosome_names(pa.array([text]))[0])
+
+
+def chromosome_names(texts: pa.Array) -> NDArray[np.object_]:
+    """`chromosome_name` for a column."""
+    coded = texts.dictionary_encode()
+    plain = plain_chromosomes([text.strip().removesuffix(".0") for text in coded.dictionary.to_pylist()])
+    return np.array([_CHROMOSOME_CODES.get(name, name) for name in plain], dtype=object)[coded.indices.to_numpy()]
+
+
+def name_parts(names: pa.Array) -> dict[str, pa.Array]:
+    """The chromosome, position, first and second allele in names like ``1:100:A:G``; ``""`` where there is none."""
+    parts = pc.extract_regex(names, _PLACED_NAME)
+    return {field.name: pc.struct_field(parts, field.name).fill_null("") for field in parts.type}
+
+
+def name_keys(names: pa.Array) -> tuple[pa.Array, NDArray[np.intp]]:
+    """The lower-case names to match on, and each one's row. A cell may list several, as ``rs1,rs2``."""
+    names = pc.ascii_lower(pc.ascii_trim_whitespace(names))
+    characters = np.frombuffer(names.buffers()[2] or b"", np.uint8)
+    if not ((characters == ord(",")) | (characters == ord(";"))).any():
+        return names, np.arange(len(names))
+    lists = pc.split_pattern(pc.replace_substring(names, ";", ","), ",")
+    return lists.flatten(), lists.value_parent_indices().to_numpy()
+
+
+def as_strings(column: pd.Series) -> pa.Array:
+    """A frame's text column in Arrow."""
+    strings = pa.array(column, from_pandas=True).cast(pa.string())
+    return strings.combine_chunks() if isinstance(strings, pa.ChunkedArray) else strings
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A quick test that passes every row which may be one of some variants, and few others."""
+
+    names: pa.Array
+    positions: pa.Array
+
+    @classmethod
+    def of(cls, variants: pd.DataFrame) -> "Wanted":
+        """For a frame with the columns variant and position."""
+        names = name_keys(as_strings(variants.variant))[0].unique()
+        return cls(names.filter(pc.not_equal(names, "")), pa.array(variants.position.dropna().unique(), pa.float64()))
+
+    def among(self, names: pa.Array | None, positions: NDArray[np.float64]) -> NDArray[np.bool_]:
+        """Which rows to keep."""
+        keep = pc.is_in(pa.array(positions), self.positions).to_numpy(zero_copy_only=False)
+        if names is not None:
+            keys, rows = name_keys(names)
+            keep[rows[pc.is_in(keys, self.names).to_numpy(zero_copy_only=False)]] = True
+        return keep
+
+
+def pairs_by_name(left: pd.DataFrame, right: pd.DataFrame) -> pd.DataFrame:
+    """Row numbers, ``left`` and ``right``, of the variants that share a name."""
+
+    def keyed(frame: pd.DataFrame, side: str) -> pd.DataFrame:
+        keys, rows = name_keys(as_strings(frame.variant))
+        named = pd.DataFrame({"key": keys.to_pandas(), side: rows})
+        return named[~named.key.isin(["", "."])]
+
+    return keyed(left, "left").merge(keyed(right, "right"))[["left", "right"]].drop_duplicates()
+
+
+def pairs_by_place(left: pd.DataFrame, right: pd.DataFrame) -> pd.DataFrame:
+    """Row numbers, ``left`` and ``right``, of the variants that share a chromosome and position."""
+
+    def keyed(frame: pd.DataFrame, side: str) -> pd.DataFrame:
+        return frame[["chromosome", "position"]].assign(**{side: np.arange(len(frame))})[placed(frame)]
+
+    return keyed(left, "left").merge(keyed(right, "right"))[["left", "right"]]
+
+
+def placed(variants: pd.DataFrame) -> NDArray[np.bool_]:
+    """Which variants have a chromosome and a position."""
+    return ((variants.chromosome != "") & variants.position.notna()).to_numpy()
+
+
+def labels(variants: pd.DataFrame) -> pd.Series:
+    """A name for each row: its own or else its place, with the alleles added where that doesn't tell rows apart."""
+    place = variants.chromosome + ":" + variants.position.astype("Int64").astype("str").fillna("")
+    names = variants.variant.mask(variants.variant == "", place)
+    alleles = variants.other_allele + ":" + variants.effect_allele
+    several = alleles.groupby(names).transform("nunique") > 1
+    return names.mask(several, names + ":" + alleles)
