@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesmr.genotypes.packing import CODE_DOSAGES
 from bayesmr.genotypes.vectors import add_floats, count_bits, kernel, load, load_table, look_up, store
 
 LOW_BITS = np.uint64(0x5555555555555555)
@@ -41,7 +42,7 @@ def _count_codes(words: np.ndarray, masks: np.ndarray, sizes: np.ndarray, counts
             counts[variant, group, 3] = both
 
 
-def person_totals(packed: NDArray[np.uint8], values: NDArray[np.float64]) -> NDArray[np.float64]:
+def person_totals(packed: NDArray[np.uint8], values: np.ndarray) -> NDArray[np.float64]:
     """For each person, padding included, the sum over variants of ``values[variant, code]``."""
     totals = np.zeros(4 * packed.shape[1])
     _person_totals(packed, np.ascontiguousarray(values, np.float32), np.zeros(len(totals), np.float32), totals)
@@ -106,3 +107,8 @@ def missing_calls(words: np.ndarray, starts: np.ndarray, people: np.ndarray) -> 
                 found += 1
                 missing &= missing - ONE
     starts[len(words)] = found
+
+
+def count_missing(packed: NDArray[np.uint8]) -> NDArray[np.float64]:
+    """How many calls each person, padding included, is missing."""
+    return person_totals(packed, np.broadcast_to(np.isnan(CODE_DOSAGES), (len(packed), 4)))

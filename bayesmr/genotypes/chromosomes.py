@@ -41,7 +41,7 @@ def on_autosomes(genotypes: Genotypes, autosomes: int | None = None) -> tuple[ND
     """Which variants are on autosomes, and a reason to give for leaving out the rest.
 
     Sex chromosomes, organelles and unplaced variants (chromosome 0, unless all are) are not. Numbers above
-    ``autosomes`` are not; by default that is 22 if the higher numbers look like PLINK's codes for human X, Y, XY and MT.
+    ``autosomes`` are not; by default that is 22 if the higher ones look like PLINK's codes for human X, Y, XY and MT.
     """
     names = pd.Series(plain_chromosomes(genotypes.variants["chromosome"]), dtype="str")
     present = list(names.unique())
@@ -58,7 +58,7 @@ def on_autosomes(genotypes: Genotypes, autosomes: int | None = None) -> tuple[ND
 
 
 def _human_codes(genotypes: Genotypes, names: pd.Series, numbers: set[int]) -> bool:
-    """A species with 24 to 26 autosomes has every number up to its last, and heterozygotes on 24; a human Y has none."""
+    """A species with 24 to 26 autosomes has every number up to its last, and heterozygotes on 24, unlike a human Y."""
     top = max(numbers, default=0)
     if not _HUMAN_AUTOSOMES < top <= _HUMAN_AUTOSOMES + 4:
         return False

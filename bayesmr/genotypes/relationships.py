@@ -16,7 +16,7 @@ from bayesmr.genotypes.grm_files import WITHOUT_A_GRM
 from bayesmr.genotypes.packing import padded
 from bayesmr.genotypes.people import People, PersonList
 from bayesmr.genotypes.sources import GenotypeSource, open_genotypes
-from bayesmr.genotypes.subsets import ChromosomeList, SnpList, choose_subset
+from bayesmr.genotypes.subsets import ChromosomeList, SnpList, Subset, choose_subset
 from bayesmr.genotypes.triangle import add_block, row_start, unpack_in_place
 from bayesmr.genotypes.windows import WINDOW_SNPS, Window, check_maf, common_enough, read_windows, without_rare
 from bayesmr.memory import require_memory
@@ -59,8 +59,6 @@ def compute_grm(
 
     The work runs on ``workers`` threads (by default, all cores), or on a Dask ``scheduler``: an address or a client.
     """
-    check_choice("diagonal", diagonal, DIAGONALS)
-    check_maf(maf)
     subset = choose_subset(
         open_genotypes(source, ids=ids),
         keep=keep,
@@ -70,6 +68,15 @@ def compute_grm(
         chromosomes=chromosomes,
         autosomes=autosomes,
     )
+    return subset_grm(subset, maf=maf, diagonal=diagonal, workers=workers, scheduler=scheduler)
+
+
+def subset_grm(
+    subset: Subset, *, maf: float, diagonal: str = "standard", workers: int | None = None, scheduler: Any = None
+) -> GRM:
+    """`compute_grm` of people and SNPs that are already chosen."""
+    check_choice("diagonal", diagonal, DIAGONALS)
+    check_maf(maf)
     genotypes = subset.genotypes
     size, count = len(genotypes.people), len(genotypes.variants)
     require_memory(grm_bytes(size, count, workers), f"A GRM of {size:,} people", WITHOUT_A_GRM)

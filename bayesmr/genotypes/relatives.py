@@ -1,0 +1,135 @@
+"""Pruning a sample until no two people in it are close relatives."""
+
+from dataclasses import dataclass
+from functools import cache
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bayesmr.errors import InputError, check_choice
+from bayesmr.genotypes.dataset import slices
+from bayesmr.genotypes.grm import GRM
+from bayesmr.genotypes.triangle import row_start
+
+PAPER_CUTOFF = 0.05
+RULES = ("keep-most", "drop-both")
+_FALSE_PAIRS = 0.01
+_ROWS_SAMPLED = 1000
+_LARGEST_EXACT_GROUP = 30
+_WORRYING_LOSS = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Pruning:
+    """Who stays."""
+
+    kept: NDArray[np.bool_]
+    cutoff: float
+    closest: NDArray[np.float32]
+    """Each person's largest relationship with anyone else in the unpruned sample."""
+    notes: tuple[str, ...]
+
+
+def prune_relatives(
+    grm: GRM, *, cutoff: float | None = None, cases: ArrayLike | None = None, rule: str = "keep-most"
+) -> Pruning:
+    """Choose people so that no pair's relationship exceeds ``cutoff``.
+
+    The default is Lee et al.'s 0.05, raised to `noise_ceiling` where unrelated pairs would pass it by chance.
+    "keep-most" keeps as many people as possible and, among equals, as many ``cases`` (1 or True). That is exact for
+    families of up to 30, and greedy for larger ones. "drop-both" is the paper's rule: both of each pair go.
+    """
+    check_choice("The rule for relatives", rule, RULES)
+    if cutoff is not None and not cutoff > 0:
+        raise InputError(f"The cut-off for relatives is {cutoff}; it must be above 0.")
+    is_case = np.zeros(len(grm), dtype=bool) if cases is None else np.asarray(cases) == 1
+    if is_case.shape != (len(grm),):
+        raise InputError(f"cases has {is_case.size:,} values for {len(grm):,} people. Give one each, in their order.")
+    notes, ceiling = [], noise_ceiling(grm)
+    spread = f"relationships in this sample spread up to {ceiling:.3g} without close kinship"
+    if cutoff is None and ceiling > PAPER_CUTOFF:
+        notes.append(
+            f"The cut-off for relatives was raised from {PAPER_CUTOFF} to {ceiling:.3g}, because {spread} (few SNPs, "
+            f"or mixed ancestry). To insist on {PAPER_CUTOFF}, give it as --relatedness."
+        )
+    elif cutoff is not None and ceiling > cutoff:
+        notes.append(f"The cut-off of {cutoff:g} removes unrelated people too: {spread}. Use a higher one.")
+    cutoff = max(PAPER_CUTOFF, ceiling) if cutoff is None else cutoff
+
+    closest = np.empty(len(grm), dtype=np.float32)
+    for rows in slices(len(grm), 64):
+        block = grm.matrix[rows].copy()
+        np.fill_diagonal(block[:, rows], -np.inf)
+        closest[rows] = block.max(axis=1)
+    kept = closest <= cutoff
+    related = np.flatnonzero(~kept)
+    if rule == "keep-most" and len(related):
+        links = np.array([grm.matrix[person, related] > cutoff for person in related])
+        np.fill_diagonal(links, False)
+        kept[related] = _unrelated_set(links, is_case[related])
+    if (~kept).mean() > _WORRYING_LOSS:
+        notes.append(
+            f"Pruning relatives removed {(~kept).mean():.0%} of the sample. Unless it holds families, look for a "
+            "group of another ancestry, whose members all seem related."
+        )
+    return Pruning(kept, cutoff, closest, tuple(notes))
+
+
+def noise_ceiling(grm: GRM) -> float:
+    """The relationship that the largest of all unrelated pairs passes once in a hundred samples.
+
+    It takes them to be normal, with a median and spread that a minority of relatives can't move.
+    """
+    rows = range(len(grm) - 1, 0, -max(1, len(grm) ** 2 // _ROWS_SAMPLED**2))
+    if not rows:
+        return 0.0
+    entries = np.concatenate([grm.matrix[row, :row] for row in rows])
+    middle = np.median(entries)
+    deviation = np.median(abs(entries - middle)) / NormalDist().inv_cdf(0.75)
+    return float(middle - deviation * NormalDist().inv_cdf(_FALSE_PAIRS / row_start(len(grm) - 1)))
+
+
+def _unrelated_set(links: NDArray[np.bool_], is_case: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import connected_components
+
+    family = connected_components(csr_array(links), directed=False)[1]
+    kept = np.zeros(len(links), dtype=bool)
+    for members in np.split(np.argsort(family, kind="stable"), np.cumsum(np.bincount(family))[:-1]):
+        choose = _best_set if len(members) <= _LARGEST_EXACT_GROUP else _greedy_set
+        kept[members[choose(links[np.ix_(members, members)], is_case[members])]] = True
+    return kept
+
+
+def _best_set(links: NDArray[np.bool_], is_case: NDArray[np.bool_]) -> list[int]:
+    """A best set holds any given person or one of their relatives; try each. Sets of people are bit masks."""
+    size = len(links)
+    circles = [int(mask) for mask in (links | np.eye(size, dtype=bool)) @ (1 << np.arange(size))]
+
+    @cache
+    def best(left: int) -> tuple[int, int, list[int]]:
+        if not left:
+            return 0, 0, []
+        smallest = min((circles[person] & left for person in range(size) if left >> person & 1), key=int.bit_count)
+        options = []
+        for person in range(size):
+            if smallest >> person & 1:
+                people, cases, chosen = best(left & ~circles[person])
+                options.append((people + 1, cases + int(is_case[person]), [*chosen, person]))
+        return max(options, key=lambda option: option[:2])
+
+    return best((1 << size) - 1)[2]
+
+
+def _greedy_set(links: NDArray[np.bool_], is_case: NDArray[np.bool_]) -> list[int]:
+    """Keep whoever has the fewest relatives left, a case if there is a choice; drop those relatives; repeat."""
+    relatives, left, chosen = links.sum(axis=1), np.ones(len(links), dtype=bool), []
+    while left.any():
+        person = int(np.argmin(np.where(left, relatives - is_case / 2, np.inf)))
+        chosen.append(person)
+        dropped = links[person] & left
+        relatives -= links[dropped].sum(axis=0)
+        left &= ~dropped
+        left[person] = False
+    return chosen
