@@ -1,0 +1,146 @@
+"""The tables, figures and words that go with a fit of the animal model, so that a report never needs the GRM."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from bayesmr.errors import counted
+from bayesmr.heritability import remarks
+from bayesmr.heritability.approximate import MOST_ERROR
+from bayesmr.heritability.disease import Disease
+from bayesmr.heritability.effects import effect_tables
+from bayesmr.heritability.grm_summary import GRMSummary, summarise_grm
+from bayesmr.heritability.moments import haseman_elston
+from bayesmr.heritability.projected import Solution
+from bayesmr.heritability.spectrum import Range, Spectrum, grid_mass
+from bayesmr.heritability.study import Observed
+from bayesmr.inference.program import Floats
+from bayesmr.inference.results import estimate_table
+
+_OTHER_PRIORS = {"Beta(1, 3)": (1, 3), "Beta(2, 2)": (2, 2), "Beta(3, 1)": (3, 1)}
+_ERROR_WORTH_A_WARNING = 5 * MOST_ERROR
+
+
+def describe_fit(
+    observed: Observed,
+    disease: Disease | None,
+    solution: Solution,
+    wanted: Range,
+    estimates: pd.DataFrame,
+    h2: ArrayLike,
+    variance: ArrayLike,
+    interval: str,
+) -> dict[str, Any]:
+    """The fields of a result, given its estimates and its draws (or one value) of h2 and the total variance."""
+    sample, spectrum = observed.sample, solution.spectrum
+    details = remarks.trait_details(observed, disease) | _fit_details(observed, spectrum, wanted)
+    fixed_effects, people = effect_tables(
+        observed.values, sample.design, sample.decomposition.projected, solution, np.array(h2), np.array(variance)
+    )
+    grid, profile = spectrum.grid(wanted)
+    tables = observed.ledger_tables | {
+        "fixed_effects": fixed_effects,
+        "people": people.set_axis(sample.people.index),
+        "likelihood": pd.DataFrame({"h2": grid, "log_likelihood": profile - profile.max()}),
+    }
+    if summary := _grm_summary(observed):
+        tables |= {"grm_summary": summary.moments, "grm_histograms": summary.histograms}
+        details["close_pairs"] = summary.close_pairs
+
+    warnings = remarks.precision_warnings(spectrum.null_se, estimates.loc["h2"], spectrum.within(wanted)[1])
+    warnings += remarks.trait_warnings(observed, disease) + _fit_warnings(details, len(observed))
+    return observed.provenance | {
+        "title": remarks.title("SNP heritability", details, len(observed)),
+        "headline": remarks.headline(estimates, details, interval),
+        "estimates": estimates,
+        "warnings": tuple(warnings),
+        "notes": (*_fit_notes(details, estimates), *remarks.trait_notes(observed, disease, details)),
+        "tables": tables,
+        "details": details,
+    }
+
+
+def prior_sensitivity(spectrum: Spectrum, wanted: Range, reported: Floats) -> pd.DataFrame:
+    """h2's posterior under other priors, by quadrature, stretched over the range that the model allows."""
+    h2, profile = spectrum.grid(wanted)
+    share = np.clip(h2 / wanted[1], 1e-9, 1 - 1e-9)
+    rows = {"as fitted": reported}
+    for name, (alpha, beta) in _OTHER_PRIORS.items():
+        mass = grid_mass(profile + (alpha - 1) * np.log(share) + (beta - 1) * np.log1p(-share))
+        median, lower, upper = np.interp([0.5, 0.025, 0.975], np.cumsum(mass) - mass / 2, h2)
+        rows[name] = np.array([median, np.sqrt(mass @ (h2 - mass @ h2) ** 2), lower, upper])
+    return estimate_table(rows).rename_axis("prior")
+
+
+def _fit_details(observed: Observed, spectrum: Spectrum, wanted: Range) -> dict[str, Any]:
+    sample, best = observed.sample, spectrum.peak(wanted)
+    regression = haseman_elston([sample.relatedness], observed.values, sample.design.basis).total
+    details = {
+        "spectrum": spectrum.method,
+        "spectrum_error": spectrum.error,
+        "from_grm": sample.relatedness.matrix is not None,
+        "mean_diagonal": sample.relatedness.scale,
+        "smallest_eigenvalue": float(spectrum.nodes.min() * sample.relatedness.scale),
+        "null_se": spectrum.null_se,
+        "h2_reml": best,
+        "h2_unconstrained": spectrum.peak((-1.0, wanted[1])) if best == 0 else best,
+        "haseman_elston": regression[0],
+        "haseman_elston_se": regression[1],
+        "log_likelihood": float(spectrum.profile(best)) - sample.design.log_determinant,
+    }
+    return details | remarks.likelihood_ratio_test(2 * float(spectrum.profile(best) - spectrum.profile(0.0)))
+
+
+def _grm_summary(observed: Observed) -> GRMSummary | None:
+    matrix = observed.sample.relatedness.matrix
+    if matrix is None or not observed.binary:
+        return observed.sample.grm_summary
+    return summarise_grm(matrix, {"cases": observed.values == 1, "controls": observed.values == 0})
+
+
+def _fit_notes(details: dict[str, Any], estimates: pd.DataFrame) -> list[str]:
+    if details["null_se"] > remarks.UNIDENTIFIED_SE:
+        return []
+    notes = [
+        f"Likelihood ratio against h2 = 0: {details['likelihood_ratio']:.2f} ({remarks.p_text(details['p_value'])}). "
+        f"Haseman-Elston regression gives h2 = {details['haseman_elston']:.3f} (SE {details['haseman_elston_se']:.3f})."
+    ]
+    if details["h2_reml"] == 0:
+        notes.append(
+            f"The likelihood is highest at h2 = 0, so quote the upper limit. Unconstrained, REML gives "
+            f"{details['h2_unconstrained']:.3f}: pool that value, not zero, in a meta-analysis."
+        )
+    if abs(details["mean_diagonal"] - 1) > 0.02:
+        vg, ve = estimates.estimate[["vg", "ve"]]
+        notes.append(
+            f"The GRM's mean diagonal m is {details['mean_diagonal']:.3g}. h2 is m vg / (m vg + ve), which doesn't "
+            f"depend on that scale; GCTA's vg / (vg + ve) would be {vg / (vg + ve):.3f}."
+        )
+    if details["smallest_eigenvalue"] < -0.01:
+        notes.append(
+            f"The GRM is indefinite (it has an eigenvalue near {details['smallest_eigenvalue']:.2f}), as missing calls "
+            "can make it. It is used as it is, with h2 kept where the covariance is positive definite."
+        )
+    if details["spectrum"] == "lanczos":
+        route = "" if details["from_grm"] else ", straight from the genotypes"
+        error = max(details["spectrum_error"], 0.001)
+        notes.append(f"Lanczos spectrum{route}: h2 is within about {error:.3f} standard errors of the exact fit.")
+    return notes
+
+
+def _fit_warnings(details: dict[str, Any], people: int) -> list[str]:
+    warnings = []
+    if details["spectrum_error"] > (MOST_ERROR if details["from_grm"] else _ERROR_WORTH_A_WARNING):
+        warnings.append(
+            f"The Lanczos spectrum is accurate only to {details['spectrum_error']:.2f} standard errors here. Where "
+            "memory allows, fit a GRM with --spectrum exact."
+        )
+    if details.get("close_pairs", 0) > 0.005 * people:
+        liability = " The liability scale also assumes distant relatives." if details["scale"] == "liability" else ""
+        warnings.append(
+            f"The sample has {counted(details['close_pairs'], 'pair')} of close relatives, so h2 also reflects "
+            f"untyped variants and shared environment.{liability} For SNP heritability, prune them with bayesmr qc."
+        )
+    return warnings

@@ -1,0 +1,127 @@
+"""The spectrum by stochastic Lanczos quadrature (Ubaru, Chen and Saad 2017), taken to a checked accuracy."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesmr.heritability.lanczos import Function, Recurrence, advance, compress, match_moments
+from bayesmr.heritability.projected import Projected, Solution
+from bayesmr.heritability.relatedness import project_out, random_signs
+from bayesmr.heritability.spectrum import Range, Spectrum, grid_mass
+from bayesmr.inference.program import Floats
+from bayesmr.progress import progress_bar
+
+MOST_ERROR = 0.05
+"""In standard errors of h2."""
+_STEPS = (4, 6, 9, 13, 19, 28, 42, 63, 94, 141)
+_BATCH = 32
+_MOST_BATCHES = 32
+# Without a GRM each probe adds to every pass over the genotypes. A fixed number keeps time linear in the data.
+_BATCHES_WITHOUT_GRM = 4
+_STANDARD_DEVIATIONS = 2.5
+
+
+class LanczosSolver:
+    """Needs only products with the GRM. Random probes give the determinant, and serve every trait."""
+
+    def __init__(self, projected: Projected) -> None:
+        self._projected = projected
+        self._coupling = Recurrence(projected.coupling)
+        self._probes: list[Recurrence] = []
+        self._expected: dict[bytes, Recurrence] = {}
+
+    def expect(self, trait: Floats) -> Recurrence:
+        """Announce a trait, so that the passes over the matrix made for others serve it too."""
+        key = trait.tobytes()
+        if key not in self._expected:
+            self._expected[key] = Recurrence(project_out(self._projected.basis, trait[:, None]))
+        return self._expected[key]
+
+    def solve(self, trait: Floats, wanted: Range) -> Solution:
+        """Add steps and probes until the error in h2, over the range ``wanted``, is under `MOST_ERROR`."""
+        own, dense = self.expect(trait), self._projected.relatedness.matrix is not None
+        level, batches = 1, 1 if dense else _BATCHES_WITHOUT_GRM
+        with progress_bar("Passes over the relationships", unit="pass") as bar:
+
+            def multiply(columns: Floats) -> Floats:
+                bar.update()
+                return self._projected.multiply(columns)
+
+            while True:
+                steps, probes = _STEPS[level], self._first_probes(batches)
+                advance(multiply, [*self._expected.values(), self._coupling, *probes], steps)
+                spectrum = self._spectrum(own, probes, steps)
+                truncation = _shift(spectrum, self._spectrum(own, probes, _STEPS[level - 1]), wanted)
+                noise = _STANDARD_DEVIATIONS * self._probe_noise(spectrum, probes, steps, wanted)
+                error = float(np.hypot(truncation, noise))
+                if truncation > MOST_ERROR / 2 and level + 1 < len(_STEPS):
+                    level += 1
+                elif dense and error > MOST_ERROR > truncation and batches < _MOST_BATCHES:
+                    needed = batches * noise**2 / (MOST_ERROR**2 - truncation**2)
+                    batches = int(min(np.ceil(1.1 * needed), 4 * batches, _MOST_BATCHES))
+                else:
+                    break
+        del self._expected[trait.tobytes()]
+        return Solution(
+            replace(spectrum, error=error),
+            on_trait=lambda function: own.apply(function, steps)[:, 0],
+            on_coupling=lambda function: self._coupling.apply(function, steps),
+            diagonal=lambda function: self._diagonal(function, steps),
+        )
+
+    def _first_probes(self, batches: int) -> list[Recurrence]:
+        basis = self._projected.basis
+        for batch in range(len(self._probes), batches):
+            signs = project_out(basis, random_signs(len(basis), _BATCH, batch))
+            self._probes.append(Recurrence(signs, keep_vectors=batch == 0))
+        return self._probes[:batches]
+
+    def _spectrum(self, own: Recurrence, probes: list[Recurrence], steps: int) -> Spectrum:
+        nodes, weights = _rules(probes, steps)
+        nodes, weights = compress(nodes, weights / len(nodes), 2 * steps)
+        trait_nodes, trait_weights = own.rule(steps)
+        weights = match_moments(nodes, weights, self._projected.moments)
+        return Spectrum(nodes, weights, trait_nodes[0], trait_weights[0], "lanczos")
+
+    def _probe_noise(self, spectrum: Spectrum, probes: list[Recurrence], steps: int, wanted: Range) -> float:
+        """The SD, over the choice of probes, of h2's posterior mean, in posterior SDs.
+
+        Adding e(h2) to the log likelihood moves that mean by cov(h2, e), to first order.
+        """
+        h2, profile = spectrum.grid(wanted)
+        mass = grid_mass(profile)
+        standard = (h2 - mass @ h2) / np.sqrt(mass @ (h2 - mass @ h2) ** 2)
+        nodes, weights = _rules(probes, steps)
+        influence = -0.5 * np.log(np.maximum(1 + np.multiply.outer(nodes - 1, h2), 1e-6)) @ (mass * standard)
+        left = influence - _polynomial_fit(nodes, weights, influence, len(self._projected.moments) - 1)(nodes)
+        return float(np.vecdot(weights, left).std(ddof=1) / np.sqrt(len(nodes)))
+
+    def _diagonal(self, function: Function, steps: int) -> Floats:
+        """The best line through f is exact, from A's own diagonal; the probes estimate the rest."""
+        projected, probes = self._projected, self._probes[0]
+        nodes, weights = probes.rule(steps)
+        line = _polynomial_fit(nodes, weights, function(nodes), 1)
+        rest = probes.apply(lambda d: function(d) - line(d), steps) * probes.apply(np.ones_like, steps)
+        at_zero, at_one = line(np.array([0.0, 1.0]))
+        return at_zero * projected.unit_diagonal + (at_one - at_zero) * projected.diagonal + rest.mean(axis=1)
+
+
+def _rules(probes: list[Recurrence], steps: int) -> tuple[Floats, Floats]:
+    nodes, weights = zip(*(batch.rule(steps) for batch in probes), strict=True)
+    return np.vstack(nodes), np.vstack(weights)
+
+
+def _polynomial_fit(nodes: Floats, weights: Floats, values: Floats, degree: int) -> Function:
+    root = np.sqrt(weights.ravel())
+    powers = np.vander(nodes.ravel() - 1, degree + 1) * root[:, None]
+    coefficients = np.linalg.lstsq(powers, values.ravel() * root, rcond=1e-6)[0]
+    return lambda at: np.asarray(np.polyval(coefficients, at - 1), dtype=float)
+
+
+def _shift(spectrum: Spectrum, other: Spectrum, wanted: Range) -> float:
+    """The largest difference between two spectra in h2's posterior mean and SD, in posterior SDs."""
+    summaries = []
+    for h2, profile in (spectrum.grid(wanted), other.grid(wanted)):
+        mass = grid_mass(profile)
+        summaries.append(np.array([mass @ h2, np.sqrt(mass @ (h2 - mass @ h2) ** 2)]))
+    return float(np.abs(summaries[0] - summaries[1]).max() / summaries[0][1])

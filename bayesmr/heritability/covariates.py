@@ -1,0 +1,148 @@
+"""Numeric and categorical covariates, and the design matrix that they make."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bayesmr.errors import InputError, counted, listing
+from bayesmr.genotypes.people import People, PersonSource, PersonTable, read_person_table
+from bayesmr.inference.program import Floats
+
+type ValueSource = PersonSource | NDArray[Any]
+"""A table with IDs, or an array with a row for each genotyped person, in their order."""
+type CovariateSource = ValueSource | Sequence[ValueSource] | None
+
+MOST_COLUMNS = 2000
+_REDUNDANT = 1e-7
+
+
+def read_values(source: ValueSource, people: People) -> PersonTable:
+    """A table of phenotypes or covariates, matched to ``people``."""
+    if isinstance(source, np.ndarray | list | tuple):
+        values = np.asarray(source)
+        if values.ndim not in (1, 2) or len(values) != len(people):
+            raise InputError(
+                f"An array of shape {values.shape} can't be matched to {len(people):,} genotyped people. Give one row "
+                "for each, in their order, or a Series or DataFrame indexed by ID."
+            )
+        source = pd.DataFrame(values, people.index).rename(columns=lambda number: f"column {number + 1}")
+    return read_person_table(source, people)
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The fixed effects' columns, of full rank, starting with the intercept."""
+
+    names: list[str]
+    matrix: Floats
+    basis: Floats
+    """Orthonormal, with the same span."""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def to_effects(self) -> Floats:
+        """Turns coefficients of `basis` into those of `matrix`."""
+        return np.linalg.inv(np.triu(self.basis.T @ self.matrix))
+
+    @property
+    def log_determinant(self) -> float:
+        """log |X'X| / 2, which GCTA's log likelihood lacks."""
+        return float(np.log(np.abs(np.vecdot(self.basis.T, self.matrix.T))).sum())
+
+
+@dataclass(frozen=True, eq=False)
+class Covariates:
+    """Each genotyped person's covariates: floats with NaN, or levels with "", where missing."""
+
+    columns: dict[str, NDArray[Any]]
+    sources: tuple[Path, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def missing(self) -> dict[str, NDArray[np.bool_]]:
+        return {name: x == "" if x.dtype == object else np.isnan(x) for name, x in self.columns.items()}
+
+    def design(self, kept: NDArray[np.bool_], components: pd.DataFrame | None = None) -> Design:
+        """The design for these people, and their principal components. Redundant columns go, with a warning."""
+        size = int(kept.sum())
+        columns: dict[str, Floats] = {}
+        for name, values in self.columns.items():
+            columns |= _indicators(name, values[kept]) if values.dtype == object else {name: values[kept]}
+        for name, values in ({} if components is None else components).items():
+            columns[f"{name}'" if name in columns else name] = np.asarray(values)
+        if len(columns) > min(MOST_COLUMNS, size - 4):
+            raise InputError(
+                f"The covariates make {len(columns):,} columns for {counted(size, 'person', 'people')}; the limit is "
+                f"{min(MOST_COLUMNS, size - 4):,}. Use fewer covariates."
+            )
+        names, basis, redundant = ["intercept"], np.empty((len(columns) + 1, size)), []
+        basis[0] = size**-0.5
+        for name, values in columns.items():
+            left = values - values.mean()
+            spread = np.linalg.norm(left)
+            for _ in range(2):  # A second pass removes what rounding left of the first.
+                left -= (basis[: len(names)] @ left) @ basis[: len(names)]
+            if np.ptp(values) == 0 or np.linalg.norm(left) <= _REDUNDANT * spread:
+                redundant.append(repr(name))
+            else:
+                basis[len(names)] = left / np.linalg.norm(left)
+                names.append(name)
+        matrix = np.column_stack([np.ones(size), *(columns[name] for name in names[1:])])
+        warning = (
+            f"Left out {counted(len(redundant), 'covariate')} that, among the people analysed, never varied or "
+            f"followed from the others: {listing(redundant)}."
+        )
+        return Design(names, matrix, basis[: len(names)].T.copy(), (warning,) if redundant else ())
+
+
+def read_covariates(people: People, covariates: CovariateSource = None, factors: CovariateSource = None) -> Covariates:
+    """Read numeric ``covariates`` and categorical ``factors``. In a DataFrame, columns of words are categorical."""
+    columns: dict[str, NDArray[Any]] = {}
+    sources, notes = list[Path](), list[str]()
+    for given, categorical in ((covariates, False), (factors, True)):
+        for source in [] if given is None else given if isinstance(given, list | tuple) else [given]:
+            table = read_values(source, people)
+            table.column()
+            path = table.table.path
+            sources += [path] if path else []
+            notes += table.notes
+            for number, column in enumerate(table.columns, 1):
+                name = column if table.has_header or not path else f"{path.name}[{number}]"
+                while name in columns or name == "intercept":
+                    name += "'"
+                columns[name] = table.levels(column) if categorical else _numbers_or_levels(table, column)
+    return Covariates(columns, tuple(sources), tuple(notes))
+
+
+def _numbers_or_levels(table: PersonTable, column: str) -> NDArray[Any]:
+    if isinstance(table.table.cells[column].dtype, pd.CategoricalDtype):
+        return table.levels(column)
+    try:
+        return table.numbers(column)
+    except InputError as error:
+        levels = table.levels(column)
+        if pd.Series(levels).str.match(r"[-+.]?[0-9]").any():
+            raise
+        if table.table.path is None:
+            return levels
+        raise InputError(
+            f"{table.table.name}, column {column!r} holds words ({listing(sorted(set(levels) - {''}), 3)}), not "
+            "numbers. Give categorical covariates with --covar (in Python, factors=)."
+        ) from error
+
+
+def _indicators(name: str, values: NDArray[np.object_]) -> dict[str, Floats]:
+    """One column for each level but the first."""
+    levels, codes = np.unique(values, return_inverse=True)
+    if len(levels) > min(len(values) / 2, MOST_COLUMNS):
+        raise InputError(
+            f"The categorical covariate {name!r} has {len(levels):,} levels ({listing(levels, 3)}) among "
+            f"{len(values):,} people. If it is a measurement, give it with --qcovar (in Python, covariates=)."
+        )
+    if len(levels) == 1:
+        return {name: np.zeros(len(values))}
+    return {f"{name}={level}": (codes == code).astype(float) for code, level in enumerate(levels) if code}

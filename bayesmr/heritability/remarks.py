@@ -1,0 +1,108 @@
+"""What a heritability estimate means, and when to doubt it, in words."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from bayesmr.errors import counted
+from bayesmr.heritability.disease import Disease
+from bayesmr.heritability.study import Observed
+from bayesmr.inference.results import figure
+
+UNIDENTIFIED_SE = 100.0
+_IMPRECISE_SE = 0.25
+_FAR_OUT = 8.0
+
+
+def likelihood_ratio_test(ratio: float) -> dict[str, Any]:
+    """The test of h2 = 0, which lies on the boundary: a 50:50 mixture of zero and chi-squared(1)."""
+    ratio = max(ratio, 0.0)
+    return {"likelihood_ratio": ratio, "degrees_of_freedom": 1, "p_value": float(chdtrc(1, ratio)) / 2}
+
+
+def p_text(p_value: float) -> str:
+    return "p < 1e-300" if p_value < 1e-300 else f"p = {p_value:.2g}"
+
+
+def trait_details(observed: Observed, disease: Disease | None) -> dict[str, Any]:
+    scale = "liability" if disease else "observed" if len(np.unique(observed.values)) == 2 else "quantitative"
+    details: dict[str, Any] = {"trait": observed.name, "scale": scale, "covariates": observed.sample.design.names[1:]}
+    if observed.binary:
+        cases = int(observed.values.sum())
+        details |= {"cases": cases, "controls": len(observed) - cases, "case_share": cases / len(observed)}
+    return details | (disease.details() if disease else {})
+
+
+def title(what: str, details: dict[str, Any], people: int) -> str:
+    split = f" ({details['cases']:,} cases, {details['controls']:,} controls)" if "cases" in details else ""
+    return f"{what} of {details['trait']}: {people:,} people{split}"
+
+
+def headline(estimates: pd.DataFrame, details: dict[str, Any], interval: str) -> str:
+    """The answer in a sentence. ``interval`` is "credible" or "confidence"."""
+    if details.get("null_se", 0) > UNIDENTIFIED_SE:
+        return f"The heritability of {details['trait']} is not identified by this GRM: the posterior is the prior."
+    row = estimates.loc["h2_liability" if details["scale"] == "liability" else "h2"]
+    scale = {"quantitative": "", "observed": " on the observed 0/1 scale"}.get(details["scale"])
+    if scale is None:
+        scale = f" on the liability scale, at a prevalence of {100 * details['prevalence']:.3g}%,"
+    answer = (
+        f"The SNP heritability of {details['trait']}{scale} is {row.estimate:.3f} (95% {interval} interval "
+        f"{row.lower:.3f} to {row.upper:.3f})"
+    )
+    if details["p_value"] > 0.05:
+        return f"{answer}: no evidence that it is above zero ({p_text(details['p_value'])})."
+    return f"{answer}."
+
+
+def trait_notes(observed: Observed, disease: Disease | None, details: dict[str, Any]) -> list[str]:
+    notes = disease.notes() if disease else []
+    if details["scale"] == "observed":
+        notes.append(
+            f"{observed.name} has two values and no prevalence was given, so h2 is on the observed 0/1 scale, which "
+            "depends on the share of cases. Give the prevalence (--prevalence) for the liability scale."
+        )
+    if count := len(details["covariates"]):
+        notes.append(f"h2 is a share of the variance that is left after {counted(count, 'covariate')}.")
+    return [*notes, *observed.notes]
+
+
+def trait_warnings(observed: Observed, disease: Disease | None) -> list[str]:
+    warnings = [*observed.sample.design.warnings, *(disease.warnings() if disease else [])]
+    lower, median, upper = np.quantile(observed.values, [0.01, 0.5, 0.99])
+    distance = np.abs(observed.values - median)
+    if not observed.binary and upper > lower and distance.max() > _FAR_OUT * (upper - lower) / 4.65:
+        farthest = int(np.argmax(distance))
+        warnings.append(
+            f"{observed.sample.people.labels[farthest]} has {observed.name} = {observed.values[farthest]:g}, where 98% "
+            f"of values lie between {figure(lower)} and {figure(upper)}. Such values can swamp the estimate: check "
+            "for a code that means missing, or transform the trait."
+        )
+    return warnings
+
+
+def precision_warnings(null_se: float, h2: pd.Series, highest: float) -> list[str]:
+    """``h2`` is its row of estimates, and ``highest`` the most that the model allowed."""
+    if null_se > UNIDENTIFIED_SE:
+        return [
+            "h2 is not identified: everyone is equally related in this GRM, so genes can't be told from environment "
+            "and the posterior is the prior. Check that it is the right GRM."
+        ]
+    if null_se > _IMPRECISE_SE:
+        return [
+            f"These people say little about h2: their relationships alone forecast a standard error of {null_se:.2f}. "
+            "It falls in proportion to the number of people."
+        ]
+    if highest < 0.99 and h2.estimate > highest - 4 * h2.se:
+        return [
+            f"This GRM is indefinite and allows no h2 above {highest:.3g}, which may hold the estimate down. Remove "
+            "people and SNPs with many missing calls (bayesmr qc), and compute it again."
+        ]
+    if h2.estimate > highest - 1.5 * h2.se:
+        return [
+            f"h2 is at or near its upper limit of {highest:.3g}, so only the lower end of its interval is "
+            "informative. That is rarely genetic: look for confounding by batch, ancestry or shared environment."
+        ]
+    return []

@@ -1,0 +1,242 @@
+"""Matching relationships, covariates and phenotypes by ID, and accounting for everyone who is left out."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bayesmr.errors import InputError, check_choice, counted
+from bayesmr.files import sha256
+from bayesmr.genotypes.adjustment import adjust_grm
+from bayesmr.genotypes.grm import GRM
+from bayesmr.genotypes.ledger import Ledger
+from bayesmr.genotypes.pca import principal_components
+from bayesmr.genotypes.people import People, PersonList, PersonTable, listed_people
+from bayesmr.genotypes.traits import Trait
+from bayesmr.heritability.covariates import Covariates, CovariateSource, Design, read_covariates
+from bayesmr.heritability.decomposition import METHODS, Decomposition
+from bayesmr.heritability.grm_summary import GRMSummary, summarise_grm
+from bayesmr.heritability.projected import Projected
+from bayesmr.heritability.relatedness import Relatedness, project_out
+from bayesmr.heritability.routes import Genotyped, Relationships, open_relationships
+from bayesmr.inference.program import Floats
+from bayesmr.memory import require_memory
+
+FEWEST_PEOPLE = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The people analysed, with all that is the same for every trait measured on exactly them."""
+
+    study: "Study"
+    kept: NDArray[np.bool_]
+
+    @cached_property
+    def people(self) -> People:
+        return self.study.people[self.kept]
+
+    @cached_property
+    def design(self) -> Design:
+        study = self.study
+        if not study.pcs:
+            return study.covariates.design(self.kept)
+        matrices = [grm.matrix for grm in self.relationships.values()]
+        total = GRM(reduce(np.add, matrices), self.people)
+        return study.covariates.design(self.kept, principal_components(total, study.pcs).scores)
+
+    @cached_property
+    def relationships(self) -> dict[str, Any]:
+        """Each GRM, or implicit GRM, of these people."""
+        return {name: self._among(grm) for name, grm in self.study.grms.items()}
+
+    @cached_property
+    def grms(self) -> dict[str, Relatedness]:
+        return {
+            name: Relatedness.of(grm.matrix) if isinstance(grm, GRM) else Relatedness(grm.__matmul__, grm.diagonal)
+            for name, grm in self.relationships.items()
+        }
+
+    @property
+    def relatedness(self) -> Relatedness:
+        """The GRM of a model that has one."""
+        return next(iter(self.grms.values()))
+
+    @cached_property
+    def decomposition(self) -> Decomposition:
+        return Decomposition(Projected(self.relatedness, self.design.basis), self.study.spectrum)
+
+    @cached_property
+    def grm_summary(self) -> GRMSummary | None:
+        """Over everyone."""
+        matrix = self.relatedness.matrix
+        return None if matrix is None else summarise_grm(matrix, {"everyone": np.ones(len(matrix), dtype=bool)})
+
+    def _among(self, source: Relationships) -> Any:
+        study = self.study
+        dense = study.adjust or study.pcs > 0 or study.spectrum == "exact" or study.needs_matrix
+        grm = source.compute(study.eligible, self.people, dense=dense) if isinstance(source, Genotyped) else source
+        places = grm.people.positions(self.people)
+        if not isinstance(grm, GRM):
+            if dense:
+                raise InputError(
+                    "Principal components, the adjustment for the number of SNPs, the exact spectrum and models with "
+                    "several components all need a GRM in memory. Compute one, or give components as covariates."
+                )
+            return grm.subset(places)
+        copies = (self.people != grm.people) * (1.5 if study.adjust else 1) + study.adjust
+        job = f"The GRM of the {len(places):,} people analysed"
+        require_memory(4 * copies * len(places) ** 2, job, "Compute the GRM for those people alone.")
+        grm = grm.subset(places, counts=study.adjust)
+        return adjust_grm(grm).grm if study.adjust else grm
+
+
+@dataclass(frozen=True, eq=False)
+class Observed:
+    """One trait on its sample."""
+
+    sample: Sample
+    name: str
+    values: Floats
+    binary: bool
+    """Whether the values are 1 for cases and 0 for controls."""
+    left_out: Ledger
+    """The genotyped people who are not in the sample."""
+    reading_notes: tuple[str, ...]
+    sources: tuple[Path, ...]
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def ledger(self) -> Ledger:
+        """What the GRM left out, and then the analysis."""
+        first = next(iter(self.sample.relationships.values()))
+        return Ledger((*first.left_out.steps, *self.left_out.steps))
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [note for grm in self.sample.relationships.values() for note in grm.notes]
+        return list(dict.fromkeys([*notes, *self.reading_notes, *(f"Left out {x}." for x in self.ledger.lines())]))
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """A result's fields that say what it was computed from."""
+        study = self.sample.study
+        lists = (path for grm in self.sample.relationships.values() for path in grm.sources)
+        paths = tuple(dict.fromkeys([*self.sources, *lists]))
+        read = [path for path in paths if study.adjust or not path.name.endswith(".grm.N.bin")]
+        hashes = {path.name: study.fingerprint(path) for path in read}
+        return {"n": len(self), "input_hashes": hashes, "input_paths": paths}
+
+    @property
+    def ledger_tables(self) -> dict[str, pd.DataFrame]:
+        return {"ledger": self.ledger.summary(), "dropped": self.ledger.table()}
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """Genotyped people and their covariates, ready for any trait."""
+
+    grms: Mapping[str, Relationships]
+    covariates: Covariates
+    exclusions: tuple[tuple[str, str, NDArray[np.bool_]], ...]
+    """A step's name, its reason, and whom it leaves out of every analysis."""
+    sources: tuple[Path, ...]
+    spectrum: str = "auto"
+    adjust: bool = False
+    pcs: int = 0
+    needs_matrix: bool = False
+    _latest: dict[bytes, Sample] = field(default_factory=dict)
+    _hashes: dict[Path, str] = field(default_factory=dict)
+
+    @property
+    def people(self) -> People:
+        return next(iter(self.grms.values())).people
+
+    @property
+    def eligible(self) -> People:
+        """Those who could be analysed, given a phenotype and covariates."""
+        return self.people[~np.any([np.zeros(len(self.people)), *(out for *_, out in self.exclusions)], axis=0)]
+
+    def fingerprint(self, path: Path) -> str:
+        if path not in self._hashes:
+            self._hashes[path] = sha256(path) if path.is_file() else ""
+        return self._hashes[path]
+
+    def select(self, trait: Trait) -> tuple[NDArray[np.bool_], Ledger]:
+        """Who can be analysed for this trait, and why the others can't."""
+        kept, ledger = np.ones(len(self.people), dtype=bool), Ledger()
+        lacking = [("covariate", f"no value of {name}", lacks) for name, lacks in self.covariates.missing().items()]
+        steps = [*self.exclusions, ("phenotype", f"no value of {trait.name}", np.isnan(trait.values)), *lacking]
+        for name, reason, out in steps:
+            if (out & kept).any():
+                ledger = ledger.add(name, "person", reason, self.people[out & kept].labels)
+                kept &= ~out
+        return kept, ledger
+
+    def observe(self, trait: Trait, table: PersonTable | None = None) -> Observed:
+        """The trait on the people who have it. Traits in a row with the same people share one `Sample`."""
+        kept, ledger = self.select(trait)
+        if kept.sum() < FEWEST_PEOPLE:
+            why = f" (left out: {'; '.join(ledger.lines())})" if ledger.lines() else ""
+            raise InputError(
+                f"Only {counted(int(kept.sum()), 'person has', 'people have')} {trait.name}, genotypes and every "
+                f"covariate{why}. At least {FEWEST_PEOPLE} are needed, and thousands for a useful estimate."
+            )
+        if kept.tobytes() not in self._latest:
+            self._latest.clear()
+            self._latest[kept.tobytes()] = Sample(self, kept)
+        sample, values = self._latest[kept.tobytes()], trait.values[kept]
+        _check_variation(trait.name, values, sample.design)
+        notes = (*(table.notes if table else ()), *trait.notes, *self.covariates.notes)
+        sources = (*self.sources, *([table.table.path] if table and table.table.path else []))
+        return Observed(sample, trait.name, values, trait.binary, ledger, notes, sources)
+
+
+def open_study(
+    grms: Mapping[str, Any],
+    *,
+    covariates: CovariateSource = None,
+    factors: CovariateSource = None,
+    keep: PersonList | None = None,
+    remove: PersonList | None = None,
+    spectrum: str = "auto",
+    adjust: bool = False,
+    pcs: int = 0,
+    needs_matrix: bool = False,
+) -> Study:
+    """Read and match everything but the trait."""
+    check_choice("spectrum", spectrum, METHODS)
+    opened = {name: open_relationships(grm) for name, grm in grms.items()}
+    people = next(iter(opened.values())).people
+    exclusions = [
+        ("grm", f"not in the GRM {name}", grm.people.positions(people) < 0) for name, grm in list(opened.items())[1:]
+    ]
+    if keep is not None:
+        exclusions.append(("keep", "not in the list to keep", ~listed_people(keep, people)))
+    if remove is not None:
+        exclusions.append(("remove", "in the list to remove", listed_people(remove, people)))
+    read = read_covariates(people, covariates, factors)
+    sources = (*(path for grm in opened.values() for path in grm.sources), *read.sources, *_paths([keep, remove]))
+    return Study(opened, read, tuple(exclusions), sources, spectrum, adjust, pcs, needs_matrix)
+
+
+def _paths(sources: Iterable[object]) -> list[Path]:
+    return [Path(source).resolve() for source in sources if isinstance(source, str | os.PathLike)]
+
+
+def _check_variation(name: str, values: Floats, design: Design) -> None:
+    if np.ptp(values) == 0:
+        raise InputError(f"All {len(values):,} people analysed have the same value of {name}. Choose another trait.")
+    if not 1e-100 < np.ptp(values) < 1e100:
+        raise InputError(f"The values of {name} span {np.ptp(values):g}. Look for a typing error, or change units.")
+    centred = values - values.mean()
+    if np.linalg.norm(project_out(design.basis, centred)) < 1e-7 * np.linalg.norm(centred):
+        raise InputError(f"The covariates explain all of {name}. Remove the trait itself from among them.")
