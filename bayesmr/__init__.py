@@ -26,6 +26,9 @@ _PUBLIC = {
     "mr.read": ["read_mr"],
     "mr.sensitivity": ["compare_methods", "rho_sweep"],
     "mr.single_study": ["MRModel"],
+    "mr.multi_study": ["MultiStudyModel"],
+    "mr.screens": ["screen"],
+    "mr.studies": ["StudyData", "read_studies"],
     "genotypes.grm": ["GRM"],
 }
 _HOME = {name: module for module, names in _PUBLIC.items() for name in names}

@@ -1,6 +1,7 @@
 """The package's exceptions, and helpers for their messages."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 
 class BayesMRError(Exception):
@@ -25,6 +26,14 @@ def listing(items: Iterable[object], most: int = 5) -> str:
 def counted(count: int, singular: str, plural: str | None = None) -> str:
     """``1 variant``, ``1,200 variants``."""
     return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+
+
+def attempt[T](function: Callable[..., T], *arguments: Any) -> T | BayesMRError:
+    """The function's result, or its error as a value, so that one bad analysis doesn't end a batch."""
+    try:
+        return function(*arguments)
+    except BayesMRError as error:
+        return error
 
 
 def check_choice(name: str, value: object, choices: Sequence[object]) -> None:

@@ -1,50 +1,49 @@
 """``bayesmr mr``."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import click
 
-from bayesmr.cli.options import Fitting, fitting_options, scale_options
+from bayesmr.cli.gwas_options import GWASFiles, gwas_options
+from bayesmr.cli.options import Batch, Fitting, batch_options, fitting_options, mr_options
 from bayesmr.cli.output import check_outputs, deliver
-from bayesmr.errors import BayesMRError
+from bayesmr.errors import InputError
 
 
 @click.command("mr")
 @click.argument("table", required=False)
-@click.option(
-    "--pleiotropy",
-    type=click.Choice(["robust", "balanced", "none"]),
-    help="none is Burgess 2013's model.  [default: robust; with --mle, balanced]",
-)
-@click.option("--rho", type=float, help="Correlation of the two estimates' errors, from sample overlap.")
-@click.option("--ld", metavar="FILE", help="Signed correlations between the variants.")
-@click.option("--selection", metavar="P|independent", help="The p-value that chose the variants.  [default: inferred]")
-@click.option(
-    "--odds-ratios", type=click.Choice(["outcome", "exposure", "both", "neither"]), help="Betas to be logged."
-)
-@click.option("--case-fraction", type=float, help="Converts a linear model of a 0/1 outcome to log odds.")
-@scale_options
-@click.option("--by", multiple=True, metavar="COLUMN", help="One analysis for each value of this column.")
+@mr_options
+@click.option("--compare", is_flag=True, help="Add the classical estimators to --json or --by, which leave them out.")
+@click.option("--rho-sweep", is_flag=True, help="Also print the MLE for rho from -0.4 to 0.4.")
+@click.option("--leave-one-out", is_flag=True, help="Also print IVW without each variant in turn.")
+@click.option("--variants", is_flag=True, help="Also print each variant's ratio and probability of being invalid.")
+@batch_options
 @fitting_options
-def command(table: str | None, pleiotropy: str | None, by: tuple[str, ...], fitting: Fitting, **reading: Any) -> None:
+@gwas_options
+def command(
+    table: str | None, pleiotropy: str | None, batch: Batch, gwas: GWASFiles, fitting: Fitting, **reading: Any
+) -> None:
     """Mendelian randomization from one study's summary data.
 
     TABLE has the columns beta_exposure, se_exposure, beta_outcome and se_outcome, or is a harmonised frame from
-    TwoSampleMR.
+    TwoSampleMR. Or give two GWAS files, with --exposure and --outcome.
     """
-    check_outputs(fitting, [table, reading["ld"]])
-    from bayesmr.mr.read import read_mr, split_analyses
-    from bayesmr.mr.single_study import MRModel
+    if bool(table) == gwas.given or (batch.by and not table):
+        raise InputError("Give either a harmonised TABLE (which --by needs), or --exposure FILE and --outcome FILE.")
+    check_outputs(fitting, [table, reading["ld"], *gwas.paths])
+    wanted = [name for name in ("compare", "rho_sweep", "leave_one_out", "variants") if reading.pop(name)]
+    reading = {name: value for name, value in reading.items() if value is not None}
+    from bayesmr.mr.batches import Analysis, fit_each
+    from bayesmr.mr.read import split_analyses
 
-    def outcomes() -> Iterator[tuple[str | None, Any]]:
-        for group, part in split_analyses(table, by):
-            try:
-                yield (
-                    group,
-                    fitting.fit(MRModel(read_mr(part, **reading), pleiotropy=pleiotropy, priors=fitting.priors)),
-                )
-            except BayesMRError as error:
-                yield group, error
-
-    deliver(outcomes(), fitting)
+    analysis = Analysis(reading, {"pleiotropy": pleiotropy, "priors": fitting.priors}, fitting.mle, fitting.sampling)
+    parts = list(split_analyses(table, batch.by)) if table else []
+    if parts and parts[0][0] is not None:
+        outcomes: Any = fit_each(analysis.integrated_by(batch.integrator), parts, batch.workers, batch.scheduler)
+    else:
+        wanted += ["compare"] * (not fitting.as_json)
+        analysis = analysis.integrated_by(batch.integrator or "nuts")
+        outcomes = [(None, analysis(parts[0][1]) if parts else analysis.fit(gwas.harmonise(**reading)))]
+    deliver(
+        outcomes, fitting, lambda fit: {name.replace("compare", "methods"): getattr(fit, name)() for name in wanted}
+    )

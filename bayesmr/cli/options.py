@@ -51,26 +51,58 @@ def with_options(*options: Callable[..., Any]) -> Callable[..., Any]:
     return lambda function: functools.reduce(lambda inner, option: option(inner), reversed(options), function)
 
 
-def fitting_options(function: Callable[..., None]) -> Any:
-    """Add the shared options, and pass them to the command as one argument, ``fitting``."""
+def gathered(name: str, record: Any, *options: Callable[..., Any]) -> Callable[[Callable[..., None]], Any]:
+    """A decorator that adds options and passes their values to the command as one dataclass argument, ``name``."""
 
-    @with_options(
-        click.option("--mle", is_flag=True, help="Maximum likelihood, not the posterior."),
-        click.option("--seed", type=click.IntRange(0), metavar="N", help="Random seed.  [default: 1]"),
-        click.option("--draws", type=click.IntRange(10), metavar="N", help="Draws in each of four chains."),
-        click.option("--prior", multiple=True, metavar="NAME=PRIOR", help="Replace a prior, as NAME='Normal(0, 1)'."),
-        click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line, one line an analysis."),
-        click.option("--report", metavar="FILE.html", help="Write a self-contained report."),
-        click.option("--save", metavar="FILE.nc", help="Save the whole fit as netCDF."),
-        click.option("--csv", metavar="FILE.csv", help="Write the estimates as a table."),
-    )
-    @functools.wraps(function)
-    def command(**values: Any) -> None:
-        fitting = Fitting(**{field.name: values.pop(field.name) for field in fields(Fitting)})
-        function(fitting=fitting, **values)
+    def decorate(function: Callable[..., None]) -> Any:
+        @with_options(*options)
+        @functools.wraps(function)
+        def command(**values: Any) -> None:
+            values[name] = record(**{field.name: values.pop(field.name) for field in fields(record)})
+            function(**values)
 
-    return command
+        return command
 
+    return decorate
+
+
+@dataclass(frozen=True)
+class Batch:
+    """How to split a table into analyses, and where to run them."""
+
+    by: Sequence[str]
+    integrator: str | None
+    workers: int | None
+    scheduler: str | None
+
+
+mle_option = click.option("--mle", is_flag=True, help="Maximum likelihood, not the posterior.")
+seed_option = click.option("--seed", type=click.IntRange(0), metavar="N", help="Random seed.  [default: 1]")
+by_option = click.option("--by", multiple=True, metavar="COLUMN", help="One analysis for each value of this column.")
+
+fitting_options = gathered(
+    "fitting",
+    Fitting,
+    mle_option,
+    seed_option,
+    click.option("--draws", type=click.IntRange(10), metavar="N", help="Draws in each of four chains."),
+    click.option("--prior", multiple=True, metavar="NAME=PRIOR", help="Replace a prior, as NAME='Normal(0, 1)'."),
+    click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line, one line an analysis."),
+    click.option("--report", metavar="FILE.html", help="Write a self-contained report."),
+    click.option("--save", metavar="FILE.nc", help="Save the whole fit as netCDF."),
+    click.option("--csv", metavar="FILE.csv", help="Write the estimates as a table."),
+)
+
+batch_options = gathered(
+    "batch",
+    Batch,
+    by_option,
+    click.option(
+        "--integrator", type=click.Choice(["nuts", "importance"]), help="[default: nuts; with --by, importance]"
+    ),
+    click.option("--workers", type=click.IntRange(1), metavar="N", help="Processes for --by.  [default: all cores]"),
+    click.option("--scheduler", metavar="ADDRESS", help="Run the analyses on this Dask cluster."),
+)
 
 scale_options = with_options(
     click.option(
@@ -81,4 +113,22 @@ scale_options = with_options(
     click.option("--per", default="1", metavar="CHANGE", help="Report per this many units, or -30% if a natural log."),
     click.option("--exposure-name", metavar="TEXT", help="For sentences and plots."),
     click.option("--outcome-name", metavar="TEXT", help="For sentences and plots."),
+)
+
+mr_options = with_options(
+    click.option(
+        "--pleiotropy",
+        type=click.Choice(["robust", "balanced", "none"]),
+        help="none is Burgess 2013's model.  [default: robust; with --mle, balanced]",
+    ),
+    click.option("--rho", type=float, help="Correlation of the two estimates' errors, from sample overlap."),
+    click.option("--ld", metavar="FILE", help="Signed correlations between the variants."),
+    click.option(
+        "--selection", metavar="P|independent", help="The p-value that chose the variants.  [default: inferred]"
+    ),
+    click.option(
+        "--odds-ratios", type=click.Choice(["outcome", "exposure", "both", "neither"]), help="Betas to be logged."
+    ),
+    click.option("--case-fraction", type=float, help="Converts a linear model of a 0/1 outcome to log odds."),
+    scale_options,
 )

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +23,15 @@ def check_outputs(fitting: Fitting, inputs: Iterable[PathLike | None]) -> None:
         raise InputError("Two of --report, --save and --csv name the same file. Give each its own.")
 
 
-def deliver(outcomes: Iterable[tuple[str | None, Any]], fitting: Fitting) -> None:
+def deliver(
+    outcomes: Iterable[tuple[str | None, Any]],
+    fitting: Fitting,
+    extras: Callable[[Any], dict[str, Any]] = lambda result: {},
+) -> None:
     """Hand over each (group, result) as it arrives. The group of a lone analysis is None.
 
     A group's result may be its `BayesMRError`: the others go on, and the command fails at the end.
+    ``extras`` gives further tables to print with a result.
     """
     failed, summaries, inputs, names = dict[str, BayesMRError](), {}, set(), set[str]()
     for count, (group, result) in enumerate(outcomes):
@@ -39,10 +44,11 @@ def deliver(outcomes: Iterable[tuple[str | None, Any]], fitting: Fitting) -> Non
                 empty = {"method": method, "n": 0, "warnings": [str(result)], "estimates": {}, "error": str(result)}
                 click.echo(json.dumps({"group": group} | empty))
             continue
-        if fitting.as_json:
-            click.echo(json.dumps({"group": group} | result.to_dict()))
-        else:
-            click.echo(("\n" if count else "") + ("" if group is None else f"== {group} ==\n") + str(result))
+        click.echo(
+            _as_json(group, result, extras(result))
+            if fitting.as_json
+            else "\n" * bool(count) + _as_text(group, result, extras(result))
+        )
         suffix = "" if group is None else _file_suffix(group, names)
         if fitting.save:
             result.save(_suffixed(fitting.save, suffix))
@@ -62,6 +68,29 @@ def deliver(outcomes: Iterable[tuple[str | None, Any]], fitting: Fitting) -> Non
     if failed:
         first = next(iter(failed.values()))
         raise type(first)(f"{counted(len(failed), 'analysis', 'analyses')} failed ({listing(failed)}). {first}")
+
+
+def _as_json(group: str | None, result: Any, tables: dict[str, Any]) -> str:
+    records = {
+        name: json.loads(table.reset_index().to_json(orient="records", double_precision=15))
+        for name, table in tables.items()
+    }
+    return json.dumps({"group": group} | result.to_dict() | records)
+
+
+def _as_text(group: str | None, result: Any, tables: dict[str, Any]) -> str:
+    from bayesmr.inference.results import figure
+
+    parts = [("" if group is None else f"== {group} ==\n") + str(result)]
+    for name, table in tables.items():
+        shown = (
+            table.drop(columns="note", errors="ignore")
+            .rename_axis(None)
+            .to_string(float_format=figure, na_rep="-", max_rows=60)
+        )
+        notes = [f"{label}: {note}" for label, note in table.get("note", {}).items() if note]
+        parts.append("\n".join([name.replace("_", " ").capitalize(), shown, *notes]))
+    return "\n\n".join(parts)
 
 
 def _file_suffix(group: str, taken: set[str]) -> str:

@@ -19,7 +19,9 @@ Z_95 = 1.959963984540054
 HALF_CHI_SQUARE_95 = Z_95**2 / 2
 
 
-def maximise(objective: Objective, start: Floats, scale: Floats, bounds: Bounds | None = None) -> tuple[Floats, float]:
+def maximise(
+    objective: Objective, start: Floats, scale: Floats, bounds: Bounds | None = None, tolerance: float = 1e-8
+) -> tuple[Floats, float]:
     """The local maximum and its value. ``scale`` is a rough standard error for each coordinate."""
     start, scale = np.asarray(start, dtype=float), np.asarray(scale, dtype=float)
     limits = np.array(bounds if bounds is not None else [(-np.inf, np.inf)] * len(start), dtype=float)
@@ -38,7 +40,7 @@ def maximise(objective: Objective, start: Floats, scale: Floats, bounds: Bounds 
         jac=True,
         method="L-BFGS-B",
         bounds=(limits - start[:, None]) / scale[:, None],
-        options={"ftol": 1e-14, "gtol": 1e-8, "maxiter": 2000},
+        options={"ftol": 1e-14, "gtol": tolerance, "maxiter": 2000},
     )
     if found.nit >= 2000:
         raise FitError("The maximum of the likelihood was not found. Use the posterior instead.")
@@ -52,9 +54,11 @@ def curvature(objective: Objective, point: Floats, scale: Floats) -> Floats:
     return (np.array(rows) + np.array(rows).T) / 2
 
 
-def find_root(function: Callable[[float], float], one_side: float, other_side: float) -> float:
+def find_root(
+    function: Callable[[float], float], one_side: float, other_side: float, tolerance: float = 1e-10
+) -> float:
     """Where a function that changes sign between two points is zero."""
-    return float(optimize.brentq(function, one_side, other_side, xtol=1e-10 * abs(other_side - one_side)))
+    return float(optimize.brentq(function, one_side, other_side, xtol=tolerance * abs(other_side - one_side)))
 
 
 def profile_interval(
@@ -63,6 +67,7 @@ def profile_interval(
     scale: float,
     bounds: tuple[float, float] = (-np.inf, np.inf),
     drop: float = HALF_CHI_SQUARE_95,
+    tolerance: float = 1e-10,
 ) -> tuple[float, float]:
     """Where the profile log likelihood has fallen by ``drop`` on each side; the bound, if it never does."""
     level = profile(estimate) - drop
@@ -72,7 +77,9 @@ def profile_interval(
         for doubling in range(14):
             trial = float(np.clip(estimate + direction * 2.2 * scale * 2**doubling, *bounds))
             if not profile(trial) >= level:
-                return find_root(lambda value: np.nan_to_num(profile(value) - level, nan=-1e10), inside, trial)
+                return find_root(
+                    lambda value: np.nan_to_num(profile(value) - level, nan=-1e10), inside, trial, tolerance
+                )
             if trial == bound:
                 break
             inside = trial

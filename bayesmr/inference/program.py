@@ -133,6 +133,11 @@ def with_priors(parameters: Iterable[Parameter], priors: Mapping[str, Prior | st
     return tuple(by_name.values())
 
 
+def same_supports(parameters: Iterable[Parameter], defaults: Iterable[Parameter]) -> bool:
+    """Whether the unconstrained space is still the one that the model's ``coordinates`` were designed for."""
+    return all(a.prior.support == b.prior.support for a, b in zip(parameters, defaults, strict=True))
+
+
 def describe_priors(parameters: Sequence[Parameter]) -> str:
     """One aligned line a parameter."""
     laws = [f"{p.name}{f'[{p.dim}]' if p.dim else ''} ~ {p.prior}" for p in parameters]

@@ -1,6 +1,6 @@
 """Sample a program, check the draws, and try again with more care where they fail."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -15,6 +15,7 @@ from bayesmr.inference.program import Floats, Program, Values
 
 DEFAULT_SEED = 1
 MOST_STORED_VALUES = 10**9
+_CELLS_AT_ONCE = 50_000
 # A chain whose region holds under 1% of the best chain's posterior mass is stuck in a minor mode.
 _NEGLIGIBLE_LOG_MASS = np.log(0.01)
 
@@ -43,6 +44,15 @@ class Draws:
         dims = {p.name: p.dim for p in program.parameters if p.dim} | dict(program.dims)
         coords = {dim: list(labels) for dim, labels in program.coords.items()}
         return cls(values, dims, coords, program.priors, *rest)
+
+
+def draw_batches(values: Values, cells: int, most: int | None = None) -> Iterator[dict[str, Floats]]:
+    """A few draws at a time, chains end to end, for work that takes ``cells`` numbers a draw. ``most`` thins them."""
+    flat = {name: array.reshape(-1, *array.shape[2:]) for name, array in values.items()}
+    total = len(next(iter(flat.values())))
+    chosen, size = np.arange(0, total, max(1, total // (most or total))), max(1, _CELLS_AT_ONCE // cells)
+    for start in range(0, len(chosen), size):
+        yield {name: array[chosen[start : start + size]] for name, array in flat.items()}
 
 
 def resolve_seed(random_seed: int | None) -> int:

@@ -1,4 +1,4 @@
-"""Checks on the columns of a table of associations, shared by the single-study, multi-study and multivariable readers."""
+"""Checks on the columns of a table of associations, shared by every MR reader."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -168,6 +168,27 @@ def split_table(table: Table, by: Sequence[str]) -> Iterator[tuple[str, Table]]:
         yield " / ".join(key) if isinstance(key, tuple) else str(key), converted.rows(rows)
 
 
-def looks_like_odds_ratios(beta: Floats, se: Floats) -> bool:
-    """Whether estimates gather round 1 rather than 0, as odds ratios do."""
-    return bool(len(beta) and (beta > 0).all() and 2 / 3 < np.median(beta) < 1.5 and np.median(beta / se) > 4)
+def odds_ratio_side(x: Floats, sx: Floats, y: Floats, sy: Floats) -> str | None:
+    """The side whose "betas" are odds ratios, if either is.
+
+    Betas near 1 can be real in large units, so they count only if their logs make more sense of the other side.
+    """
+
+    def near_one(beta: Floats, se: Floats) -> bool:
+        return bool((beta > 0).all() and 2 / 3 < np.median(beta) < 1.5 and np.median(beta / se) > 4)
+
+    def misfit(exposure: Floats, outcome: Floats) -> float:
+        return float(
+            np.sum((outcome / sy) ** 2)
+            - np.sum(exposure * outcome / sy**2) ** 2 / max(np.sum((exposure / sy) ** 2), 1e-300)
+        )
+
+    if near_one(y, sy):
+        outshines_exposure = np.median(y / sy) > max(2 * np.median(np.abs(x) / sx), 10)
+        if misfit(x, y) > 2 * misfit(x, np.log(y)) + 10 or (outshines_exposure and len(y) < 3):
+            return "outcome"
+    if near_one(x, sx) and len(x) > 2 and (x / sx).min() > 12 and np.median(np.abs(np.log(x)) / sx) > 2.5:
+        both = near_one(y, sy)
+        if misfit(np.log(x), np.log(y) if both else y) < misfit(x, y) + 4:
+            return "exposure"
+    return None

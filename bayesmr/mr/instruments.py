@@ -61,6 +61,7 @@ def prepare(data: MRData) -> Instruments:
         "strength_offset": np.log(expected[:-1] / np.cumsum(expected[::-1])[-2::-1]),
         # The outcome SEs by which a slope of 1 moves a typical variant.
         "reach": np.sqrt(np.mean(np.maximum(zx**2, 1) * (sx / sy) ** 2)),
+        "crowding": 0.6 * min(len(zx), 100),
     }
     return Instruments(arrays, order, sign, sx, sy, threshold)
 

@@ -6,20 +6,14 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from bayesmr.inference.program import Floats, Values
+from bayesmr.inference.sampling import draw_batches
 from bayesmr.mr import mixture
 from bayesmr.mr.instruments import Instruments
 
-_CELLS_AT_ONCE = 200_000
-
 
 def batches(instruments: Instruments, parameters: Values, most: int | None = None) -> Iterator[Values]:
-    """The data with a few draws at a time, chains end to end; ``most`` thins them evenly."""
-    total = parameters["effect"].size
-    step = max(1, total // (most or total))
-    flat = {name: values.reshape(total, *values.shape[2:])[::step] for name, values in parameters.items()}
-    size = max(1, _CELLS_AT_ONCE // instruments.arrays["log_density_x"].size)
-    for start in range(0, len(flat["effect"]), size):
-        yield instruments.arrays | {name: values[start : start + size] for name, values in flat.items()}
+    cells = instruments.arrays["log_density_x"].size
+    return (instruments.arrays | batch for batch in draw_batches(parameters, cells, most))
 
 
 def pointwise_log_likelihood(instruments: Instruments, parameters: Values, pleiotropy: str) -> Floats:

@@ -89,6 +89,13 @@ def derived(xp: Any, v: Values, pleiotropy: str) -> dict[str, Any]:
     return {"invalid_share": groups(xp, v, pleiotropy)[1].share} if pleiotropy == "robust" else {}
 
 
-def coordinates(xp: Any, v: Values, pleiotropy: str) -> tuple[dict[str, Any], float]:
-    """The data fix the valid variants' slope, not the effect alone, so the sampler moves in that slope."""
-    return {"effect": v["effect"] - v["imbalance"] * xp.exp(v["tau_direct"]) / v["reach"]}, 0.0
+def coordinates(xp: Any, v: Values, pleiotropy: str) -> tuple[dict[str, Any], Any]:
+    """Straighten the posterior for the samplers.
+
+    The data fix the variants' slope rather than the effect, and the invalid ones' shift the more of them there are.
+    """
+    tau, share = xp.exp(v["tau_direct"]), 1 / (2 + xp.exp(-v["invalid_odds"]))
+    narrowing = 1 / xp.sqrt(1 + v["crowding"] * share)
+    shift = narrowing * v["invalid_shift"]
+    bias = v["imbalance"] * tau + 0.4 * share * shift * xp.sqrt(1 + tau**2)
+    return {"effect": v["effect"] - bias / v["reach"], "invalid_shift": shift}, xp.log(narrowing)

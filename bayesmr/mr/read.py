@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesmr.errors import InputError, check_choice, counted, listing
 from bayesmr.inference.program import Floats
-from bayesmr.mr.columns import ALIASES, KNOWN_NAMES, Rows, check_size, looks_like_odds_ratios, split_table
+from bayesmr.mr.columns import ALIASES, KNOWN_NAMES, Rows, check_size, odds_ratio_side, split_table
 from bayesmr.mr.data import NUMBERS, MRData
 from bayesmr.mr.ld import LDSource, attach_ld
 from bayesmr.mr.scale import Scale, resolve_outcome_scale
@@ -78,8 +78,14 @@ def read_mr(
         "Keep one. For several analyses in one table use --by; for several studies, bayesmr meta.",
     )
     rows.require_some()
-    if odds_ratios is None:
-        _refuse_odds_ratios(rows, *(values[rows.keep] for values in (x, sx, y, sy)), logged_x, logged_y)
+    side = None if odds_ratios else odds_ratio_side(*(values[rows.keep] for values in (x, sx, y, sy)))
+    if side and not (logged_y if side == "outcome" else logged_x):
+        raise InputError(
+            f"{table.name}, column {table.require(*ALIASES[f'beta_{side}'])!r}: the values "
+            f"({listing((y if side == 'outcome' else x)[rows.keep].round(3), 3)}) are all positive and near 1, like odds "
+            f"ratios. Give log odds ratios, or have them logged with --odds-ratios {side} (odds_ratios={side!r}; 'both' "
+            "also works). If they really are betas, say --odds-ratios neither."
+        )
     outcome_scale, factor = resolve_outcome_scale(outcome_scale or ("log-odds" if logged_y else None), case_fraction)
     if factor != 1:
         rows.notes.append(f"Outcome estimates were multiplied by {factor:.4g}, from a linear 0/1 model to log odds.")
@@ -147,37 +153,6 @@ def _outcome_signs(rows: Rows, effect: np.ndarray, other: np.ndarray) -> Floats:
             ": an allele may be mislabelled, which reverses the variant's ratio."
         )
     return signs
-
-
-def _refuse_odds_ratios(
-    rows: Rows, x: Floats, sx: Floats, y: Floats, sy: Floats, logged_x: bool, logged_y: bool
-) -> None:
-    """Betas near 1 can be real in large units, so refuse only where their logs make more sense of the other side."""
-
-    def misfit(exposure: Floats, outcome: Floats) -> float:
-        return float(
-            np.sum((outcome / sy) ** 2)
-            - np.sum(exposure * outcome / sy**2) ** 2 / (np.sum((exposure / sy) ** 2) + 1e-300)
-        )
-
-    suspect_x, suspect_y = (
-        not logged_x and looks_like_odds_ratios(x, sx),
-        not logged_y and looks_like_odds_ratios(y, sy),
-    )
-    side = None
-    if suspect_y and (
-        misfit(x, y) > 2 * misfit(x, np.log(y)) + 10 or np.median(y / sy) > 2 * np.median(np.abs(x) / sx)
-    ):
-        side = "outcome"
-    elif suspect_x and len(x) > 2 and (x / sx).min() > 12 and np.median(np.abs(np.log(x)) / sx) > 2.5:
-        side = "exposure" if misfit(np.log(x), np.log(y) if suspect_y else y) < misfit(x, y) + 4 else None
-    if side:
-        raise InputError(
-            f"{rows.table.name}, column {rows.table.require(*ALIASES[f'beta_{side}'])!r}: the values "
-            f"({listing(np.round(y if side == 'outcome' else x, 3), 3)}) are all positive and near 1, like odds ratios. "
-            f"Give log odds ratios, or have them logged with --odds-ratios {side} (odds_ratios={side!r}). "
-            "If they really are betas, say --odds-ratios neither."
-        )
 
 
 def _trait_name(rows: Rows, side: str) -> str:

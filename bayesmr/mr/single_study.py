@@ -1,7 +1,6 @@
 """Mendelian randomization from one study's summary data (Burgess 2013, eq. 3)."""
 
 import functools
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,7 @@ import numpy as np
 from bayesmr.errors import InputError, check_choice, counted
 from bayesmr.inference.importance import importance_sample
 from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Parameter, Program, describe_priors, with_priors
+from bayesmr.inference.program import Parameter, Program, describe_priors, same_supports, with_priors
 from bayesmr.inference.results import draws_dataset, estimate_table, figure, summarise
 from bayesmr.inference.sampling import Draws, resolve_seed, sample
 from bayesmr.mr import latent, mixture, starts
@@ -27,12 +26,11 @@ if TYPE_CHECKING:
     import xarray as xr
 
 PLEIOTROPY = ["robust", "balanced", "none"]
-TAU_DIRECT = Parameter("tau_direct", Prior("HalfStudentT", 3, 1.25), "SD of direct effects, in outcome SEs")
 _ROBUST = (
-    Parameter("imbalance", Prior("Normal", 0, 0.15), "their correlation with instrument strength"),
+    Parameter("imbalance", Prior("Normal", 0, 0.14), "their correlation with instrument strength"),
     Parameter("invalid_odds", Prior("Beta", 0.5, 1), "odds of being invalid; under 1, so most are valid"),
     Parameter("invalid_shift", Prior("StudentT", 4, 0, 4), "a typical invalid variant's offset, in residual SDs"),
-    Parameter("invalid_log_spread", Prior("StudentT", 4, 1, 0.3), "log of their extra scatter, in residual SDs"),
+    Parameter("invalid_log_spread", Prior("StudentT", 6, 1.1, 0.25), "log of their extra scatter, in residual SDs"),
 )
 _STRENGTH = Parameter("strength_logit", Prior("Normal", 0, 1.75), "how variants divide among strengths", "strength")
 
@@ -47,7 +45,8 @@ class MRModel:
         From `read_mr` or `harmonise`; a path or DataFrame is passed to `read_mr`.
     pleiotropy
         ``"robust"`` allows every variant a small direct effect and a minority any. ``"balanced"`` allows direct
-        effects with mean zero. ``"none"`` is the paper's model. The default is robust, and balanced for `mle`.
+        effects with mean zero. ``"none"`` is the paper's model. The default is robust; it is balanced for
+        `mle`, and for one or two variants, where no minority can be invalid.
     priors
         Replacements by name, such as ``{"effect": "Normal(0, 0.5)"}``. Print the model to see the defaults.
     rho
@@ -70,14 +69,14 @@ class MRModel:
     ) -> None:
         data = data if isinstance(data, MRData) else read_mr(data)
         data = data if rho is None else data.with_rho(rho)
-        kind = pleiotropy or "robust"
+        kind = pleiotropy or ("robust" if len(data) > 2 else "balanced")
         check_choice("pleiotropy", kind, PLEIOTROPY)
         instruments = prepare(data)
         effect = Parameter("effect", effect_prior(instruments.sy / instruments.sx), "the causal effect, in your units")
-        own = {"none": (), "balanced": (TAU_DIRECT,), "robust": (TAU_DIRECT, *_ROBUST)}[kind]
+        direct = Parameter("tau_direct", direct_prior(len(data)), "SD of direct effects, in outcome SEs")
+        own = {"none": (), "balanced": (direct,), "robust": (direct, *_ROBUST)}[kind]
         parameters = with_priors([effect, *own, _STRENGTH], priors)
-        supports = [parameter.prior.support for parameter in parameters[:2]]
-        sheared = kind == "robust" and supports == [(-math.inf, math.inf), (0, math.inf)]
+        straighten = kind == "robust" and same_supports(parameters, [effect, *own, _STRENGTH])
         program = Program(
             parameters,
             mixture.log_likelihood,
@@ -85,7 +84,7 @@ class MRModel:
             coords={"strength": range(len(instruments.arrays["strength_offset"]))},
             options={"pleiotropy": kind},
             derived=mixture.derived,
-            coordinates=mixture.coordinates if sheared else None,
+            coordinates=mixture.coordinates if straighten else None,
         )
         vars(self).update(
             data=data,
@@ -117,7 +116,9 @@ class MRModel:
         if integrator == "importance":
             draws = importance_sample(self.program, *starts.rough_posterior(self.program), random_seed=random_seed)
         start = functools.partial(starts.chain_start, self.program)
-        return self._posterior(draws or sample(self.program, start, random_seed=random_seed, **settings))
+        return self._posterior(
+            draws or sample(self.program, start, random_seed=random_seed, **{"target_accept": 0.9} | settings)
+        )
 
     def mle(self) -> MRMaximumLikelihood:
         """The maximum of eq. 3, with its standard error, profile-likelihood interval and heterogeneity test."""
@@ -199,6 +200,11 @@ class MRModel:
 def effect_prior(se_ratios: np.ndarray) -> Prior:
     """Wide and heavy-tailed. An effect of sy / sx would make a variant's two z scores equal."""
     return Prior("StudentT", 4, 0, 5 * float(np.median(se_ratios)))
+
+
+def direct_prior(variants: int, unit: float = 1.0) -> Prior:
+    """A handful of variants is usually chosen for its biology; in a genome-wide set, pleiotropy is the rule."""
+    return Prior("HalfStudentT", 3, unit * min(2.0, 0.4 * np.sqrt(variants)))
 
 
 def _modes(effect: np.ndarray) -> list[str]:

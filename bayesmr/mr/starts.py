@@ -8,7 +8,7 @@ from bayesmr.mr.classical import weighted_quantile
 
 def chain_start(program: Program, rng: np.random.Generator, chain: int) -> Values:
     """Chains start among different variants' ratios, so that a second mode shows up as disagreement."""
-    level, shift = [(0.5, 0), (0.25, 2), (0.75, -2), (0.5, 0)][chain % 4]
+    level, shift = [(0.5, 0), (0.25, 4), (0.75, -4), (0.5, 0)][chain % 4]
     slope, se, scatter = _line(program.data, level)
     logit, logit_sd = _strengths(program.data)
     return {
@@ -29,10 +29,10 @@ def rough_posterior(program: Program) -> tuple[Floats, Floats, np.ndarray]:
     guesses = {
         "effect": (slope, 2 * se * scatter),
         "tau_direct": (0.6 * scatter, 0.6 * scatter),
-        "imbalance": (0.0, 0.14),
+        "imbalance": (0.0, 0.13),
         "invalid_odds": (0.2, 0.45),
-        "invalid_shift": (0.0, 3.0),
-        "invalid_log_spread": (1.0, 0.3),
+        "invalid_shift": (0.0, 3 * np.sqrt(1 + program.data["crowding"] / 8)),
+        "invalid_log_spread": (1.1, 0.27),
         "strength_logit": (logit, logit_sd),
     }
     location = program.flatten({name: centre for name, (centre, _) in guesses.items()})

@@ -1,0 +1,279 @@
+"""Read several studies' summary data as one ragged table, with alleles aligned across studies."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bayesmr.errors import InputError, counted, listing
+from bayesmr.mr.columns import ALIASES, KNOWN_NAMES, Rows, check_size, split_table
+from bayesmr.mr.data import NUMBERS, SummaryData, check_rho, ledger
+from bayesmr.mr.scale import Scale, resolve_outcome_scale
+from bayesmr.mr.study_scales import check_study_scales
+from bayesmr.sumstats.alleles import BY_STRAND, FLIPPED, FLIPPED_AND_SWAPPED, frequencies_clash, orient
+from bayesmr.tables import Table, TableSource, read_table
+
+MOST_CELLS = 1_000_000
+MOST_STUDIES = 1000
+_KNOWN_NAMES = [*KNOWN_NAMES, "study", "role", "beta", "se"]
+_ONLY_VARIANT = "the variant"
+
+type StudySource = TableSource | Table | Sequence[TableSource] | Mapping[str, TableSource]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class StudyData(SummaryData):
+    """One row for each variant in each study. Either side of a row may be missing."""
+
+    @property
+    def studies(self) -> list[str]:
+        return list(self.table["study"].unique())
+
+    @property
+    def variants(self) -> list[str]:
+        return list(self.table["variant"].unique())
+
+    def without(self, study: str) -> "StudyData":
+        """The other studies, less any variant that is then left with no exposure estimate."""
+        table = self.table[self.table["study"] != study]
+        return replace(self, table=table[_has_exposure(table)].reset_index(drop=True))
+
+
+def read_studies(
+    source: StudySource,
+    *,
+    rho: float | Mapping[str, float] | None = None,
+    case_fraction: Mapping[str, float] | None = None,
+    same_scale: bool = False,
+    outcome_scale: str | None = None,
+    per: float | str = 1.0,
+    exposure_name: str | None = None,
+    outcome_name: str | None = None,
+) -> StudyData:
+    """Read summary data from several studies.
+
+    Parameters
+    ----------
+    source
+        One long table with a ``study`` column; or one table a study, as a list of files or a dict by study name. A
+        table has `read_mr`'s paired columns, or ``role`` (exposure or outcome), ``beta`` and ``se``.
+    rho
+        The correlation of a study's two estimates' errors: one number, or one by study. Default: the ``rho`` column.
+    case_fraction
+        By study, the share of cases where the outcome was a linear model of a 0/1 trait, to convert it to log odds.
+    same_scale
+        Skip the check that refuses a study whose estimates look to be on another scale than the rest.
+    outcome_scale, per, exposure_name, outcome_name
+        As for `read_mr`.
+    """
+    parts = [_rows(table, study) for study, table in _tables(source)]
+    name = listing(rows.table.name for rows, _ in parts)
+    table = pd.concat([frame for _, frame in parts], ignore_index=True)
+    # Letter case alone doesn't make another variant or study.
+    for column in ("variant", "study"):
+        table[column] = table.groupby(table[column].str.casefold(), sort=False)[column].transform("first")
+    reasons, notes = [reason for rows, _ in parts for reason in rows.reasons], []
+
+    def drop(which: pd.Series | np.ndarray, why: object) -> pd.DataFrame:
+        labels = table["variant"] + " in " + table["study"]
+        reasons.extend(zip(labels[which], np.broadcast_to(np.asarray(why), len(table))[which].tolist(), strict=True))
+        return table[~which]
+
+    signs, why = _alignment(table)
+    table = _recoded(table, signs)
+    table = drop(signs == 0, why)
+    if (signs < 0).any():
+        notes.append(f"{counted(int((signs < 0).sum()), 'row')} counted the other allele and changed sign.")
+    table = drop(_repeats(table), "it repeats an earlier row")
+    table = table.groupby(["study", "variant"], sort=False, as_index=False).first()
+    table = drop(~_has_exposure(table), "no study has an exposure estimate for this variant").reset_index(drop=True)
+    _check_shape(table, name)
+
+    rhos = _by_study(
+        table, "rho", rho if rho is None or isinstance(rho, Mapping) else dict.fromkeys(table["study"], rho)
+    )
+    table["rho"] = (
+        table["study"]
+        .map({study: check_rho(value) for study, value in rhos.items()})
+        .fillna(table["rho"])
+        .fillna(0.0)
+        .astype(float)
+    )
+    for study, share in _by_study(table, "case_fraction", case_fraction).items():
+        outcome_scale, factor = resolve_outcome_scale(None if outcome_scale == "log-odds" else outcome_scale, share)
+        table.loc[table["study"] == study, ["beta_outcome", "se_outcome"]] *= factor
+        notes.append(
+            f"{study}'s outcome estimates were multiplied by {factor:.4g}, from a linear 0/1 model to log odds."
+        )
+    if not same_scale:
+        check_study_scales(table, name)
+    paths = {rows.table.path: rows.table.digest for rows, _ in parts if rows.table.path}
+    return StudyData(
+        table=table[["study", "variant", "effect_allele", "other_allele", *NUMBERS, "rho"]],
+        dropped=ledger(reasons),
+        scale=Scale(
+            exposure_name or "the exposure",
+            outcome_name or "the outcome",
+            resolve_outcome_scale(outcome_scale, None)[0],
+            per,
+        ),
+        notes=tuple(notes),
+        input_hashes={path.name: digest for path, digest in paths.items()},
+        input_paths=tuple(paths),
+    )
+
+
+def split_meta_analyses(source: TableSource, by: Sequence[str]) -> Iterator[tuple[str, Table]]:
+    """A long table for each value of the ``by`` columns."""
+    return split_table(read_table(source, known=_KNOWN_NAMES), by)
+
+
+def _tables(source: StudySource) -> Iterator[tuple[str | None, Table]]:
+    """Each table, with the study that it is about unless it has a study column."""
+    if isinstance(source, Mapping):
+        named: list[tuple[str | None, TableSource | Table]] = [(str(study), table) for study, table in source.items()]
+    elif isinstance(source, list | tuple):
+        named = [
+            (
+                f"study {number}"
+                if isinstance(table, pd.DataFrame)
+                else Path(table).name.removesuffix(".gz").rsplit(".", 1)[0],
+                table,
+            )
+            for number, table in enumerate(source, 1)
+        ]
+        if len({study for study, _ in named}) < len(named):
+            raise InputError("Two of the files have the same name, which would name their study. Rename one.")
+    else:
+        named = [(None, source)]  # type: ignore[list-item]
+    if not named:
+        raise InputError("No study was given. Give a table, or a list of them.")
+    for study, table in named:
+        yield study, table if isinstance(table, Table) else read_table(table, known=_KNOWN_NAMES)
+
+
+def _rows(table: Table, study: str | None) -> tuple[Rows, pd.DataFrame]:
+    """One table's rows in our columns."""
+    check_size(table, 2 * MOST_CELLS)
+    rows = Rows.of(table)
+    studies = np.full(len(table), study, dtype=object)
+    if study is None or table.find("study"):
+        studies = table.text(table.require("study"))
+        rows.refuse(table.require("study"), studies == "", "names no study. Fill it in or remove the row.")
+    if variant_column := table.find(*ALIASES["variant"]):
+        rows.refuse(variant_column, table.text(variant_column) == "", "names no variant. Fill it in or remove the row.")
+    variants = rows.names if variant_column else _ONLY_VARIANT
+    columns = {"study": studies, "variant": variants, "place": [table.where(line) for line in table.cells.index]}
+    columns |= {name: rows.alleles(*ALIASES[name]) for name in ("effect_allele", "other_allele")}
+    if role_column := table.find("role"):
+        roles = np.array([role.lower() for role in table.text(role_column)])
+        rows.refuse(role_column, ~np.isin(roles, ["exposure", "outcome"]), "should be exposure or outcome.")
+        estimates = np.array(rows.association(["beta"], ["se"]))
+        sides = [np.where(roles == side, estimates, np.nan) for side in ("exposure", "outcome")]
+    else:
+        present = [side for side in ("exposure", "outcome") if table.find(*ALIASES[f"beta_{side}"])] or ["exposure"]
+        sides = [
+            np.array(rows.association(ALIASES[f"beta_{side}"], ALIASES[f"se_{side}"]))
+            if side in present
+            else np.full((2, len(table)), np.nan)
+            for side in ("exposure", "outcome")
+        ]
+    columns |= dict(zip(NUMBERS, np.concatenate(sides), strict=True))
+    rows.drop(np.isnan(sides[0][0]) & np.isnan(sides[1][0]), "it has no estimate with a standard error")
+    frequency = rows.numbers(*ALIASES["eaf"])
+    columns["eaf"] = np.where(np.isnan(frequency), rows.numbers("eaf_outcome"), frequency)
+    columns["rho"] = np.where(np.isnan(rows.numbers("rho")), np.nan, rows.rho(None))
+    return rows, pd.DataFrame(columns)[rows.keep]
+
+
+def _reference_rows(table: pd.DataFrame) -> pd.DataFrame:
+    """For each row, the first row of its variant that names an effect allele."""
+    named = table[table["effect_allele"] != ""].drop_duplicates("variant").set_index("variant")
+    return named.reindex(table["variant"]).fillna({"effect_allele": "", "other_allele": ""})
+
+
+def _alignment(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """The sign that puts each row on its variant's first effect allele; 0, with the reason, where none does.
+
+    A palindromic variant's letters are trusted unless one of the two studies has other variants on the other strand,
+    when frequencies decide, or the frequencies contradict them.
+    """
+    reference = _reference_rows(table)
+    alleles = [
+        frame[column].to_numpy(dtype=object)
+        for frame in (table, reference)
+        for column in ("effect_allele", "other_allele")
+    ]
+    frequency, reference_frequency = table["eaf"].to_numpy(), reference["eaf"].to_numpy()
+    signs, why = orient(*alleles, same_strand=True)
+    flipping = set(table["study"][np.isin(why, [FLIPPED, FLIPPED_AND_SWAPPED])])
+    compared = (why == BY_STRAND) & (table["study"].to_numpy() != reference["study"].to_numpy())
+    doubtful = compared & (table["study"].isin(flipping).to_numpy() | reference["study"].isin(flipping).to_numpy())
+    clash = compared & ~doubtful & frequencies_clash(signs, frequency, reference_frequency)
+    if doubtful.any():
+        signs[doubtful], why[doubtful] = orient(
+            *(column[doubtful] for column in alleles),
+            frequency=frequency[doubtful],
+            reference_frequency=reference_frequency[doubtful],
+        )
+    signs[clash], why[clash] = 0, "palindromic, and its frequency contradicts its letters"
+    return np.where(alleles[0] == "", 1, signs), why
+
+
+def _recoded(table: pd.DataFrame, signs: np.ndarray) -> pd.DataFrame:
+    reference = _reference_rows(table)
+    alleles = {column: reference[column].to_numpy() for column in ("effect_allele", "other_allele")}
+    return table.assign(
+        beta_exposure=signs * table["beta_exposure"], beta_outcome=signs * table["beta_outcome"], **alleles
+    )
+
+
+def _repeats(table: pd.DataFrame) -> pd.Series:
+    """Rows that add nothing to earlier ones. Two different estimates of one thing are an error."""
+    new = pd.Series(False, table.index)
+    for side in ("exposure", "outcome"):
+        known = table.dropna(subset=f"beta_{side}").drop_duplicates(["study", "variant", f"beta_{side}", f"se_{side}"])
+        conflicts = known[known.duplicated(["study", "variant"])]
+        if len(conflicts):
+            row = conflicts.iloc[0]
+            raise InputError(
+                f"{row['place']}: study {row['study']!r} already has another {side} estimate for {row['variant']} than "
+                f"{row[f'beta_{side}']:g}. Keep one, name the variants in a variant column, or split analyses with --by."
+            )
+        new[known.index] = True
+    return ~new
+
+
+def _has_exposure(table: pd.DataFrame) -> pd.Series:
+    return table["beta_exposure"].notna().groupby(table["variant"]).transform("any").astype(bool)
+
+
+def _check_shape(table: pd.DataFrame, name: str) -> None:
+    if table["beta_outcome"].isna().all():
+        raise InputError(
+            f"{name} has no variant with both an exposure and an outcome estimate, in one study or in two. Check that "
+            "the studies name their variants alike."
+        )
+    studies, variants = table["study"].nunique(), table["variant"].nunique()
+    if studies > MOST_STUDIES or studies * variants > MOST_CELLS:
+        raise InputError(
+            f"{name} has {variants:,} variants and {studies:,} studies; the limits are {MOST_STUDIES:,} studies and "
+            f"{MOST_CELLS:,} variants times studies. Give chosen instruments only."
+        )
+
+
+def _by_study(table: pd.DataFrame, option: str, values: Mapping[str, float] | None) -> dict[str, float]:
+    studies = {study.casefold(): study for study in table["study"].unique()}
+    found = {}
+    for study, value in (values or {}).items():
+        if str(study).casefold() not in studies:
+            raise InputError(
+                f"{option} names the study {study!r}, but the studies are {listing(studies.values(), 10)}."
+            )
+        try:
+            found[studies[str(study).casefold()]] = float(value)
+        except ValueError as error:
+            raise InputError(f"{option} for {study} is {value!r}; give a number.") from error
+    return found

@@ -1,0 +1,80 @@
+"""Catch a study whose estimates are in other units than the rest, which pooling would take for heterogeneity."""
+
+import numpy as np
+import pandas as pd
+
+from bayesmr.errors import InputError
+from bayesmr.inference.program import Floats
+from bayesmr.mr.columns import odds_ratio_side
+from bayesmr.mr.data import NUMBERS
+
+# A linear model of a 0/1 trait is at least 4 times smaller than log odds, and usually 10 to 100.
+_FACTOR = 3.5
+
+
+def check_study_scales(table: pd.DataFrame, name: str) -> None:
+    """A change of units multiplies a study's estimates and its standard errors alike.
+
+    A larger sample shrinks only the standard errors, and a different effect changes only the estimates.
+    """
+    grids = table.pivot(index="study", columns="variant", values=NUMBERS)
+    x, sx, y, sy = (grids[column].to_numpy() for column in NUMBERS)
+    studies = list(grids.index)
+    _refuse_odds_ratios(x, sx, y, sy, studies, name)
+    exposure_se, exposure_odd = _compare(x, sx)
+    outcome_se, outcome_odd = _compare(y, sy)
+    # Standard errors that are small on both sides come from a large sample.
+    outcome_odd &= ~(np.abs(outcome_se - exposure_se) < np.log(2)) | exposure_odd
+    for side, log_ratio, odd in [("outcome", outcome_se, outcome_odd), ("exposure", exposure_se, exposure_odd)]:
+        if odd.any():
+            # Of two that disagree, the linear model of a 0/1 trait is the smaller.
+            worst = int(np.argmax(np.where(odd, np.abs(log_ratio) - 1e-6 * log_ratio, 0)))
+            study, factor = studies[worst], np.exp(abs(log_ratio[worst]))
+            linear = f" If it is a linear model of a 0/1 trait, give its share of cases: --case-fraction {study}=SHARE."
+            raise InputError(
+                f"{name}: study {study!r} seems to be on another scale. Its {side} estimates and their standard errors "
+                f"are both about {factor:.0f} times {'smaller' if log_ratio[worst] < 0 else 'larger'} than the other "
+                f"studies'.{linear if side == 'outcome' and log_ratio[worst] < 0 else ''} Otherwise convert its units or "
+                "leave it out. If the scales do agree, say --same-scale."
+            )
+
+
+def _refuse_odds_ratios(x: Floats, sx: Floats, y: Floats, sy: Floats, studies: list[str], name: str) -> None:
+    weights = np.nan_to_num(sx**-2.0)
+    pooled, pooled_se = np.nansum(weights * x, axis=0) / weights.sum(axis=0), weights.sum(axis=0) ** -0.5
+    for study, outcome, se in zip(studies, y, sy, strict=True):
+        has = ~np.isnan(outcome)
+        if has.sum() > 2 and odds_ratio_side(pooled[has], pooled_se[has], outcome[has], se[has]) == "outcome":
+            raise InputError(
+                f"{name}: study {study!r} has outcome estimates that are all positive and near 1, like odds ratios. "
+                "Give their logs. If they really are betas, say --same-scale."
+            )
+
+
+def _compare(beta: Floats, se: Floats) -> tuple[Floats, np.ndarray]:
+    """Each study's log ratio of standard errors to the others', and whether its estimates differ by the same factor."""
+    log_ratio, odd = np.full(len(beta), np.nan), np.zeros(len(beta), dtype=bool)
+    has, log_se, z = ~np.isnan(beta), np.log(se), np.nan_to_num(beta / se)
+    for study in range(len(beta)):
+        count = has.sum(axis=0) - has[study]
+        shared = has[study] & (count > 0)
+        if not shared.any():
+            continue
+        others = np.arange(len(beta)) != study
+        typical_se = np.exp(np.nanmedian(log_se[others][:, shared], axis=0))
+        log_ratio[study] = np.median(log_se[study, shared] - np.log(typical_se))
+        if abs(log_ratio[study]) < np.log(_FACTOR):
+            continue
+        # The others are pooled as z scores, so that a second odd study can't dominate them.
+        theirs, their_se = (
+            typical_se * z[others][:, shared].sum(axis=0) / count[shared],
+            typical_se / count[shared] ** 0.5,
+        )
+        sides = [(beta[study, shared], se[study, shared]), (theirs, their_se)]
+        (small, _), (large, large_se) = sides if log_ratio[study] < 0 else sides[::-1]
+        # The larger-scale side must show more than the smaller one's estimates and its own noise can explain.
+        size, small_size = np.linalg.norm(large / large_se), np.linalg.norm(small / large_se)
+        noise = np.sqrt(shared.sum())
+        signal = np.sqrt(max(size**2 - noise**2, 0))
+        odd[study] = size > np.hypot(noise, small_size) + 2.5 and signal > 0.7 * _FACTOR * small_size
+    return log_ratio, odd
