@@ -22,6 +22,7 @@ _BIM_COLUMNS = ["chromosome", "variant", "centimorgans", "position", "counted_al
 _MAGIC = b"\x6c\x1b\x01"
 _BYTES_AT_ONCE = 2**21
 _WORTH_A_SEEK = 2**13
+_SNPS_INSPECTED = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +113,18 @@ def open_bed(prefix: str) -> Genotypes:
             "copy all three again."
         )
     store = BedStore(bed.resolve(), len(people))
+    if len(people) % 4 and _first_spare_place_varies(store, len(variants)):
+        raise InputError(
+            f"{bed} holds calls for more people than the {len(people):,} in {fam.name}, so a line of that file has "
+            "been lost. Restore it; to leave people out, use --remove."
+        )
     return new_genotypes(store, people, variants, sources=(bed, bim, fam), pedigree=pedigree[FAM_COLUMNS[2:]])
+
+
+def _first_spare_place_varies(store: BedStore, variants: int) -> bool:
+    """The size of a .bed file only fixes the number of people to within four, but padding doesn't look like calls."""
+    spare = store.dosages(np.arange(0, variants, -(-variants // _SNPS_INSPECTED)), np.array([store.people]))
+    return len(np.unique(spare)) > 2
 
 
 def read_bim(path: Path) -> pd.DataFrame:

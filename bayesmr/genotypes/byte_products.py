@@ -187,9 +187,9 @@ def _add_corrections(
 ) -> None:
     width = others.shape[1]
     for person in range(len(sums)):
-        stop = np.intp(starts[person + 1])
-        for call in range(np.intp(starts[person]), stop, 2):  # Two SNPs at a time halve the loads and stores.
-            first, second = np.intp(snps[call]), np.intp(snps[min(call + 1, stop - 1)])
+        stop = int(starts[person + 1])
+        for call in range(int(starts[person]), stop, 2):  # Two SNPs at a time halve the loads and stores.
+            first, second = np.intp(snps[call]), np.intp(snps[call + (call + 1 < stop)])
             first_table = load_table(corrections, 4 * first)
             second_table = load_table(corrections, 4 * second) if call + 1 < stop else zeros()
             for start in range(0, width, 8):

@@ -1,4 +1,4 @@
-"""Reading the long, machine-written lists that come with genotypes: .bim, .fam, .pvar, .psam and .grm.id."""
+"""Reading the long, machine-written lists that come with genotypes: .bim, .fam, .psam and .grm.id."""
 
 from pathlib import Path
 
@@ -11,6 +11,8 @@ from xopen import xopen
 from bayesmr.errors import InputError
 from bayesmr.tables import READ_ERRORS, Table
 
+TEXT_ERRORS: tuple[type[Exception], ...] = (*READ_ERRORS, ValueError)
+
 
 def read_columns(path: Path, *layouts: list[str]) -> Table:
     """Read white-space-separated text. A ``#`` header names the columns; else the widest layout that fits does.
@@ -20,7 +22,7 @@ def read_columns(path: Path, *layouts: list[str]) -> Table:
     try:
         with xopen(path, "rb", threads=0) as stream:
             text = stream.read().decode("utf-8-sig")
-    except (*READ_ERRORS, UnicodeDecodeError) as error:
+    except TEXT_ERRORS as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"Can't read {path}: {reason}. Check the path, and that it is whole UTF-8 text.") from error
     lines = pc.ascii_trim_whitespace(pc.split_pattern(pa.array([text], pa.large_string()), "\n").flatten())
@@ -29,9 +31,8 @@ def read_columns(path: Path, *layouts: list[str]) -> Table:
     numbers = np.flatnonzero(used.to_numpy(zero_copy_only=False)) + 1
     rows = pc.ascii_split_whitespace(lines.filter(used))
     first = rows[0].as_py() if len(rows) else [""]
-    if first[0] in ("#FID", "#IID", "#CHROM"):
+    if first[0] in ("#FID", "#IID"):
         names, rows, numbers = [first[0][1:], *first[1:]], rows[1:], numbers[1:]
-        names = names[: names.index("ALT") + 1] if "ALT" in names else names
     else:
         names = max((layout for layout in layouts if len(layout) <= len(first)), key=len, default=layouts[0])
     if not len(rows):

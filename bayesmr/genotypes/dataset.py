@@ -17,7 +17,7 @@ _BLOCK_CELLS = 2**23
 
 
 class Store(Protocol):
-    """Where the calls are kept. Stores can be sent to other processes."""
+    """Where the calls are kept."""
 
     def dosages(self, variants: NDArray[np.intp], people: NDArray[np.intp]) -> NDArray[np.float32]:
         """One row a variant, NaN where missing. Neither list is empty."""

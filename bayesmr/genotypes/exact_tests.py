@@ -1,4 +1,4 @@
-"""The exact tests of Hardy-Weinberg equilibrium and of differential missingness: two-sided, without mid-p, as PLINK's."""
+"""Exact tests of Hardy-Weinberg equilibrium and differential missingness: two-sided, without mid-p, as PLINK's."""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -12,12 +12,11 @@ from numpy.typing import NDArray
 from bayesmr.errors import InputError
 from bayesmr.files import PathLike, atomic_paths
 from bayesmr.genotypes.bed import write_columns
-from bayesmr.genotypes.columns import read_columns
+from bayesmr.genotypes.columns import TEXT_ERRORS, read_columns
 from bayesmr.genotypes.grm import GRM
 from bayesmr.genotypes.people import People, as_people
 from bayesmr.genotypes.triangle import mirror_lower, row_start
 from bayesmr.memory import require_memory
-from bayesmr.tables import READ_ERRORS
 
 WITHOUT_A_GRM = "Use fewer people, or bayesmr h2 --bfile, which needs no GRM."
 _ENTRY = np.dtype("<f4")
@@ -104,7 +103,7 @@ def _read_text(path: Path, matrix: NDArray[np.float32]) -> NDArray[np.float32]:
                 done += len(chunk)
         if done != len(counts):
             raise ValueError(f"it has {done:,} lines where {len(matrix):,} people need {len(counts):,}")
-    except (*READ_ERRORS, ValueError) as error:
+    except TEXT_ERRORS as error:
         raise InputError(f"Can't read {path} as a GRM: {error}. Copy it and its .grm.id again.") from error
     return counts
 

@@ -184,14 +184,15 @@ def _leading_id_columns(table: Table, people: People) -> list[str]:
     ids = [_id_text(table.cells.iloc[:, place]) for place in range(len(columns))]
     known = set(people.iid)
     hits = [len(known.intersection(column)) for column in ids]
-    if len(ids) == 3 and hits[2] > max(hits[:2]) and list(ids[0][-2:]) != list(ids[1][-2:]) and _counts_up(ids[0]):
+    if len(ids) == 3 and hits[2] > max(hits[:2]) and _counts_up(ids[0]):
         return columns[1:]
-    if len(ids) > 1 and (2 * hits[1] > hits[0] or hits[0] == 0 or np.isin(ids[0] + " " + ids[1], people.labels).all()):
+    if len(ids) == 1 or hits[1] >= hits[0] or pd.Index(ids[0] + " " + ids[1]).isin(people.labels).mean() > 0.5:
         return columns[:2]
     return columns[:1]
 
 
 def _counts_up(cells: NDArray[np.object_]) -> bool:
+    """Whether these are row numbers, as R and pandas write them."""
     numbers = pd.to_numeric(cells[1:], errors="coerce")
     return bool((np.diff(numbers) == 1).all())
 
@@ -218,7 +219,7 @@ def _match(table: Table, id_columns: list[str], people: People) -> tuple[NDArray
     kept = np.flatnonzero(~again)
     listed, notes = listed[kept], []
     shared_iids = people.iid[pd.Index(people.iid).duplicated()]
-    if len(id_columns) == 1 and (ambiguous := np.isin(listed.iid, shared_iids)).any():
+    if len(id_columns) == 1 and (ambiguous := pd.Index(listed.iid).isin(shared_iids)).any():
         raise InputError(
             f"{table.name} gives IID alone, but several people share {listing(listed.iid[ambiguous])}. "
             "Add an FID column before it."

@@ -22,11 +22,12 @@ from bayesmr.genotypes.statistics import person_missing_rates, snp_statistics
 from bayesmr.genotypes.subsets import Subset, choose_subset
 from bayesmr.genotypes.traits import read_trait
 from bayesmr.genotypes.two_locus import two_locus_p
-from bayesmr.genotypes.windows import check_maf, common_enough, without_rare
+from bayesmr.genotypes.windows import check_maf, common_enough, rarity
 from bayesmr.memory import require_memory
 
 # A sample that misses this much more of its calls than the median person has failed, whatever the SNPs are like.
 _FAILED_SAMPLE = 0.2
+_WORRYING_LOSS = 0.2
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class QCResult:
     def __str__(self) -> str:
         lines = [f"{'Removed':>9} {'Fail alone':>11}  Filter"]
         for step in self.ledger.steps:
-            if len(step.removed) or step.name != "failed_samples":
+            if len(step.removed) or step.name not in ("autosomes", "failed_samples"):
                 alone = f"{self.failing_alone[step.name]:,}" if step.name in self.failing_alone else ""
                 kind = "SNPs" if step.kind == "SNP" else "people"
                 lines.append(f"{len(step.removed):>9,} {alone:>11}  {kind}: {step.reason}")
@@ -128,78 +129,85 @@ def quality_control(
         way_out = "Use fewer people, or --relatives keep-all."
         require_memory(grm_bytes(size, count, workers), f"Finding relatives among {size:,} people", way_out)
     status, sources, notes = _case_status(subset.genotypes, phenotype, trait, case)
-    subset = replace(subset, genotypes=_as_hard_calls(replace(subset.genotypes, sources=sources)))
-    everyone = subset.genotypes.people
+    if not isinstance(subset.genotypes.store, BedStore):
+        notes += ("Dosages over 0.1 from a whole number count as missing calls, as in PLINK; the rest are rounded.",)
+    start = _Stage.of(
+        replace(subset, genotypes=_as_hard_calls(replace(subset.genotypes, sources=sources))), status, limits
+    )
+    rates = person_missing_rates(start.subset.genotypes)
+    alone = {step: int(fails.sum()) for step, (fails, _, _) in start.snp_filters().items()}
+    alone["person_missingness"] = int((rates > limits.person_missingness).sum())
 
-    def status_of(now: Subset) -> NDArray[np.float64] | None:
-        return None if status is None else status[everyone.positions(now.genotypes.people)]
-
-    statistics = snp_statistics(subset.genotypes, status, hardy_weinberg_in=limits.hardy_weinberg_in)
-    rates = person_missing_rates(subset.genotypes)
-    alone = {name: int(fails.sum()) for name, (fails, _, _) in _snp_filters(statistics, limits, status).items()}
-    alone |= {"maf": int((~common_enough(statistics["maf"].to_numpy(), limits.maf)).sum())}
-    alone |= {"person_missingness": int((rates > limits.person_missingness).sum())}
-
-    def without_people(drop: NDArray[np.bool_], step: str, reason: str, values: np.ndarray) -> None:
-        nonlocal subset, current
-        subset = subset.without_people(drop, step, reason, values)
-        if drop.any():
-            current = snp_statistics(subset.genotypes, status_of(subset), hardy_weinberg_in=limits.hardy_weinberg_in)
-
-    def without_snps(step: str) -> None:
-        nonlocal subset, current
-        if found := _snp_filters(current, limits, status).get(step):
-            drop, reason, values = found
-            subset, current = subset.without_snps(drop, step, reason, values), current[~drop]
-
-    current = statistics
     gross = max(np.median(rates) + _FAILED_SAMPLE, limits.person_missingness)
-    without_people(rates > gross, "failed_samples", f"failed samples, with over {gross:.0%} of calls missing", rates)
-    without_snps("snp_missingness")
-    without_snps("differential_missingness")
-    if current.shape != statistics.shape or len(subset.genotypes.people) < size:
-        rates = person_missing_rates(subset.genotypes)
+    stage = start.without_people(
+        "failed_samples", rates > gross, f"failed, with a missing rate over {gross:.2g}", rates
+    )
+    stage = stage.without_snps("snp_missingness").without_snps("differential_missingness")
+    rates = person_missing_rates(stage.subset.genotypes)
     reason = f"missing rate over {limits.person_missingness:g}"
-    without_people(rates > limits.person_missingness, "person_missingness", reason, rates)
-    frequency = current["maf"].to_numpy()
-    subset, current = without_rare(subset, frequency, limits.maf), current[common_enough(frequency, limits.maf)]
-    without_snps("hardy_weinberg")
-    if (known := status_of(subset)) is not None and limits.two_locus:
-        p = two_locus_p(subset.genotypes, known)
+    stage = stage.without_people("person_missingness", rates > limits.person_missingness, reason, rates)
+    stage = stage.without_snps("maf").without_snps("hardy_weinberg")
+    subset, status, grm = stage.subset, stage.status, None
+    if (lost := subset.ledger.count("person_missingness")) > _WORRYING_LOSS * size:
+        notes += (f"{lost / size:.0%} of people failed on missing calls. For such data, raise --person-missingness.",)
+    if status is not None and limits.two_locus:
+        p = two_locus_p(subset.genotypes, status)
         subset = subset.without_snps(p < limits.two_locus, "two_locus", f"two-locus test, p < {limits.two_locus:g}", p)
 
-    grm = None
     if limits.relatives != "keep-all":
         grm = subset_grm(subset, maf=limits.maf, workers=workers, scheduler=scheduler)
-        pruning = prune_relatives(grm, cutoff=limits.relatedness, cases=status_of(subset), rule=limits.relatives)
+        pruning = prune_relatives(grm, cutoff=limits.relatedness, cases=status, rule=limits.relatives)
         reason = f"related to another above {pruning.cutoff:.3g}"
         subset = subset.without_people(~pruning.kept, "relatives", reason, pruning.closest)
+        status = None if status is None else status[pruning.kept]
         grm, notes = replace(grm.subset(pruning.kept), left_out=subset.ledger), (*notes, *grm.notes, *pruning.notes)
-    if (lost := subset.ledger.count("person_missingness")) > size / 5:
-        notes += (f"{lost / size:.0%} of people failed on missing calls. For such data, raise --person-missingness.",)
-    return QCResult(subset.genotypes, subset.ledger, status_of(subset), grm, statistics, alone, notes)
+    return QCResult(subset.genotypes, subset.ledger, status, grm, start.statistics, alone, notes)
 
 
-def _snp_filters(
-    statistics: pd.DataFrame, limits: Thresholds, status: NDArray[np.float64] | None
-) -> dict[str, tuple[NDArray[np.bool_], str, NDArray[np.float64]]]:
-    """For each filter on these statistics: which SNPs fail, why, and their values."""
-    rate, balance, difference = (
-        statistics[["missing_rate", "hardy_weinberg_p", "differential_missingness_p"]].to_numpy().T
-    )
-    group = "" if status is None or limits.hardy_weinberg_in == "all" else f" in {limits.hardy_weinberg_in}"
-    filters = {
-        "snp_missingness": (rate > limits.snp_missingness, f"missing rate over {limits.snp_missingness:g}", rate),
-        "hardy_weinberg": (
-            balance < limits.hardy_weinberg,
-            f"Hardy-Weinberg test{group}, p < {limits.hardy_weinberg:g}",
-            balance,
-        ),
-    }
-    if status is not None:
-        reason = f"differential missingness between cases and controls, p < {limits.differential_missingness:g}"
-        filters["differential_missingness"] = difference < limits.differential_missingness, reason, difference
-    return filters
+@dataclass(frozen=True, eq=False)
+class _Stage:
+    """What is left at some point, with its SNPs' statistics in the people who are left."""
+
+    subset: Subset
+    status: NDArray[np.float64] | None
+    limits: Thresholds
+    statistics: pd.DataFrame
+
+    @classmethod
+    def of(cls, subset: Subset, status: NDArray[np.float64] | None, limits: Thresholds) -> "_Stage":
+        statistics = snp_statistics(subset.genotypes, status, hardy_weinberg_in=limits.hardy_weinberg_in)
+        return cls(subset, status, limits, statistics)
+
+    def without_people(self, step: str, drop: NDArray[np.bool_], reason: str, values: np.ndarray) -> "_Stage":
+        subset = self.subset.without_people(drop, step, reason, values)
+        if not drop.any():
+            return replace(self, subset=subset)
+        return _Stage.of(subset, None if self.status is None else self.status[~drop], self.limits)
+
+    def without_snps(self, step: str) -> "_Stage":
+        filters = self.snp_filters()
+        if step not in filters:
+            return self
+        drop, reason, values = filters[step]
+        subset = self.subset.without_snps(drop, step, reason, values)
+        return replace(self, subset=subset, statistics=self.statistics[~drop])
+
+    def snp_filters(self) -> dict[str, tuple[NDArray[np.bool_], str, NDArray[np.float64]]]:
+        """For each filter that applies: which SNPs fail, why, and their values."""
+        limits = self.limits
+        maf, rate = self.statistics["maf"].to_numpy(), self.statistics["missing_rate"].to_numpy()
+        filters = {
+            "maf": (~common_enough(maf, limits.maf), rarity(limits.maf), maf),
+            "snp_missingness": (rate > limits.snp_missingness, f"missing rate over {limits.snp_missingness:g}", rate),
+        }
+        group = "" if self.status is None or limits.hardy_weinberg_in == "all" else f" in {limits.hardy_weinberg_in}"
+        tests = {"hardy_weinberg": f"Hardy-Weinberg test{group}"}
+        if self.status is not None:
+            tests["differential_missingness"] = "differential missingness between cases and controls"
+        for step, test in tests.items():
+            p, least = self.statistics[f"{step}_p"].to_numpy(), getattr(limits, step)
+            filters[step] = p < least, f"{test}, p < {least:g}", p
+        return filters
 
 
 def _as_hard_calls(genotypes: Genotypes) -> Genotypes:
@@ -221,8 +229,8 @@ def _case_status(
             raise InputError("--trait names a column of a phenotype file. Give that file with --pheno.")
         phenotype = genotypes.pedigree["phenotype"].set_axis(genotypes.people.index)
     table = read_person_table(phenotype, genotypes.people)
-    codes = set(pd.to_numeric(pd.unique(table.levels(table.column(trait))), errors="coerce").astype(float).tolist())
-    found = read_trait(table, trait, case=case, disease={code for code in codes if code == code} == {0, 1, 2})
+    codes = pd.to_numeric(pd.Series(table.levels(table.column(trait))), errors="coerce").dropna()
+    found = read_trait(table, trait, case=case, disease=set(codes) == {0, 1, 2})
     sources = (*genotypes.sources, *filter(None, [table.table.path]))
     if found.binary and len(np.unique(found.values[~np.isnan(found.values)])) == 2:
         return found.values, sources, (*table.notes, *found.notes)

@@ -38,7 +38,7 @@ def prune_relatives(
 
     The default is Lee et al.'s 0.05, raised to `noise_ceiling` where unrelated pairs would pass it by chance.
     "keep-most" keeps as many people as possible and, among equals, as many ``cases`` (1 or True). That is exact for
-    families of up to 30, and greedy for larger ones. "drop-both" is the paper's rule: both of each pair go.
+    families of up to 30, and a local search in larger ones. "drop-both" is the paper's rule: both of each pair go.
     """
     check_choice("The rule for relatives", rule, RULES)
     if cutoff is not None and not cutoff > 0:
@@ -132,4 +132,19 @@ def _greedy_set(links: NDArray[np.bool_], is_case: NDArray[np.bool_]) -> list[in
         relatives -= links[dropped].sum(axis=0)
         left &= ~dropped
         left[person] = False
-    return chosen
+    return _improved(links, is_case, chosen)
+
+
+def _improved(links: NDArray[np.bool_], is_case: NDArray[np.bool_], chosen: list[int]) -> list[int]:
+    """While it gains people, or else cases, swap someone for the best of those whom nobody else keeps out."""
+    kept, blockers = np.isin(np.arange(len(links)), chosen), links[chosen].sum(axis=0)
+    changed = True
+    while changed:
+        changed = False
+        for person in np.flatnonzero(kept):
+            waiting = np.flatnonzero(links[person] & (blockers == 1))[:_LARGEST_EXACT_GROUP]
+            others = waiting[_best_set(links[np.ix_(waiting, waiting)], is_case[waiting])]
+            if (len(others), is_case[others].sum()) > (1, is_case[person]):
+                kept[person], kept[others], changed = False, True, True
+                blockers += links[others].sum(axis=0) - links[person]
+    return np.flatnonzero(kept).tolist()

@@ -12,6 +12,7 @@ from bayesmr.errors import InputError
 from bayesmr.files import PathLike
 from bayesmr.genotypes.bed import BedStore, open_bed
 from bayesmr.genotypes.dataset import ArrayStore, Genotypes, Store, new_genotypes
+from bayesmr.genotypes.other_formats import open_bgen, open_pgen, open_vcf
 from bayesmr.genotypes.packing import pack_dosages
 from bayesmr.genotypes.people import as_people
 
@@ -35,7 +36,18 @@ def open_genotypes(source: GenotypeSource, *, ids: Any = None) -> Genotypes:
         return open_bed(name)
     if name.endswith((".bed", ".bim", ".fam")):
         return open_bed(name[:-4])
-    raise InputError(f"Can't find {name}.bed. Give the prefix that the .bed, .bim and .fam files share.")
+    for endings, opener in (
+        ((".pgen",), open_pgen),
+        ((".bgen",), open_bgen),
+        ((".vcf.gz", ".vcf", ".bcf", ".vcf.bgz"), open_vcf),
+    ):
+        for path in (name, *(name + ending for ending in endings)):
+            if path.lower().endswith(endings) and Path(path).is_file():
+                return opener(Path(path))
+    raise InputError(
+        f"Can't find genotypes at {name}. Give the prefix that a set of .bed, .bim and .fam files shares, or the path "
+        "of a .pgen, .vcf, .vcf.gz, .bcf or .bgen file."
+    )
 
 
 def _from_array(source: Any, ids: Any) -> Genotypes:

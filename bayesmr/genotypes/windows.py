@@ -89,7 +89,11 @@ def common_enough(frequency: NDArray[np.float64], maf: float) -> NDArray[np.bool
     return minor(frequency) > max(maf - _ROUNDING, 0)
 
 
+def rarity(maf: float) -> str:
+    """Why a SNP is not `common_enough`."""
+    return f"minor allele frequency under {maf:g}" if maf else "no variation"
+
+
 def without_rare(subset: Subset, frequency: NDArray[np.float64], maf: float) -> Subset:
     """Drop the SNPs that are not `common_enough`."""
-    reason = f"minor allele frequency under {maf:g}" if maf else "no variation"
-    return subset.without_snps(~common_enough(frequency, maf), "maf", reason, minor(frequency))
+    return subset.without_snps(~common_enough(frequency, maf), "maf", rarity(maf), minor(frequency))

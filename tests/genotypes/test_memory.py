@@ -1,0 +1,46 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from bayesmr import memory
+from bayesmr.errors import InputError
+
+
+@pytest.mark.parametrize(
+    ("membership", "folder", "limit", "use", "cache"),
+    [
+        ("0::/job/step\n", "job", "memory.max", "memory.current", "inactive_file"),
+        (
+            "3:cpu:/\n2:memory:/job/step\n",
+            "memory/job",
+            "memory.limit_in_bytes",
+            "memory.usage_in_bytes",
+            "total_inactive_file",
+        ),
+    ],
+)
+def test_a_parent_cgroups_limit_counts(monkeypatch, tmp_path, membership, folder, limit, use, cache):
+    (tmp_path / "membership").write_text(membership)
+    for group, most in ((tmp_path / folder, "90000000"), (tmp_path / folder / "step", "max")):
+        group.mkdir(parents=True)
+        (group / limit).write_text(most)
+        (group / use).write_text("50000000")
+        (group / "memory.stat").write_text(f"{cache} 20000000\n")
+    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "membership")
+    with pytest.raises(InputError, match=r"The job needs 1\.9 TB of memory, and 60 MB is available\. Do less\."):
+        memory.require_memory(1.9e12, "The job", "Do less.")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's address-space limit")
+def test_a_grm_too_large_for_ulimit_is_refused_before_it_starts(write_plink, tmp_path):
+    prefix = write_plink(tmp_path / "big", np.random.default_rng(0).integers(3, size=(30000, 2)))
+    code = "from resource import *; setrlimit(RLIMIT_AS, (2**32, 2**32)); from bayesmr.cli.main import main; main()"
+    result = subprocess.run(
+        [sys.executable, "-c", code, "grm", "--bfile", prefix, "--out", prefix], capture_output=True, text=True
+    )
+    assert result.returncode == 2
+    assert "30,000 people needs 5.4 GB" in result.stderr
+    assert "--bfile" in result.stderr

@@ -1,0 +1,146 @@
+import contextlib
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bayesmr.errors import InputError
+from bayesmr.genotypes.people import as_people, listed_people, read_person_table
+from bayesmr.genotypes.traits import read_trait
+
+PEOPLE = as_people([("f", "a"), ("f", "b"), ("g", "c"), ("h", "d")])
+
+
+@pytest.fixture
+def table(tmp_path):
+    def read(text, people=PEOPLE):
+        (tmp_path / "table.txt").write_text(text)
+        return read_person_table(tmp_path / "table.txt", people)
+
+    return read
+
+
+def column(*values):
+    return "".join(f"{label} {value}\n" for label, value in zip(PEOPLE.labels, values, strict=True))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "g c 3\nf a 1.5\nz z 9\nh d NA\n",
+        "#FID\tIID\theight\ng\tc\t3\nf\ta\t1.5\nh\td\t\n",
+        "c 3\na 1.5\nd -9\nb .\n",
+        "height,IID\n3,c\n1.5,a\n",
+        "animal weight\nc 3\na 1.5\n",
+        "herd animal weight\ng c 3\nf a 1.5\n",
+        "0 c 3\n0 a 1.5\n0 b nan\n",
+        "c c 3\na a 1.5\nb b -9.0\n",
+        '"","FID","IID","y"\n"1","g","c",3\n"2","f","a",1.5\n',
+        "FID;IID;y\ng;c;3\nf;a;1,5\nf;a;1,5\n",
+    ],
+)
+def test_layouts(table, text):
+    np.testing.assert_array_equal(read_trait(table(text)).values, [1.5, np.nan, 3, np.nan])
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        pd.Series([3, 1.5], ["c", "a"]),
+        pd.Series([3, 1.5], pd.MultiIndex.from_tuples([("g", "c"), ("f", "a")])),
+        pd.DataFrame({"y": [3, 1.5]}, ["c", "a"]),
+        pd.DataFrame({"FID": ["g", "f"], "IID": ["c", "a"], "y": [3, 1.5]}, [7, 9]),
+        pd.DataFrame([["g", "c", 3], ["f", "a", 1.5]]),
+    ],
+)
+def test_pandas(source):
+    np.testing.assert_array_equal(read_trait(read_person_table(source, PEOPLE)).values, [1.5, np.nan, 3, np.nan])
+
+
+def test_numeric_ids_are_not_mistaken_for_values(table):
+    people = as_people([("0", "1"), ("0", "2"), ("0", "3")])
+    for text in ("1 2\n2 1\n3 2\n", "0 1 2\n0 2 1\n0 3 2\n", "1 1 2\n2 2 1\n3 3 2\n", "1 2 5\n2 1 6\n3 2 7\n"):
+        assert read_trait(table(text, people)).values.tolist() == [1, 0, 1]
+    frame = pd.DataFrame({"status": [2, 1, 2], "age": [50, 60, 70]}, [1, 2, 3])
+    assert read_trait(read_person_table(frame, people)).values.tolist() == [1, 0, 1]
+
+
+def test_iid_need_not_be_unique_if_fid_is_given(table):
+    people = as_people([("x", "pop"), ("y", "pop"), ("z", "pop")])
+    assert read_trait(table("z pop 5\ny pop 4\nx pop 3\n", people)).values.tolist() == [3, 4, 5]
+    with pytest.raises(InputError, match="Add an FID column"):
+        table("IID y\npop 4\n", people)
+
+
+def test_columns_by_name_or_number(table):
+    found = table("FID IID Height BMI\nf a 1 2\n")
+    assert [found.column(trait) for trait in (None, "bmi", 2, "1")] == ["Height", "BMI", "BMI", "Height"]
+    with pytest.raises(InputError, match="Height, BMI"):
+        found.column("weight")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("f a 1\nf b 2\nf a 3\n", "line 3.*'a' is listed twice"),
+        ("q r 1\ns t 2\n", r"\(q r, s t\).*f a, f b"),
+        (column(1.5, "tall", 3, 4), "line 2.*'tall'"),
+        (column(1.5, "inf", 3, 4), "not finite"),
+        (column(-12, -9, -7, 4), "-9.0 for the number"),
+        (column(0, 1, 2, 1), "0, 1 and 2"),
+        ("f a\nf b\n", "no values"),
+    ],
+)
+def test_refusals(table, text, message):
+    with pytest.raises(InputError, match=message):
+        read_trait(table(text))
+
+
+@pytest.mark.parametrize(
+    ("values", "options"),
+    [
+        ((1, 0, "NA", 1), {}),
+        ((2, 1, -9, 2), {}),
+        ((2, 1, 0, 2), {"disease": True}),
+        (("Case", "control", "NA", "case"), {}),
+        (("TRUE", "FALSE", "NA", "TRUE"), {}),
+        ((1, -1, "NA", 1), {"case": 1}),
+        ((1, 2, "NA", 1), {"case": "1"}),
+        (("T1D", "healthy", "NA", "T1D"), {"case": "T1D"}),
+    ],
+)
+def test_case_control_codings(table, values, options):
+    trait = read_trait(table(column(*values)), **options)
+    assert trait.binary
+    np.testing.assert_array_equal(trait.values, [1, 0, np.nan, 1])
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [((1, -1, 1, 1), "--case"), ((1, 2, 3, 4), "must hold cases"), (("x", "y", "x", "y"), "--case")],
+)
+def test_a_disease_must_be_binary_and_say_who_is_a_case(table, values, message):
+    with pytest.raises(InputError, match=message):
+        read_trait(table(column(*values)), disease=True)
+
+
+def test_lists():
+    for source in (["a", "c"], [("f", "a"), ("g", "c")], PEOPLE[::2], pd.Series(["a", "c"]), PEOPLE.index[::2]):
+        assert listed_people(source, PEOPLE).tolist() == [True, False, True, False]
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(
+    st.lists(
+        st.lists(st.sampled_from(["f", "a", "b", "IID", "FID", "1", "2", "-9", "NA", "", '"', "1,5"]), max_size=4),
+        max_size=5,
+    ),
+    st.sampled_from(" \t,;"),
+)
+def test_any_text_gives_a_trait_or_a_clear_error(tmp_path_factory, rows, separator):
+    path = tmp_path_factory.getbasetemp() / "any.txt"
+    path.write_text("\n".join(map(separator.join, rows)))
+    with contextlib.suppress(InputError):
+        assert len(read_trait(read_person_table(path, PEOPLE)).values) == 4
