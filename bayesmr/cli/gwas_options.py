@@ -31,6 +31,7 @@ class GWASFiles:
     same_strand: bool
     screen: Sequence[str]
     screen_p: float | None
+    steiger_filter: bool
     exposure_columns: Sequence[str]
     outcome_columns: Sequence[str]
     screen_columns: Sequence[str]
@@ -61,12 +62,14 @@ class GWASFiles:
         exposures, outcome, options = self._arguments()
         if len(exposures) > 1:
             raise InputError("This takes one --exposure. For several, use bayesmr mvmr.")
-        return harmonise(exposures[0], outcome, **options, **reading)
+        return harmonise(exposures[0], outcome, steiger_filter=self.steiger_filter, **options, **reading)
 
     def harmonise_table(self) -> Any:
         """`Harmonised`, for one exposure or several."""
         from bayesmr.sumstats.harmonising import harmonise_table
 
+        if self.steiger_filter:
+            raise InputError("--steiger-filter works only with bayesmr mr. Leave it out here.")
         exposures, outcome, options = self._arguments()
         return harmonise_table(exposures, outcome, **options)
 
@@ -127,6 +130,7 @@ def gwas_options(function: Callable[..., None]) -> Any:
         click.option("--same-strand", is_flag=True, help="The files share a strand: keep all A/T and C/G variants."),
         click.option("--screen", multiple=True, metavar="FILE[::TRAIT]", help="Drop variants that affect this trait."),
         click.option("--screen-p", type=float, metavar="P", help="[default: 0.01]"),
+        click.option("--steiger-filter", is_flag=True, help="Drop variants that explain more of the outcome."),
         *_each_side("columns", "Columns by role: effect_allele=A1,eaf=FRQ.", multiple=True, metavar="ROLE=NAME,..."),
         click.option("--screen-columns", multiple=True, metavar="ROLE=NAME,...", help="The same for --screen."),
         *_each_side("alleles", "A .frq or .bim file, for PLINK 1.9's output.", metavar="FILE"),

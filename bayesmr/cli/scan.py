@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-from bayesmr.cli.h2 import people_arguments, people_options
 from bayesmr.errors import InputError
 
 
@@ -16,7 +15,10 @@ from bayesmr.errors import InputError
 @click.option("--exposure", metavar="NAME|NUMBER", help="With --outcome, in place of --trait: prepare MR.")
 @click.option("--outcome", metavar="NAME|NUMBER", help="See --exposure.")
 @click.option("--case", metavar="VALUE", help="The value that marks a case, if not coded 0/1 or 1/2.")
-@people_options
+@click.option("--qcovar", "covariates", multiple=True, metavar="FILE", help="Numeric covariates.")
+@click.option("--covar", "factors", multiple=True, metavar="FILE", help="Categorical covariates.")
+@click.option("--keep", metavar="FILE", help="Analyse only these people.")
+@click.option("--remove", metavar="FILE", help="Leave these people out.")
 @click.option("--extract", metavar="FILE", help="Only these variants: for MR, the instruments.")
 @click.option("--chr", "chromosomes", metavar="LIST", help="Chromosomes, as 1-5,X.  [default: the autosomes]")
 @click.option("--out", required=True, metavar="FILE.tsv", help="The table to write.")
@@ -34,12 +36,11 @@ def command(
 
     if (exposure is None) != (outcome is None) or (exposure and trait):
         raise InputError("Give either --trait, or both --exposure and --outcome.")
-    people = people_arguments(options)
-    check_output(out, inputs=[pheno, *people["covariates"], *people["factors"]])
+    check_output(out, inputs=[pheno, *options["covariates"], *options["factors"]])
     if exposure and outcome:
-        _prepare_mr(bfile, pheno, exposure, outcome, out, people | options)
+        _prepare_mr(bfile, pheno, exposure, outcome, out, options)
         return
-    found = scan(bfile, pheno, trait, **people, **options)
+    found = scan(bfile, pheno, trait, **options)
     write_tables(out, found.table, {}, inputs=found.sources)
     click.echo("\n".join([*found.notes, f"Wrote {out}."]))
 

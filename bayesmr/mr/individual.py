@@ -100,7 +100,7 @@ class CohortData:
         table = table[fitted].reset_index(drop=True)
         if table.empty:
             raise InputError(f"None of the variants could be fitted: {lost.reason[0]}. Choose variants that vary.")
-        defaults = {
+        defaults: dict[str, Any] = {
             "rho": self._rho(),
             "ld": self._ld(table, np.flatnonzero(fitted)),
             "outcome_scale": "log-odds" if outcome.binary else "continuous",

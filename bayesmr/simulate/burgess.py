@@ -59,7 +59,7 @@ class Replicates:
     @property
     def associations(self) -> dict[str, Floats]:
         """Each variant's own regressions: beta_exposure, se_exposure, beta_outcome and se_outcome."""
-        squares, columns = np.diagonal(self.products, axis1=1, axis2=2), {}
+        squares, columns = np.diagonal(self.products, axis1=1, axis2=2), dict[str, Floats]()
         for side, column in ("exposure", -2), ("outcome", -1):
             beta = self.products[:, :-2, column] / squares[:, :-2]
             variance = (squares[:, [column]] / squares[:, :-2] - beta**2) / (self.design.people - 2)

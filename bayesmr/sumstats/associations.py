@@ -20,6 +20,8 @@ from bayesmr.sumstats.variants import chromosome_names, name_parts
 from bayesmr.tables import column_key
 
 NO_ESTIMATE = "no usable estimate or standard error"
+# R reads a column of Ts as TRUE, and PLINK writes 0 for an allele that it never saw.
+_MISSPELLED_ALLELES = {"TRUE": "T", "0": ""}
 
 type Floats = NDArray[np.float64]
 
@@ -36,24 +38,22 @@ def associations(cells: Cells, layout: Layout) -> pd.DataFrame:
     problem = np.where(np.isnan(beta), NO_ESTIMATE, "").astype(object)
     for column, flag in layout.flags.items():
         problem[rejected(cells, column, flag)] = flag.reason
-    frame = pd.DataFrame(
-        {
-            "variant": _text(cells, layout, "variant"),
-            "chromosome": chromosomes(cells, layout),
-            "position": positions(cells, layout),
-            "effect_allele": effect,
-            "other_allele": other,
-            "eaf": _frequencies(cells, layout, effect),
-            "beta": beta,
-            "se": se,
-            "n": _sample_sizes(cells, layout),
-            "log_p": _log_p(cells, layout),
-            "trait": _text(cells, layout, "trait"),
-            "line": cells.lines,
-            "problem": problem,
-        }
-    )
-    return frame.astype({name: "str" for name in frame.columns if frame[name].dtype == object})
+    columns = {
+        "variant": _text(cells, layout, "variant"),
+        "chromosome": chromosomes(cells, layout),
+        "position": positions(cells, layout),
+        "effect_allele": effect,
+        "other_allele": other,
+        "eaf": _frequencies(cells, layout, effect),
+        "beta": beta,
+        "se": se,
+        "n": _sample_sizes(cells, layout),
+        "log_p": _log_p(cells, layout),
+        "trait": _text(cells, layout, "trait"),
+        "line": cells.lines,
+        "problem": problem,
+    }
+    return pd.DataFrame({name: pd.array(x, dtype="str") if x.dtype == object else x for name, x in columns.items()})
 
 
 def rejected(cells: Cells, column: str, flag: Flag) -> NDArray[np.bool_]:
@@ -148,9 +148,8 @@ def _alleles(cells: Cells, layout: Layout) -> tuple[NDArray[np.object_], NDArray
 
 
 def _allele(cells: Cells, layout: Layout, role: str) -> NDArray[np.object_]:
-    alleles = pd.Series(_text(cells, layout, role), dtype="str").str.upper()
-    # R reads a column of Ts as TRUE, and PLINK writes 0 for an allele that it never saw.
-    return alleles.replace({"TRUE": "T", "0": ""}).to_numpy(dtype=object)
+    which, distinct = pd.factorize(_text(cells, layout, role))
+    return np.array([_MISSPELLED_ALLELES.get(text.upper(), text.upper()) for text in distinct], dtype=object)[which]
 
 
 def _frequencies(cells: Cells, layout: Layout, effect: NDArray[np.object_]) -> Floats:
@@ -180,6 +179,11 @@ def _stated_sample_size(layout: Layout) -> float:
         if (sample := re.match(r"##SAMPLE=<ID=([^,>]+)", line)) and column_key(sample[1]) == layout.trait:
             return float(sum(map(int, re.findall(r"Total(?:Cases|Controls)=(\d+)", line)))) or np.nan
     return np.nan
+
+
+def holds_log_odds(cells: Cells, layout: Layout) -> bool:
+    """Whether the file shows that its effects are log odds ratios."""
+    return layout.logistic or bool((_numbers(cells, layout, "odds_ratio") > 0).any())
 
 
 def case_fraction(cells: Cells, layout: Layout) -> float | None:

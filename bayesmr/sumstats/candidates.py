@@ -11,7 +11,7 @@ from bayesmr.sumstats.alleles import NO_ALLELE
 from bayesmr.sumstats.associations import z_from_log_p
 from bayesmr.sumstats.layout import Layout
 from bayesmr.sumstats.matching import CONFLICT, match, refuse_conflicts
-from bayesmr.sumstats.reading import SAMPLE_SIZE, WEAK, Reading, read_strongest
+from bayesmr.sumstats.reading import WEAK, Reading, read_strongest
 from bayesmr.sumstats.settings import GENOME_WIDE_P, Settings
 from bayesmr.sumstats.variants import labels, parse_region, placed
 
@@ -19,6 +19,7 @@ REPEATED = "an exact repeat of another row"
 NEIGHBOURHOOD = 100_000
 # A file of up to this many rows can't be a scan of the genome, however weak its variants.
 _SHORT_LIST = 200
+_LONGEST_LIST = 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +39,11 @@ class Candidates:
 def find_candidates(layout: Layout, settings: Settings, *, has_panel: bool) -> Candidates:
     """Read an exposure file, and apply the threshold unless the file is already a list of chosen instruments."""
     region = parse_region(settings.region) if settings.region else None
-    if region and not (layout.first("position") or layout.format.alleles_in_name):
-        raise InputError(f"{layout.name} has no positions, so a region can't be cut from it. Add them.")
     p_threshold = settings.p_threshold or GENOME_WIDE_P
     least_z = float(z_from_log_p(np.log(p_threshold)))
     reading = read_strongest(layout, least_z, region)
+    if region and not placed(reading.first_rows).any():
+        raise InputError(f"{layout.name} has no positions, so a region can't be cut from it. Add them.")
     rows = reading.rows.assign(strength=lambda rows: (rows.beta / rows.se).abs())
     chosen = settings.p_threshold is None and region is None and _is_chosen_list(rows, reading.total, has_panel)
     strong = rows.inside & (chosen | (rows.beta.abs() >= least_z * rows.se))
@@ -68,22 +69,23 @@ def find_candidates(layout: Layout, settings: Settings, *, has_panel: bool) -> C
 
 def _is_chosen_list(rows: pd.DataFrame, total: int, has_panel: bool) -> bool:
     """In a scan the typical variant is null, and in a slice of one the variants are crowded."""
-    if total > SAMPLE_SIZE:
+    if total > _LONGEST_LIST:
         return False
-    return bool(rows.strength.median() >= 2 or (total <= _SHORT_LIST and not has_panel)) and not is_crowded(rows)
+    selected = mostly_associated(rows.strength) or (total <= _SHORT_LIST and not has_panel)
+    return selected and bool(has_neighbour(rows).mean() <= 0.5)
 
 
-def is_crowded(rows: pd.DataFrame) -> bool:
-    """Whether most variants have a close neighbour, as no list of independent instruments would."""
-    return bool(has_neighbour(rows).mean() > 0.5)
+def mostly_associated(z: pd.Series) -> bool:
+    """Whether the typical z-score is too large for variants taken at random."""
+    return bool(z.notna().any() and z.abs().median() >= 2)
 
 
 def has_neighbour(rows: pd.DataFrame) -> pd.Series:
     """Which variants have another position within `NEIGHBOURHOOD`."""
-    ordered = rows[placed(rows)].drop_duplicates(["chromosome", "position"]).sort_values("position")
-    position = ordered.groupby("chromosome").position
-    close = (position.diff() < NEIGHBOURHOOD) | (position.diff(-1) > -NEIGHBOURHOOD)
-    return close.reindex(rows.index, fill_value=False)
+    places = np.where(placed(rows), pd.factorize(rows.chromosome)[0] * 2.0**41 + rows.position, np.nan)
+    distinct, which = np.unique(places, return_inverse=True)
+    close = np.diff(distinct, prepend=np.nan, append=np.nan) < NEIGHBOURHOOD
+    return pd.Series((close[:-1] | close[1:])[which], rows.index)
 
 
 def _without_repeats(rows: pd.DataFrame, strong: pd.Series, source: str, total: int) -> pd.DataFrame:

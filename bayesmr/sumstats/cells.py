@@ -10,8 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from bayesmr.tables import Table
+from bayesmr.tables import MISSING, Table
 
+# "-" is an allele.
+MISSING_TEXT = sorted(MISSING - {"-", "none"})
 _VCF_SPELLINGS = {"NS": "SS"}
 
 
@@ -52,7 +54,9 @@ class Cells:
 
     def text(self, column: str) -> NDArray[np.object_]:
         """A column as trimmed text, ``""`` where missing."""
-        return self.table(column).text(column)
+        trimmed = pc.utf8_trim_whitespace(self.strings(column))
+        missing = pc.is_in(pc.ascii_lower(trimmed), pa.array(MISSING_TEXT))
+        return pc.if_else(missing, "", trimmed).to_numpy(zero_copy_only=False)
 
     def table(self, column: str) -> Table:
         """One column as a `Table`."""

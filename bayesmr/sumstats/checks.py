@@ -43,7 +43,7 @@ def check_scale(rows: pd.DataFrame, layout: Layout) -> list[str]:
             if 3 * misfit(beta * np.exp(beta) / se) < error > 0.01:
                 raise InputError(
                     f"{layout.name}, column {layout.columns['se']!r} holds standard errors of the ratios, not of "
-                    f"their logarithms: the p-values show it. Have the right ones derived with {layout.mapping('se', '')}."
+                    f"their logarithms: the p-values show it. Derive the right ones with {layout.mapping('se', '')}."
                 )
     if error > 0.25 and not layout.gwas.from_z:
         return [
@@ -54,9 +54,10 @@ def check_scale(rows: pd.DataFrame, layout: Layout) -> list[str]:
 
 
 def _implied_error_warnings(layout: Layout) -> list[str]:
-    if layout.first("se", "upper") or layout.gwas.from_z:
+    role = layout.first("se", "upper", "z", "minus_log10_p", "log10_p", "p")
+    if role in (None, "se", "upper") or layout.gwas.from_z:
         return []
-    source = layout.columns[str(layout.first("z", "minus_log10_p", "log10_p", "p"))]
+    source = layout.columns[str(role)]
     return [
         f"{layout.name} has no standard errors, so they were derived from column {source!r}. Rounding makes those of "
         "effects near zero coarse; PLINK 1.9 writes exact ones with --ci 0.95."

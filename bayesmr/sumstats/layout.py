@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from bayesmr.errors import InputError, listing
 from bayesmr.sumstats.formats import AMBIGUOUS_PAIRS, COMMON, ESTIMATES, FORMATS, MUNGED_START, Flag, Format
@@ -36,7 +37,8 @@ class Layout:
     """The suffix of the chosen trait's columns."""
     stacked_trait: str | None
     """The value that marks the chosen trait's rows."""
-    log_odds: bool
+    logistic: bool
+    """The header shows a logistic model."""
 
     @property
     def name(self) -> str:
@@ -65,7 +67,7 @@ class Layout:
 def open_layout(gwas: GWAS, side: str) -> Layout:
     """Open a file and recognise it."""
     stream = open_stream(gwas.source, [*_KNOWN, *filter(None, gwas.columns.values())])
-    keys = [column_key(name) for name in stream.header]
+    keys = _keys(stream.header)
     munged = tuple(keys[: len(MUNGED_START)]) == MUNGED_START
     format = FORMATS[-1] if munged else next(f for f in FORMATS if all(_has(keys, p) for p in f.signature.split()))
     roles = COMMON | dict(format.roles)
@@ -84,19 +86,23 @@ def open_layout(gwas: GWAS, side: str) -> Layout:
         if stream.header.count(name) > 1:
             raise InputError(f"{stream.name} has more than one column named {name!r}. Keep one of them.")
     flags = {name: flag for flag in format.flags for name in _matching(stream.header, flag.column, trait)}
-    odds = "odds_ratio" in columns and "beta" not in columns
-    log_odds = odds or bool(format.log_odds_if and _has(keys, format.log_odds_if))
-    return Layout(gwas, side, stream, format, columns, flags, trait, stacked_trait, log_odds)
+    logistic = bool(format.log_odds_if and _has(keys, format.log_odds_if))
+    return Layout(gwas, side, stream, format, columns, flags, trait, stacked_trait, logistic)
 
 
 def _has(keys: Sequence[str], pattern: str) -> bool:
     return any(re.fullmatch(pattern, key) for key in keys)
 
 
-def _matching(header: Sequence[str], names: str, trait: str | None) -> list[str]:
+@lru_cache(maxsize=8)
+def _keys(header: tuple[str, ...]) -> list[str]:
+    return [column_key(column) for column in header]
+
+
+def _matching(header: tuple[str, ...], names: str, trait: str | None) -> list[str]:
     """The columns that have one of these names, best first: those of the trait, then those with no suffix."""
     suffixes = [f"_{trait}", ""] if trait else [""]
-    keys = [column_key(column) for column in header]
+    keys = _keys(header)
     return [
         column
         for suffix in suffixes

@@ -1,5 +1,6 @@
 """Finding variants among another source's rows, and turning those rows to the variants' effect alleles."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from bayesmr.errors import InputError, counted, listing
 from bayesmr.sumstats import alleles
-from bayesmr.sumstats.variants import as_strings, labels, name_parts, pairs_by_name, pairs_by_place, placed
+from bayesmr.sumstats.variants import as_strings, name_parts, pairs_by_name, pairs_by_place, placed, plain_names
 
 ABSENT = "absent"
 CONFLICT = "listed more than once, with different estimates"
@@ -95,7 +96,10 @@ def _align(
     if strand == "irrelevant":
         return spelled, how, []
     same_strand = strand == "same"
-    plain = (spelled != 0) & (how != alleles.BY_STRAND)
+    # At one position AT/A and A/AT can be an insertion and a deletion.
+    indel = (mine.effect_allele.str.len() != mine.other_allele.str.len()) & (mine.other_allele != "")
+    doubtful = indel.to_numpy() & ~named & (spelled < 0)
+    plain = (spelled != 0) & (how != alleles.BY_STRAND) & ~doubtful
     my_eaf, their_eaf = mine.eaf.to_numpy(), theirs.eaf.to_numpy()
     usable, verified, warnings = _audit_frequencies(spelled[plain], my_eaf[plain], their_eaf[plain], sources)
     if not usable:
@@ -105,19 +109,18 @@ def _align(
     flipped = np.isin(how, (alleles.FLIPPED, alleles.FLIPPED_AND_SWAPPED)) & named
     if same_strand and flipped.sum() > 0.02 * plain.sum() and (how == alleles.BY_STRAND).any():
         warnings.append(
-            f"{sources[0]} and {sources[1]} were said to be on one strand, but {counted(int(flipped.sum()), 'variant')} "
-            f"of {plain.sum():,} are not. Palindromic variants may have the wrong sign: leave out --same-strand."
+            f"{sources[0]} and {sources[1]} were said to be on one strand, but {flipped.sum():,} of "
+            f"{counted(int(plain.sum()), 'variant')} are not. Palindromic variants may have the wrong sign: "
+            "leave out --same-strand."
         )
     turned = (reason == alleles.BY_FREQUENCY) & (sign != spelled)
     if turned.any() and not verified and not ((my_eaf > 0.5).any() and (their_eaf > 0.5).any()):
         warnings.append(
-            f"The strand of {listing(labels(mine[turned]))} was inferred from frequencies, but none in "
+            f"The strand of {listing(plain_names(mine[turned]))} was inferred from frequencies, but none in "
             f"{sources[int((my_eaf > 0.5).any())]} exceeds 0.5. If they are minor allele frequencies, not the effect "
             "allele's, the sign is wrong: map eaf to nothing (eaf=)."
         )
-    # At one position AT/A and A/AT can be an insertion and a deletion.
-    indel = (mine.effect_allele.str.len() != mine.other_allele.str.len()) & (mine.other_allele != "")
-    unsure = ~named & indel.to_numpy() & (sign < 0) & ~(np.abs(1 - their_eaf - my_eaf) < 0.2)
+    unsure = doubtful & ~(np.abs(1 - their_eaf - my_eaf) < 0.2)
     reason[unsure], sign[unsure] = _UNSURE_INDEL, 0
     clash = alleles.frequencies_clash(sign, their_eaf, my_eaf)
     reason[clash], sign[clash] = CLASH, 0
@@ -147,32 +150,34 @@ def _audit_frequencies(
     return True, len(sign) >= 5, []
 
 
-def check_same_genome(found: Match, expected_share: float, examples: tuple[str, str]) -> None:
+def check_same_genome(found: Match, expected_share: float, sources: Sequence[tuple[str, pd.DataFrame]]) -> None:
     """Refuse a match that found nothing, or only what chance would find between two genome builds.
 
-    ``expected_share`` is the most that the sizes of the two sources allow to be found, and ``examples`` describes
-    how each names its variants.
+    ``expected_share`` is the most that the sizes of the two sources allow to be found, and ``sources`` holds each
+    one's name and some of its variants.
     """
     there = found.found[found.found.row >= 0]
+    share, unlike = len(there) / len(found.found), there.reason.isin(_UNLIKE).mean()
+    by_chance = share < min(0.05, 0.1 * expected_share) or (len(there) >= 8 and unlike > 0.25)
+    if len(there) and not (found.by_position_alone and by_chance):
+        return
+    examples = [_described(*source) for source in sources]
     if there.empty:
         raise InputError(
             f"No variant of {examples[0]} is in {examples[1]}. They need the same names, or positions on the same "
             "genome build; a reference panel that has both can link rsIDs to positions."
         )
-    share, unlike = len(there) / len(found.found), there.reason.isin(_UNLIKE).mean()
-    if found.by_position_alone and (share < min(0.05, 0.1 * expected_share) or (len(there) >= 8 and unlike > 0.25)):
-        raise InputError(
-            f"{examples[0]} and {examples[1]} seem to be on different genome builds: {len(there):,} of "
-            f"{len(found.found):,} positions match, {unlike:.0%} of those with other alleles. Lift one over, or add "
-            "rsIDs to both."
-        )
+    raise InputError(
+        f"{examples[0]} and {examples[1]} seem to be on different genome builds: {len(there):,} of "
+        f"{len(found.found):,} positions match, {unlike:.0%} of those with other alleles. Lift one over, or add rsIDs "
+        "to both."
+    )
 
 
-def described(name: str, variants: pd.DataFrame) -> str:
+def _described(name: str, variants: pd.DataFrame) -> str:
     """A source and its style of naming: ``a.tsv (rs1 at 1:100, ...)``."""
     first = variants.head(2)
-    places = labels(first.assign(variant=""))
-    names = labels(first)
+    names, places = plain_names(first), plain_names(first.assign(variant=""))
     shown = names.mask(placed(first) & ~_named_by_place(first.assign(variant=names)), names + " at " + places)
     return f"{name} ({', '.join(shown)}, ...)"
 
@@ -180,7 +185,5 @@ def described(name: str, variants: pd.DataFrame) -> str:
 def refuse_conflicts(variants: pd.DataFrame, source: str, total: int) -> None:
     """In a table short enough to mend, conflicting rows are an error. In a download they only lose their variant."""
     if len(variants) and total <= _MENDABLE_ROWS:
-        raise InputError(
-            f"{source} lists {listing(labels(variants).unique())} more than once, with different estimates. "
-            "Keep one row for each variant."
-        )
+        names = listing(plain_names(variants).unique())
+        raise InputError(f"{source} lists {names} more than once, with different estimates. Keep one row for each.")

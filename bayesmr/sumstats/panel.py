@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 from bayesmr.genotypes.dataset import Genotypes
 from bayesmr.genotypes.sources import GenotypeSource, open_genotypes
 from bayesmr.sumstats.linkage import genotype_bits
-from bayesmr.sumstats.matching import Match, Strand, check_same_genome, described, match
+from bayesmr.sumstats.matching import Match, Strand, check_same_genome, match
 from bayesmr.sumstats.variants import Wanted, as_strings, chromosome_name, chromosome_names
 
 MOST_PEOPLE = 10_000
 PROXY_WINDOW = 500_000
+_DENSE_PANEL = 10_000_000
+_VARIANTS_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,13 +46,15 @@ class Panel:
 
     def locate(self, variants: pd.DataFrame, source: str) -> tuple[NDArray[np.intp], Match]:
         """Each variant's row, or -1 if the panel lacks it or has other alleles."""
-        everything = self.genotypes.variants
-        near = np.flatnonzero(
-            Wanted.of(variants).among(as_strings(everything.variant), everything.position.to_numpy(dtype=float))
+        everything, wanted = self.genotypes.variants, Wanted.of(variants)
+        parts = (
+            everything[start : start + _VARIANTS_AT_ONCE] for start in range(0, len(everything), _VARIANTS_AT_ONCE)
         )
+        hits = [wanted.among(as_strings(part.variant), part.position.to_numpy(dtype=float)) for part in parts]
+        near = np.flatnonzero(np.concatenate(hits))
         found = match(variants, self.variants(near), (source, self.name), "irrelevant")
-        examples = described(source, variants), described(self.name, self.variants(np.arange(len(everything))[:2]))
-        check_same_genome(found, min(1, len(everything) / 1e7), examples)
+        examples = (source, variants), (self.name, self.variants(np.arange(min(2, len(everything)))))
+        check_same_genome(found, min(1, len(everything) / _DENSE_PANEL), examples)
         return np.append(near, -1)[found.found.row.where(found.found.sign != 0, -1)], found
 
     def with_frequencies(self, rows: NDArray[np.intp]) -> pd.DataFrame:

@@ -34,6 +34,7 @@ class Reading:
     passed_over: Counter[str]
     """How many other rows there were, by the reason for leaving them."""
     first_rows: pd.DataFrame
+    log_odds: bool
     case_fraction: float | None
     warnings: tuple[str, ...]
 
@@ -156,7 +157,8 @@ class _Pass:
 
     def reading(self, kept: Cells, passed_over: Counter[str]) -> Reading:
         assert self.first is not None
-        rows = convert.associations(kept, self.layout)
+        same = np.array_equal(kept.lines, self.first.lines)
+        rows = self.first_rows if same else convert.associations(kept, self.layout)
         traits = sorted({*rows.trait.unique(), *self.first_rows.trait.unique()} - {""})
         if len(traits) > 1:
             raise InputError(
@@ -166,8 +168,8 @@ class _Pass:
             )
         if self.layout.gwas.alleles is not None:
             rows = _with_alleles(rows, self.layout)
-        fraction = convert.case_fraction(self.first, self.layout)
-        return Reading(self.layout, rows, passed_over + self.skipped, self.first_rows, fraction, tuple(self.warnings))
+        scale = convert.holds_log_odds(self.first, self.layout), convert.case_fraction(self.first, self.layout)
+        return Reading(self.layout, rows, passed_over + self.skipped, self.first_rows, *scale, tuple(self.warnings))
 
 
 def _with_alleles(rows: pd.DataFrame, layout: Layout) -> pd.DataFrame:

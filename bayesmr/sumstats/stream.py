@@ -21,16 +21,17 @@ from xopen import xopen
 
 from bayesmr.errors import InputError
 from bayesmr.progress import progress_bar
-from bayesmr.sumstats.cells import Cells
-from bayesmr.tables import MISSING, READ_ERRORS, Table, TableSource, column_key, guess_separator, read_table
+from bayesmr.sumstats.cells import MISSING_TEXT, Cells
+from bayesmr.tables import Table, TableSource, column_key, guess_separator, read_table
 
 # Smaller files may have been saved by hand, and go to the forgiving table reader.
 SMALL_BYTES = 2**20
 BLOCK_BYTES = 2**23
+_PEEK_BYTES = 2**21
 _BLOCK_ROWS = 2**17
 _MOST_THREADS = 4
 _AGAIN = "If it was cut short, download it again."
-_NULLS = sorted({spell(word) for word in MISSING - {"-", "none"} for spell in (str.lower, str.upper)} | {"NaN"})
+_NULLS = sorted({spell(word) for word in MISSING_TEXT for spell in (str.lower, str.upper)} | {"NaN"})
 _VCF_KEYS = ("ES", "SE", "LP", "AF", "SS")
 _BIM_HEADER = ("chr", "snp", "cm", "bp", "bim_allele1", "bim_allele2")
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
@@ -85,7 +86,7 @@ def open_stream(source: TableSource, known: Collection[str]) -> Stream:
     if path.exists() and not path.is_file():
         raise InputError(f"Can't read {path}: it is a folder or a pipe. Give a file.")
     with _decompressed(path) as stream:
-        start = stream.read(SMALL_BYTES + 1)
+        start = stream.read(_PEEK_BYTES)
     _check_bgzip_end(path)
     if start.startswith(b"PAR1"):
         return _from_parquet(path)
@@ -101,7 +102,9 @@ def _decompressed(path: Path) -> Iterator[BinaryIO]:
     try:
         with xopen(path, "rb", threads=0) as stream:
             yield stream
-    except READ_ERRORS as error:
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # Each decompressor that xopen may pick raises a class of its own.
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"Can't read {path}: {reason}. Check the path. {_AGAIN}") from error
 
@@ -132,7 +135,7 @@ def _from_parquet(path: Path) -> Stream:
     @contextmanager
     def opened() -> Iterator[parquet.ParquetFile]:
         try:
-            with parquet.ParquetFile(path, pre_buffer=False, buffer_size=SMALL_BYTES) as file:
+            with parquet.ParquetFile(path, pre_buffer=False, buffer_size=_PEEK_BYTES) as file:
                 yield file
         except (OSError, pa.ArrowException) as error:
             raise InputError(f"Can't read {path} as Parquet: {error} {_AGAIN}") from error

@@ -117,10 +117,17 @@ def placed(variants: pd.DataFrame) -> NDArray[np.bool_]:
     return ((variants.chromosome != "") & variants.position.notna()).to_numpy()
 
 
+def plain_names(variants: pd.DataFrame) -> pd.Series:
+    """Each row's name, or else its place."""
+    names = variants.variant
+    if (nameless := names == "").any():
+        place = variants.chromosome + ":" + variants.position.astype("Int64").astype("str").fillna("")
+        names = names.mask(nameless, place)
+    return names
+
+
 def labels(variants: pd.DataFrame) -> pd.Series:
-    """A name for each row: its own or else its place, with the alleles added where that doesn't tell rows apart."""
-    place = variants.chromosome + ":" + variants.position.astype("Int64").astype("str").fillna("")
-    names = variants.variant.mask(variants.variant == "", place)
-    alleles = variants.other_allele + ":" + variants.effect_allele
-    several = alleles.groupby(names).transform("nunique") > 1
-    return names.mask(several, names + ":" + alleles)
+    """`plain_names`, with the alleles added where usable rows share a name."""
+    names, usable = plain_names(variants), variants.problem == ""
+    twice = usable & names.str.lower().where(usable).duplicated(keep=False)
+    return names.mask(twice, names + ":" + variants.other_allele + ":" + variants.effect_allele)
