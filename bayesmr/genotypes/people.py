@@ -142,7 +142,7 @@ def read_person_table(source: PersonSource, people: People) -> PersonTable:
     A Series or DataFrame may hold the IDs in its index. People are matched on both IDs, or on IID alone where that
     is unambiguous and finds more of them.
     """
-    table = read_table(_with_id_columns(source), known=_FAMILY_NAMES + _PERSON_NAMES, header_required=False)
+    table = read_table(_with_id_columns(source, people), known=_FAMILY_NAMES + _PERSON_NAMES, header_required=False)
     has_header = table.path is None or list(table.cells.columns) != [str(n + 1) for n in range(table.cells.shape[1])]
     id_columns = _named_id_columns(table) or _leading_id_columns(table, people)
     if not has_header and _starts_with_header(table, id_columns, people):
@@ -157,7 +157,7 @@ def read_person_table(source: PersonSource, people: People) -> PersonTable:
     return PersonTable(table, columns, rows, has_header, notes)
 
 
-def _with_id_columns(source: PersonSource) -> TableSource:
+def _with_id_columns(source: PersonSource, people: People) -> TableSource:
     if not isinstance(source, pd.Series | pd.DataFrame):
         return source
     frame = source.to_frame("value" if source.name is None else source.name) if source.ndim == 1 else source
@@ -165,7 +165,11 @@ def _with_id_columns(source: PersonSource) -> TableSource:
     if any(column_key(name) in known for name in [*frame.columns, *frame.index.names]):
         return frame
     if source.ndim == 2 and frame.index.name is None and frame.index.dtype.kind == "i" and frame.shape[1] > 1:
-        return frame if frame.dtypes.iloc[0].kind != "f" else frame.rename_axis("IID")
+        # Such an index may be IDs or mere row numbers.
+        leading = [_id_text(frame.iloc[:, place]) for place in range(2)]
+        in_columns = max(len(set(people.iid).intersection(ids)) for ids in leading)
+        if in_columns >= len(set(people.iid).intersection(frame.index.astype("str"))):
+            return frame
     return frame.rename_axis(["FID", "IID"][-frame.index.nlevels :])
 
 

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.stats import chi2
 
 from bayesmr.errors import InputError
 from bayesmr.genotypes.exact_tests import differential_missingness_p, hardy_weinberg_p
@@ -54,19 +55,26 @@ def test_an_extreme_table_does_not_overflow():
     assert hardy_weinberg_p(np.array([[250000, 0, 0, 250000], [0, 0, 500000, 0]])).tolist() == [0, 0]
 
 
-def test_two_locus_against_regressions(cohort, monkeypatch):
-    from scipy.stats import chi2
+def regress(y, *columns):
+    slopes, squares = np.linalg.lstsq(np.column_stack(columns), y)[:2]
+    return slopes, squares[0]
 
-    monkeypatch.setattr("bayesmr.genotypes.dataset._BLOCK_CELLS", 400)
+
+def test_two_locus_against_regressions(cohort, monkeypatch):
+    monkeypatch.setattr("bayesmr.genotypes.two_locus._CALLS_AT_ONCE", 1)
     genotypes, status = cohort.genotypes.select(variants=slice(60)), cohort.phenotype.to_numpy().copy()
     status[:9] = np.nan
-    dosages, expected = genotypes.dosages().astype(float), np.ones(60)
-    for snp in np.flatnonzero(np.diff(genotypes.variants["chromosome"].astype(int)) == 0):
-        data = np.column_stack([status, np.ones(203), dosages[:, snp : snp + 2]])
+    dosages, chromosome, expected = genotypes.dosages().astype(float), genotypes.variants["chromosome"], np.ones(60)
+    for snp in range(60):
+        sides = [other for other in (snp - 1, snp + 1) if chromosome.get(other) == chromosome[snp]]
+        data = np.column_stack([status, dosages[:, [snp, *sides]]])
         data = data[np.isfinite(data).all(axis=1)]
-        first, second, both = (np.linalg.lstsq(data[:, used], data[:, 0])[1][0] for used in ([1, 2], [1, 3], [1, 2, 3]))
-        stronger = snp + (second < first)
-        expected[stronger] = min(expected[stronger], chi2.sf(len(data) * np.log(min(first, second) / both), 1))
+        y, x, *neighbours = (data - data.mean(axis=0)).T
+        for partner in [*neighbours, regress(x, *neighbours)[0] @ neighbours]:
+            ((slope,), alone), (slopes, together) = regress(y, x), regress(y, x, partner)
+            if alone <= regress(y, partner)[1] and slopes[1] * slope * (x @ partner) < 0:
+                expected[snp] = min(expected[snp], chi2.sf(len(y) * np.log(alone / together), 1) / 2)
+    assert (expected < 1).sum() > 10
     np.testing.assert_allclose(two_locus_p(genotypes, status), expected, atol=1e-6)
     shuffled = np.random.default_rng(0).permutation(60)
     np.testing.assert_allclose(two_locus_p(genotypes.select(variants=shuffled), status), expected[shuffled], atol=1e-6)
@@ -136,11 +144,12 @@ def test_failed_samples_cost_no_snps(cohort):
 
 
 def test_the_two_locus_test_finds_miscalls_and_spares_causal_snps():
-    cohort = simulate_cohort(4000, 2000, prevalence=0.01, causal=50, miscalled_snps=40, miscall_rate=0.1, random_seed=4)
+    cohort = simulate_cohort(4000, 2000, h2=0, prevalence=0.5, miscalled_snps=40, miscall_rate=0.1, random_seed=4)
     flagged = two_locus_p(cohort.genotypes, cohort.phenotype.to_numpy()) < 0.001
     assert flagged[cohort.miscalled_snps].mean() > 0.85
     clean = simulate_cohort(4000, 2000, prevalence=0.01, causal=50, random_seed=4)
-    assert (two_locus_p(clean.genotypes, clean.phenotype.to_numpy()) < 0.001).sum() <= 4
+    for genotypes in (clean.genotypes, clean.genotypes.select(variants=clean.effects == 0)):
+        assert (two_locus_p(genotypes, clean.phenotype.to_numpy()) < 0.001).sum() <= 4
 
 
 def linked(size, pairs):
