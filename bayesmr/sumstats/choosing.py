@@ -79,7 +79,7 @@ def _thin_by_distance(work: Work, *, from_scan: bool) -> None:
     _drop_followers(work, leads, f"within {settings.clump_kb:,g} kb of a stronger variant")
     step = f"Clumped by distance alone, within {settings.clump_kb:,g} kb: {counted(len(work.live), 'variant')} left."
     work.steps.append(step)
-    work.warnings.append(f"{step} Give --reference to clump on LD, which keeps independent signals that lie closer.")
+    work.warnings.append("Without a panel, variants were clumped by distance alone. Give --reference to clump on LD.")
 
 
 def _drop_followers(work: Work, leads: pd.Series, reason: str) -> None:

@@ -47,11 +47,13 @@ class Panel:
     def locate(self, variants: pd.DataFrame, source: str) -> tuple[NDArray[np.intp], Match]:
         """Each variant's row, or -1 if the panel lacks it or has other alleles."""
         everything, wanted = self.genotypes.variants, Wanted.of(variants)
-        parts = (
-            everything[start : start + _VARIANTS_AT_ONCE] for start in range(0, len(everything), _VARIANTS_AT_ONCE)
-        )
-        hits = [wanted.among(as_strings(part.variant), part.position.to_numpy(dtype=float)) for part in parts]
-        near = np.flatnonzero(np.concatenate(hits))
+
+        def hits(start: int) -> NDArray[np.bool_]:
+            part = everything[start : start + _VARIANTS_AT_ONCE]
+            names, positions = as_strings(part.variant), part.position.to_numpy(dtype=float)
+            return wanted.among(names, positions, lambda rows: chromosome_names(as_strings(part.chromosome[rows])))
+
+        near = np.flatnonzero(np.concatenate([hits(start) for start in range(0, len(everything), _VARIANTS_AT_ONCE)]))
         found = match(variants, self.variants(near), (source, self.name), "irrelevant")
         examples = (source, variants), (self.name, self.variants(np.arange(min(2, len(everything)))))
         check_same_genome(found, min(1, len(everything) / _DENSE_PANEL), examples)

@@ -109,7 +109,8 @@ def read_wanted(layout: Layout, variants: pd.DataFrame) -> Reading:
     wanted = Wanted.of(variants)
 
     def split(cells: Cells) -> tuple[Cells, int]:
-        keep = wanted.among(convert.names(cells, layout), convert.positions(cells, layout))
+        names, positions = convert.names(cells, layout), convert.positions(cells, layout)
+        keep = wanted.among(names, positions, lambda rows: convert.chromosomes(cells.rows(rows), layout))
         return cells.rows(keep), int((~keep).sum())
 
     sweep = _Pass(layout)

@@ -1,6 +1,7 @@
 """Variants' names and places, and finding one table's variants in another."""
 
 import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,7 @@ _PLACED_NAME = (
     r"(?i)^(?:chr)?(?P<chromosome>[0-9]{1,2}|XY?|Y|MT?)[:_-](?P<position>[0-9]+)"
     r"(?:[:_-](?P<first>[ACGT]+)[:_/-](?P<second>[ACGT]+))?(?:$|[:_-])"
 )
+_REMAINDERS = 2**22 - 3
 _CHROMOSOME_CODES = {"0": "", "NA": "", "23": "X", "24": "Y", "26": "MT", "M": "MT", "XY": "X"}
 
 
@@ -72,20 +74,35 @@ def as_strings(column: pd.Series) -> pa.Array:
 
 @dataclass(frozen=True)
 class Wanted:
-    """A quick test that passes every row which may be one of some variants, and few others."""
+    """A quick test of which rows share a name or a place with any of some variants."""
 
     names: pa.Array
-    positions: pa.Array
+    positions: Mapping[str, NDArray[np.float64]]
+    """By chromosome."""
+    remainders: NDArray[np.bool_]
+    """Marks the positions modulo its length, which rules out nearly all other rows with one look-up."""
 
     @classmethod
     def of(cls, variants: pd.DataFrame) -> "Wanted":
-        """For a frame with the columns variant and position."""
-        names = name_keys(as_strings(variants.variant))[0].unique()
-        return cls(names.filter(pc.not_equal(names, "")), pa.array(variants.position.dropna().unique(), pa.float64()))
+        """For a frame with the columns variant, chromosome and position."""
+        names, known = name_keys(as_strings(variants.variant))[0].unique(), variants[placed(variants)]
+        remainders = np.zeros(_REMAINDERS, dtype=bool)
+        remainders[known.position.to_numpy(dtype=np.int64) % _REMAINDERS] = True
+        positions = {name: group.to_numpy() for name, group in known.position.groupby(known.chromosome)}
+        return cls(names.filter(pc.not_equal(names, "")), positions, remainders)
 
-    def among(self, names: pa.Array | None, positions: NDArray[np.float64]) -> NDArray[np.bool_]:
-        """Which rows to keep."""
-        keep = pc.is_in(pa.array(positions), self.positions).to_numpy(zero_copy_only=False)
+    def among(
+        self,
+        names: pa.Array | None,
+        positions: NDArray[np.float64],
+        chromosomes: Callable[[NDArray[np.bool_]], NDArray[np.object_]],
+    ) -> NDArray[np.bool_]:
+        """Which rows to keep. ``chromosomes`` gives those of the rows in a mask."""
+        keep = self.remainders[np.nan_to_num(positions).astype(np.int64) % _REMAINDERS]
+        near, (which, distinct) = np.flatnonzero(keep), pd.factorize(chromosomes(keep))
+        for code, chromosome in enumerate(distinct):
+            rows = near[which == code]
+            keep[rows] = np.isin(positions[rows], self.positions.get(chromosome, []))
         if names is not None:
             keys, rows = name_keys(names)
             keep[rows[pc.is_in(keys, self.names).to_numpy(zero_copy_only=False)]] = True
