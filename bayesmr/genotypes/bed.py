@@ -1,6 +1,6 @@
 """PLINK 1 file sets: .bed, .bim and .fam."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 
 from bayesmr.errors import InputError, listing
 from bayesmr.genotypes.columns import read_columns, whole_numbers
-from bayesmr.genotypes.dataset import VARIANT_COLUMNS, Genotypes, new_genotypes, take_people
+from bayesmr.genotypes.dataset import VARIANT_COLUMNS, Genotypes, new_genotypes, slices, take_people
 from bayesmr.genotypes.packing import BYTE_CODES, CODE_DOSAGES, empty_rows, row_bytes
 from bayesmr.genotypes.people import as_people
 
 FAM_COLUMNS = ["FID", "IID", "father", "mother", "sex", "phenotype"]
 _BIM_COLUMNS = ["chromosome", "variant", "centimorgans", "position", "counted_allele", "other_allele"]
 _MAGIC = b"\x6c\x1b\x01"
-_BYTES_AT_ONCE = 2**21
+_BYTES_AT_ONCE = 2**20
 _WORTH_A_SEEK = 2**13
 _SNPS_INSPECTED = 200
 
@@ -38,36 +38,33 @@ class BedStore:
 
     def packed(self, variants: NDArray[np.intp], people: NDArray[np.intp]) -> NDArray[np.uint8]:
         """See `Genotypes.packed`."""
-        first = int(people.min()) // 4
-        rows = self._read(variants, first, int(people.max()) // 4 + 1)
-        if np.array_equal(people, np.arange(4 * first, 4 * first + len(people))):
-            rows[:, row_bytes(len(people)) - 1] &= 0xFF >> 2 * (-len(people) % 4)
-            return rows
-        from bayesmr.genotypes.calls import gather_people  # Not sooner: Numba is slow to import.
+        first, stop = int(people.min()) // 4, int(people.max()) // 4 + 1
+        in_line = np.array_equal(people, np.arange(4 * first, 4 * first + len(people)))
+        packed = empty_rows(len(variants), len(people))
+        for some, rows in self._read(variants, first, stop):
+            if in_line:
+                packed[some, : stop - first] = rows
+            else:
+                from bayesmr.genotypes.calls import gather_people  # Not sooner: Numba is slow to import.
 
-        gathered = empty_rows(len(variants), len(people))
-        gather_people(rows, people - 4 * first, gathered)
-        return gathered
+                gather_people(rows, people - 4 * first, packed[some])
+        packed[:, row_bytes(len(people)) - 1] &= 0xFF >> 2 * (-len(people) % 4)
+        return packed
 
     def dosages(self, variants: NDArray[np.intp], people: NDArray[np.intp]) -> NDArray[np.float32]:
-        first = int(people.min()) // 4
+        first, stop = int(people.min()) // 4, int(people.max()) // 4 + 1
         quadruples = CODE_DOSAGES[BYTE_CODES].view("V16").ravel()
-        rows = quadruples.take(self._read(variants, first, int(people.max()) // 4 + 1)).view(np.float32)
-        return take_people(rows, people - 4 * first)
+        packed = np.concatenate([rows for _, rows in self._read(variants, first, stop)])
+        return take_people(quadruples.take(packed).view(np.float32), people - 4 * first)
 
-    def _read(self, variants: NDArray[np.intp], first: int, stop: int) -> NDArray[np.uint8]:
-        """These bytes of each variant's row, padded."""
-        rows = empty_rows(len(variants), 4 * (stop - first))
+    def _read(self, variants: NDArray[np.intp], first: int, stop: int) -> Iterator[tuple[slice, NDArray[np.uint8]]]:
+        """These bytes of the variants' rows, a few rows at a time."""
         width = row_bytes(self.people)
-        step = max(1, _BYTES_AT_ONCE // (width if self.on_disk else stop - first))
-        for start in range(0, len(variants), step):
-            some = variants[start : start + step]
-            rows[start : start + step, : stop - first] = (
-                self.source[some, first:stop]
-                if isinstance(self.source, np.ndarray)
-                else _read_file(self.source, width, some, first, stop)
-            )
-        return rows
+        for some in slices(len(variants), max(1, _BYTES_AT_ONCE // (width if self.on_disk else stop - first))):
+            if isinstance(self.source, Path):
+                yield some, _read_file(self.source, width, variants[some], first, stop)
+            else:
+                yield some, self.source[variants[some], first:stop]
 
 
 def _read_file(path: Path, width: int, variants: NDArray[np.intp], first: int, stop: int) -> NDArray[np.uint8]:
@@ -98,6 +95,7 @@ def open_bed(prefix: str) -> Genotypes:
     pedigree = read_columns(fam, FAM_COLUMNS).cells.reset_index(drop=True).reindex(columns=FAM_COLUMNS, fill_value="0")
     people = as_people(pedigree[["FID", "IID"]], str(fam))
     variants = read_bim(bim)
+    pa.default_memory_pool().release_unused()
     try:
         with bed.open("rb") as stream:
             magic = stream.read(len(_MAGIC))
@@ -142,14 +140,15 @@ def write_bed(paths: Iterable[Path], genotypes: Genotypes) -> None:
     write_columns(fam, genotypes.pedigree.assign(FID=people.fid, IID=people.iid)[FAM_COLUMNS])
     with bed.open("wb") as stream:
         stream.write(_MAGIC)
-        for _, rows in genotypes.packed_blocks():
-            stream.write(np.ascontiguousarray(rows[:, : row_bytes(len(people))]).data)
+        width = row_bytes(len(people))
+        for some in slices(len(genotypes.variants), max(1, _BYTES_AT_ONCE // width)):
+            stream.write(np.ascontiguousarray(genotypes.packed(some)[:, :width]).data)
 
 
 def write_columns(path: Path, frame: pd.DataFrame) -> None:
     """Write tab-separated text with no header and no quoting, as PLINK and GCTA read it."""
     for column in frame.columns.intersection(["FID", "IID", "variant"]):
-        bad = frame[column].astype("str").str.contains(r'\s|"|^$')
+        bad = frame[column].astype("str").str.contains('[ \t\r\n"]') | (frame[column] == "")
         if bad.any():
             raise InputError(
                 f"PLINK's and GCTA's files can't hold a name that is empty or has a space or a quotation mark: "

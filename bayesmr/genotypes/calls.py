@@ -80,7 +80,8 @@ def gather_people(packed: NDArray[np.uint8], people: NDArray[np.intp], gathered:
     starts = np.flatnonzero((np.diff(people, prepend=-2) != 1) | (people % 32 == 0) | (places % 32 == 0))
     masks = ~np.uint64(0) >> (64 - 2 * np.diff(starts, append=len(people))).astype(np.uint64)
     sources, targets = (2 * people[starts]).astype(np.uint64), (2 * starts).astype(np.uint64)
-    _gather_runs(packed.view(np.uint64), sources, targets, masks, gathered.view(np.uint64))
+    words = np.ascontiguousarray(np.pad(packed, ((0, 0), (0, -packed.shape[1] % 8)))).view(np.uint64)
+    _gather_runs(words, sources, targets, masks, gathered.view(np.uint64))
 
 
 @kernel

@@ -1,6 +1,6 @@
 """Genotypes in any format: who, which variants, and their dosages on demand."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from bayesmr.genotypes.packing import empty_rows, pack_dosages
 from bayesmr.genotypes.people import People, Selection
+from bayesmr.parallel import parallel_map
 
 VARIANT_COLUMNS = ["variant", "chromosome", "position", "counted_allele", "other_allele"]
 _BLOCK_CELLS = 2**23
@@ -66,25 +67,27 @@ class Genotypes:
     def packed(self, variants: Selection = slice(None)) -> NDArray[np.uint8]:
         """Hard calls as padded two-bit rows, one a variant: see `packing`."""
         rows = self.stored_variants[variants]
+        if hasattr(self.store, "packed"):
+            return self.store.packed(rows, self.stored_people)
         packed = empty_rows(len(rows), len(self.people))
-        native = getattr(self.store, "packed", None)
-        for block in self._slices(len(rows), 4 if native else 1):
-            arguments = rows[block], self.stored_people
-            packed[block] = native(*arguments) if native else pack_dosages(self.store.dosages(*arguments))
+        for block in slices(len(rows), self._block_size):
+            packed[block] = pack_dosages(self.store.dosages(rows[block], self.stored_people))
         return packed
 
     def blocks(self, size: int | None = None) -> Iterator[tuple[slice, NDArray[np.float32]]]:
         """Stream all the variants: a slice of them and their `dosages`, about 32 MB at a time."""
-        for block in slices(len(self.variants), size) if size else self._slices(len(self.variants), 1):
+        for block in slices(len(self.variants), size or self._block_size):
             yield block, self.dosages(block)
 
-    def packed_blocks(self) -> Iterator[tuple[slice, NDArray[np.uint8]]]:
-        """Stream all the variants: a slice of them and their `packed` rows."""
-        for block in self._slices(len(self.variants), 4):
-            yield block, self.packed(block)
+    def map_blocks[Result](self, task: Callable[[slice], Result], workers: int | None = None) -> list[Result]:
+        """``task`` of each slice of the variants, in order; on threads, if the calls are packed and so allow it."""
+        blocks = slices(len(self.variants), 2 * self._block_size)
+        done = dict(parallel_map(task, blocks, workers=workers if hasattr(self.store, "packed") else 1))
+        return [done[place] for place in range(len(blocks))]
 
-    def _slices(self, count: int, multiple: int) -> list[slice]:
-        return slices(count, max(1, multiple * _BLOCK_CELLS // (1 + int(self.stored_people.max(initial=0)))))
+    @property
+    def _block_size(self) -> int:
+        return max(1, _BLOCK_CELLS // (1 + int(self.stored_people.max(initial=0))))
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,7 +18,7 @@ from bayesmr.genotypes.people import PersonSource, read_person_table
 from bayesmr.genotypes.relationships import grm_bytes, subset_grm
 from bayesmr.genotypes.relatives import RULES, prune_relatives
 from bayesmr.genotypes.sources import GenotypeSource, open_genotypes
-from bayesmr.genotypes.statistics import person_missing_rates, snp_statistics
+from bayesmr.genotypes.statistics import GROUPS, missing_per_person, snp_statistics
 from bayesmr.genotypes.subsets import Subset, choose_subset
 from bayesmr.genotypes.traits import read_trait
 from bayesmr.genotypes.two_locus import two_locus_p
@@ -50,7 +50,7 @@ class Thresholds:
 
     def __post_init__(self) -> None:
         check_maf(self.maf)
-        check_choice("hardy_weinberg_in", self.hardy_weinberg_in, ("controls", "cases", "all"))
+        check_choice("hardy_weinberg_in", self.hardy_weinberg_in, GROUPS)
         check_choice("relatives", self.relatives, (*RULES, "keep-all"))
         for field in fields(self):
             if field.type is float and not 0 <= (value := getattr(self, field.name)) <= 1:
@@ -131,10 +131,10 @@ def quality_control(
     status, sources, notes = _case_status(subset.genotypes, phenotype, trait, case)
     if not isinstance(subset.genotypes.store, BedStore):
         notes += ("Dosages over 0.1 from a whole number count as missing calls, as in PLINK; the rest are rounded.",)
-    start = _Stage.of(
-        replace(subset, genotypes=_as_hard_calls(replace(subset.genotypes, sources=sources))), status, limits
-    )
-    rates = person_missing_rates(start.subset.genotypes)
+    genotypes = _as_hard_calls(replace(subset.genotypes, sources=sources))
+    start = _Stage.of(replace(subset, genotypes=genotypes), status, limits, workers)
+    missing = missing_per_person(genotypes, workers=workers)
+    rates = missing / count
     alone = {step: int(fails.sum()) for step, (fails, _, _) in start.snp_filters().items()}
     alone["person_missingness"] = int((rates > limits.person_missingness).sum())
 
@@ -143,7 +143,9 @@ def quality_control(
         "failed_samples", rates > gross, f"failed, with a missing rate over {gross:.2g}", rates
     )
     stage = stage.without_snps("snp_missingness").without_snps("differential_missingness")
-    rates = person_missing_rates(stage.subset.genotypes)
+    dropped = np.isin(genotypes.stored_variants, stage.subset.genotypes.stored_variants, invert=True)
+    missing -= missing_per_person(genotypes.select(variants=dropped), workers=workers)
+    rates = missing[rates <= gross] / (~dropped).sum()
     reason = f"missing rate over {limits.person_missingness:g}"
     stage = stage.without_people("person_missingness", rates > limits.person_missingness, reason, rates)
     stage = stage.without_snps("maf").without_snps("hardy_weinberg")
@@ -151,7 +153,7 @@ def quality_control(
     if (lost := subset.ledger.count("person_missingness")) > _WORRYING_LOSS * size:
         notes += (f"{lost / size:.0%} of people failed on missing calls. For such data, raise --person-missingness.",)
     if status is not None and limits.two_locus:
-        p = two_locus_p(subset.genotypes, status)
+        p = two_locus_p(subset.genotypes, status, workers=workers)
         subset = subset.without_snps(p < limits.two_locus, "two_locus", f"two-locus test, p < {limits.two_locus:g}", p)
 
     if limits.relatives != "keep-all":
@@ -171,18 +173,23 @@ class _Stage:
     subset: Subset
     status: NDArray[np.float64] | None
     limits: Thresholds
+    workers: int | None
     statistics: pd.DataFrame
 
     @classmethod
-    def of(cls, subset: Subset, status: NDArray[np.float64] | None, limits: Thresholds) -> "_Stage":
-        statistics = snp_statistics(subset.genotypes, status, hardy_weinberg_in=limits.hardy_weinberg_in)
-        return cls(subset, status, limits, statistics)
+    def of(
+        cls, subset: Subset, status: NDArray[np.float64] | None, limits: Thresholds, workers: int | None
+    ) -> "_Stage":
+        statistics = snp_statistics(
+            subset.genotypes, status, hardy_weinberg_in=limits.hardy_weinberg_in, workers=workers
+        )
+        return cls(subset, status, limits, workers, statistics)
 
     def without_people(self, step: str, drop: NDArray[np.bool_], reason: str, values: np.ndarray) -> "_Stage":
         subset = self.subset.without_people(drop, step, reason, values)
         if not drop.any():
             return replace(self, subset=subset)
-        return _Stage.of(subset, None if self.status is None else self.status[~drop], self.limits)
+        return _Stage.of(subset, None if self.status is None else self.status[~drop], self.limits, self.workers)
 
     def without_snps(self, step: str) -> "_Stage":
         filters = self.snp_filters()

@@ -19,14 +19,15 @@ from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from bayesmr.genotypes.calls import LOW_BITS, ONE, group_masks
-from bayesmr.genotypes.dataset import Genotypes, slices
+from bayesmr.genotypes.dataset import Genotypes
 from bayesmr.genotypes.vectors import count_bits, kernel
 
 _MOST_R2 = 0.9999
-_CALLS_AT_ONCE = 2**25
 
 
-def two_locus_p(genotypes: Genotypes, status: NDArray[np.float64]) -> NDArray[np.float64]:
+def two_locus_p(
+    genotypes: Genotypes, status: NDArray[np.float64], *, workers: int | None = None
+) -> NDArray[np.float64]:
     """Each SNP's smallest p-value over its partners, in the people called at it and both neighbours; 1 if none counts.
 
     ``status`` is 1 for cases, 0 for controls and NaN for people to ignore.
@@ -35,12 +36,15 @@ def two_locus_p(genotypes: Genotypes, status: NDArray[np.float64]) -> NDArray[np
     order = np.lexsort((genotypes.variants["position"], chromosome))
     linked = np.diff(chromosome[order], prepend=-1, append=-1) == 0
     groups = np.array([~np.isnan(status), status == 1])
-    statistic = np.empty(len(order))
-    for snps in slices(len(order), max(16, _CALLS_AT_ONCE // len(status))):
-        words = genotypes.packed(order.take(range(snps.start - 1, snps.stop + 1), mode="clip")).view(np.uint64)
+
+    def test(snps: slice) -> NDArray[np.float64]:
+        words = genotypes.packed(order.take(np.arange(snps.start - 1, snps.stop + 1), mode="clip")).view(np.uint64)
         sums = np.empty((len(words) - 2, 14))
         _sum_with_neighbours(words, linked[snps.start : snps.stop + 1], *group_masks(groups, words.shape[1]), sums)
-        statistic[order[snps]] = _largest_statistic(sums)
+        return _largest_statistic(sums)
+
+    statistic = np.empty(len(order))
+    statistic[order] = np.concatenate(genotypes.map_blocks(test, workers))
     return np.where(statistic > 0, ndtr(-np.sqrt(statistic)), 1)
 
 

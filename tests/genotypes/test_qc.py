@@ -61,7 +61,7 @@ def regress(y, *columns):
 
 
 def test_two_locus_against_regressions(cohort, monkeypatch):
-    monkeypatch.setattr("bayesmr.genotypes.two_locus._CALLS_AT_ONCE", 1)
+    monkeypatch.setattr("bayesmr.genotypes.dataset._BLOCK_CELLS", 1000)
     genotypes, status = cohort.genotypes.select(variants=slice(60)), cohort.phenotype.to_numpy().copy()
     status[:9] = np.nan
     dosages, chromosome, expected = genotypes.dosages().astype(float), genotypes.variants["chromosome"], np.ones(60)
