@@ -28,6 +28,7 @@ class Direction:
 
     def __str__(self) -> str:
         verdict = "as expected if the exposure is the cause" if self.forward else "which suggests reverse causation"
+        verdict = verdict if self.p < 0.05 else "which doesn't settle the direction"
         p = f"p = {self.p:.2g}" if self.p > 1e-300 else "p < 1e-300"
         return (
             f"Steiger's test: the instruments explain {100 * self.r2_exposure:.3g}% of the exposure's variance and "

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -88,10 +89,16 @@ def harmonise(
         dropped=pd.concat([found.dropped[["variant", "reason"]], data.dropped], ignore_index=True),
         notes=(*found.steps, *data.notes),
         warnings=(*found.warnings, *data.warnings),
-        input_hashes={path.name: sha256(path) for path in found.inputs} | data.input_hashes,
+        input_hashes=_hashes(found.inputs) | data.input_hashes,
         input_paths=found.inputs + data.input_paths,
     )
     return _with_direction(data, "exposure" in found.log_odds, steiger_filter)
+
+
+def _hashes(paths: Sequence[Path]) -> dict[str, str]:
+    """By file name, with the folder's where two files share one."""
+    names = [path.name for path in paths]
+    return {p.name if names.count(p.name) == 1 else f"{p.parent.name}/{p.name}": sha256(p) for p in paths}
 
 
 def _outcome_scale(

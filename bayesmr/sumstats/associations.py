@@ -194,7 +194,9 @@ def case_fraction(cells: Cells, layout: Layout) -> float | None:
 
 
 def _numbers(cells: Cells, layout: Layout, role: str) -> Floats:
-    return cells.numbers(layout.columns[role]) if role in layout.columns else np.full(len(cells), np.nan)
+    if role not in layout.columns:
+        return np.full(len(cells), np.nan)
+    return cells.numbers(layout.columns[role], whole=role in ("position", "n", "cases", "controls"))
 
 
 def _text(cells: Cells, layout: Layout, role: str) -> NDArray[np.object_]:

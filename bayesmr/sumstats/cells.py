@@ -14,6 +14,7 @@ from bayesmr.tables import MISSING, Table
 
 # "-" is an allele.
 MISSING_TEXT = sorted(MISSING - {"-", "none"})
+_GROUPED = "[0-9]{1,3}(?:(?:[, '\u00a0\u202f][0-9]{3})+|(?:[.][0-9]{3}){2,})"
 _VCF_SPELLINGS = {"NS": "SS"}
 
 
@@ -41,12 +42,16 @@ class Cells:
             return self._unpack(*self.packed[column])
         return self.columns[column].combine_chunks()
 
-    def numbers(self, column: str) -> NDArray[np.float64]:
-        """A column as floats, NaN where missing."""
+    def numbers(self, column: str, *, whole: bool = False) -> NDArray[np.float64]:
+        """A column as floats, NaN where missing. In ``whole`` numbers, 1,000 can only be a thousand."""
         try:
             return pc.cast(self.raw(column), pa.float64()).to_numpy(zero_copy_only=False)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            return self.table(column).numbers(column)
+            table = self.table(column)
+        if whole:
+            text = table.cells[column].str.strip()
+            table.cells[column] = text.mask(text.str.fullmatch(_GROUPED), text.str.replace(r"\D", "", regex=True))
+        return table.numbers(column)
 
     def strings(self, column: str) -> pa.Array:
         """A column as untrimmed text, ``""`` where missing."""

@@ -116,7 +116,7 @@ def _record(work: Work, reading: Reading) -> None:
     role = layout.first("beta", "odds_ratio", "hazard_ratio") if not layout.gwas.from_z else "z"
     effect = {"beta": "{}", "z": "{}, in standard deviations"}.get(str(role), "ln {}").format(layout.columns[str(role)])
     allele = layout.columns.get("effect_allele", "the last in the name" if layout.format.alleles_in_name else "A1")
-    step = f"Read {counted(reading.total, 'row')} of {layout.name} ({layout.format.name}): "
+    step = f"Read {counted(reading.total, 'row')} of {layout.name} ({layout.side}; {layout.format.name}): "
     step += f"effect {effect}; effect allele {allele}."
     if step not in work.steps:
         work.steps.append(step)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 
 from bayesmr.errors import InputError, listing
 from bayesmr.sumstats.formats import AMBIGUOUS_PAIRS, COMMON, ESTIMATES, FORMATS, MUNGED_START, Flag, Format
@@ -42,8 +43,8 @@ class Layout:
 
     @property
     def name(self) -> str:
-        """For messages."""
-        return self.stream.name
+        """For messages. It leaves out the folder, since notes are saved with a fit and shared."""
+        return Path(self.stream.name).name
 
     @property
     def trait_name(self) -> str | None:

@@ -104,9 +104,10 @@ def _decompressed(path: Path) -> Iterator[BinaryIO]:
             yield stream
     except (InputError, MemoryError):
         raise
+    except (FileNotFoundError, PermissionError) as error:
+        raise InputError(f"Can't read {path}: {error.strerror}. Check the path.") from error
     except Exception as error:  # Each decompressor that xopen may pick raises a class of its own.
-        reason = getattr(error, "strerror", None) or error
-        raise InputError(f"Can't read {path}: {reason}. Check the path. {_AGAIN}") from error
+        raise InputError(f"Can't read {path}: {error}. {_AGAIN}") from error
 
 
 def _check_bgzip_end(path: Path) -> None:

@@ -40,7 +40,9 @@ def test_parquet_and_spreadsheets_and_regional_csv(tmp_path):
     frame.astype({"effect_allele": "category"}).to_parquet(tmp_path / "y.parquet", row_group_size=5)
     frame.to_excel(tmp_path / "y.xlsx", index=False, startrow=2)
     (tmp_path / "y.csv").write_text("Table S2. Associations\n\n" + frame.to_csv(sep=";", decimal=",", index=False))
-    for name in "y.parquet", "y.xlsx", "y.csv":
+    grouped = frame.assign(base_pair_location=frame.base_pair_location.map("{:,}".format))
+    grouped.drop(columns=["rsid", "variant_id"]).to_csv(tmp_path / "grouped.csv", index=False)
+    for name in "y.parquet", "y.xlsx", "y.csv", "grouped.csv":
         assert_same(harmonise_table(X, tmp_path / name))
 
 
