@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from pytensor.graph import clone_replace, rewrite_graph
 
 from bayesmr.inference.program import Program
-from bayesmr.inference.vector_math import use_vector_exp
+from bayesmr.inference.vector_math import use_vector_math
 
 
 def build_model(program: Program, replacements: Mapping[str, Callable[[], Any]]) -> Any:
@@ -59,7 +59,7 @@ def jit_density(program: Program, inputs: Mapping[str, Any], *, gradient: bool) 
     density = clone_replace(model.logp(), swaps) + log_jacobian
     density = rewrite_graph(density, include=["canonicalize", "stabilize", "local_remove_check_parameter"])
     outputs = [density, *pt.grad(density, list(free.values()))] if gradient else [density]
-    outputs = rewrite_graph(outputs, include=["canonicalize", "stabilize"], custom_rewrite=use_vector_exp)
+    outputs = rewrite_graph(outputs, include=["canonicalize", "stabilize"], custom_rewrite=use_vector_math)
     with model:
         function = pm.compile([*free.values(), *symbols.values()], outputs, mode="NUMBA", on_unused_input="ignore")
     return function.vm.jit_fn

@@ -109,7 +109,10 @@ class Result:
     def display_table(self) -> pd.DataFrame:
         """The estimates as text, under headings that say which kind of interval they are."""
         table = self.estimates[ESTIMATE_COLUMNS]
-        intervals = [f"{figure(row.lower)} to {figure(row.upper)}" for row in table.itertuples()]
+        intervals = [
+            "NA" if math.isnan(row.lower) else f"{figure(row.lower)} to {figure(row.upper)}"
+            for row in table.itertuples()
+        ]
         cells = zip(table.estimate.map(figure), table.se.map(figure), intervals, strict=True)
         return pd.DataFrame(cells, list(table.index), self.column_labels)
 

@@ -38,13 +38,13 @@ def maximum_likelihood(posterior: Program, sizes: Sizes, studies_with_outcome: i
     program = replace(
         posterior,
         parameters=(*(replace(p, prior=Prior("Flat")) for p in fixed), *offsets),
-        data={**posterior.data, "exposure_scale": sizes.exposure},
+        data={**posterior.data, "exposure_scale": np.array(sizes.exposure)},
         options={"maximise_means": True},
         coordinates=None,
     )
     marginal = Marginal(Density(program), len(own) * bool(offsets), scale)
     best, _ = maximise(marginal, start, scale, tolerance=1e-4 if offsets else 1e-8)
-    best[1:] = np.abs(best[1:])
+    best[1:] = np.where(np.abs(best) > 1e-3 * scale, np.abs(best), 0)[1:]
     information = curvature(marginal, best, 30 * scale) * np.outer(scale, scale)
     # A tau that the data can't see leaves a flat direction, which carries no uncertainty to the effect.
     se = scale * np.sqrt(np.abs(np.diag(np.linalg.pinv(information, rcond=1e-7, hermitian=True))))

@@ -94,6 +94,8 @@ class MultiStudyModel:
 
     def sample(self, *, random_seed: int | None = None, **settings: Any) -> MetaPosterior:
         """The posterior. Settings are ``draws``, ``tune``, ``chains``, ``target_accept``, ``retries`` and ``cores``."""
+        # With many variants the posterior is close to a standard normal, where longer steps pay.
+        settings = {"target_accept": 0.7 if len(self.data.variants) >= 50 else 0.8} | settings
         draws = sample(self.program, self._start, random_seed=random_seed, **settings)
         effect, each = summarise(draws["effect"]), draws.values.get("study_effect", draws["effect"][..., None])
         rows = self.data.scale.rows(effect)

@@ -82,9 +82,9 @@ def read_mr(
     if side and not (logged_y if side == "outcome" else logged_x):
         raise InputError(
             f"{table.name}, column {table.require(*ALIASES[f'beta_{side}'])!r}: the values "
-            f"({listing((y if side == 'outcome' else x)[rows.keep].round(3), 3)}) are all positive and near 1, like odds "
-            f"ratios. Give log odds ratios, or have them logged with --odds-ratios {side} (odds_ratios={side!r}; 'both' "
-            "also works). If they really are betas, say --odds-ratios neither."
+            f"({listing((y if side == 'outcome' else x)[rows.keep].round(3), 3)}) are all positive and near 1, like "
+            f"odds ratios. Give their logs, or have them logged with --odds-ratios {side} (or both). "
+            "If they really are betas, say --odds-ratios neither."
         )
     outcome_scale, factor = resolve_outcome_scale(outcome_scale or ("log-odds" if logged_y else None), case_fraction)
     if factor != 1:

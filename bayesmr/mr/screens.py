@@ -43,9 +43,9 @@ def screen(
     """Fit `MRModel` to each group of a long table. A group that fails gets its reason in ``error``.
 
     ``p`` is two-sided: for a posterior, twice the smaller probability on either side of zero. ``q`` is its
-    Benjamini-Hochberg adjustment over the screen. Each finished group is added to the ``checkpoint`` file, if given, and a later
-    call skips those whose data and settings haven't changed. ``scheduler`` is a Dask client or address; further arguments
-    go to `read_mr`.
+    Benjamini-Hochberg adjustment over the screen. Each finished group is added to the ``checkpoint`` file, if given,
+    and a later call skips those whose data and settings haven't changed. ``scheduler`` is a Dask client or address;
+    further arguments go to `read_mr`.
     """
     parts = list(split_analyses(source, [by] if isinstance(by, str) else by))
     if parts[0][0] is None:

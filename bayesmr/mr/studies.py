@@ -240,7 +240,7 @@ def _repeats(table: pd.DataFrame) -> pd.Series:
             row = conflicts.iloc[0]
             raise InputError(
                 f"{row['place']}: study {row['study']!r} already has another {side} estimate for {row['variant']} than "
-                f"{row[f'beta_{side}']:g}. Keep one, name the variants in a variant column, or split analyses with --by."
+                f"{row[f'beta_{side}']:g}. Keep one, add a variant column, or split analyses with --by."
             )
         new[known.index] = True
     return ~new

@@ -31,10 +31,11 @@ def check_study_scales(table: pd.DataFrame, name: str) -> None:
             worst = int(np.argmax(np.where(odd, np.abs(log_ratio) - 1e-6 * log_ratio, 0)))
             study, factor = studies[worst], np.exp(abs(log_ratio[worst]))
             linear = f" If it is a linear model of a 0/1 trait, give its share of cases: --case-fraction {study}=SHARE."
+            linear *= bool(side == "outcome" and log_ratio[worst] < 0)
             raise InputError(
                 f"{name}: study {study!r} seems to be on another scale. Its {side} estimates and their standard errors "
                 f"are both about {factor:.0f} times {'smaller' if log_ratio[worst] < 0 else 'larger'} than the other "
-                f"studies'.{linear if side == 'outcome' and log_ratio[worst] < 0 else ''} Otherwise convert its units or "
+                f"studies'.{linear} Otherwise convert its units or "
                 "leave it out. If the scales do agree, say --same-scale."
             )
 
