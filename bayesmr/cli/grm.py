@@ -44,11 +44,11 @@ def command(bfile: str, out: str, pcs: int | None, adjust: bool, **choices: Any)
     from bayesmr.errors import counted
     from bayesmr.files import atomic_paths, check_output
     from bayesmr.genotypes.adjustment import adjust_grm
-    from bayesmr.genotypes.grm_files import grm_paths, write_grm_files
+    from bayesmr.genotypes.grm_files import grm_output_paths, write_grm_files
     from bayesmr.genotypes.pca import principal_components
     from bayesmr.genotypes.relationships import compute_grm
 
-    paths = [*grm_paths(out), Path(f"{out}.grm.left_out.tsv")]
+    paths = [*grm_output_paths(out), Path(f"{out}.grm.left_out.tsv")]
     paths += [Path(f"{out}.eigenvec"), Path(f"{out}.eigenval")] if pcs else []
     for path in paths:
         check_output(path)

@@ -7,6 +7,7 @@ import numpy as np
 from bayesmr.errors import InputError
 from bayesmr.genotypes.grm import GRM
 from bayesmr.genotypes.triangle import mirror_lower, row_start
+from bayesmr.memory import require_memory
 
 LEAST_FACTOR = 0.2
 
@@ -28,6 +29,7 @@ def adjust_grm(grm: GRM, constant: float = 0.0) -> AdjustedGRM:
     if not 0 <= constant <= 1:
         raise InputError(f"The adjustment's constant is {constant}; it must be between 0 and 1.")
     size, pairs = len(grm), row_start(len(grm) - 1)
+    require_memory(4 * size**2, f"Adjusting a GRM of {size:,} people", "Use fewer people, or leave it unadjusted.")
     total = squares = noise = 0.0
     for row in range(size):
         entries = grm.matrix[row, :row].astype(float)

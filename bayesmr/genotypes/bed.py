@@ -147,11 +147,11 @@ def write_bed(paths: Iterable[Path], genotypes: Genotypes) -> None:
 
 def write_columns(path: Path, frame: pd.DataFrame) -> None:
     """Write tab-separated text with no header and no quoting, as PLINK and GCTA read it."""
-    for column in frame.columns.intersection(["FID", "IID", "variant"]):
+    for column in frame.select_dtypes(exclude="number"):
         bad = frame[column].astype("str").str.contains('[ \t\r\n"]') | (frame[column] == "")
         if bad.any():
             raise InputError(
-                f"PLINK's and GCTA's files can't hold a name that is empty or has a space or a quotation mark: "
+                f"PLINK's and GCTA's files can't hold text that is empty or has a space or a quotation mark: "
                 f"{listing(map(repr, frame[column][bad]))}. Rename them."
             )
     options = pyarrow.csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")

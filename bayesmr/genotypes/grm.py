@@ -12,6 +12,7 @@ from bayesmr.errors import InputError
 from bayesmr.genotypes.ledger import Ledger
 from bayesmr.genotypes.people import People, Selection, as_people
 from bayesmr.genotypes.triangle import row_start, subset_packed
+from bayesmr.memory import require_memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,8 @@ class GRM:
         chosen = np.arange(len(self))[people]
         if np.array_equal(chosen, np.arange(len(self))):
             return self
+        needed = (6 if counts else 4) * len(chosen) ** 2
+        require_memory(needed, f"A copy of the GRM for {len(chosen):,} people", "Compute it for those people alone.")
         matrix = np.empty((len(chosen), len(chosen)), dtype=np.float32)
         for row, person in enumerate(chosen):
             self.matrix[person].take(chosen, out=matrix[row], mode="clip")

@@ -1,6 +1,5 @@
 """GCTA's GRM files: .grm.bin, .grm.N.bin and .grm.id, and the older .grm.gz."""
 
-import os
 import re
 from math import isqrt
 from pathlib import Path
@@ -23,12 +22,15 @@ _ENTRY = np.dtype("<f4")
 _CHUNK = 2**20
 
 
-def grm_paths(prefix: PathLike) -> tuple[Path, Path, Path]:
-    """The matrix, counts and ID files of a prefix, or of any one of those files."""
-    stem = os.fspath(prefix)
-    if not Path(f"{stem}.grm.id").exists():
-        stem = re.sub(r"\.grm(\.bin|\.N\.bin|\.id|\.gz)?$", "", stem)
-    return Path(f"{stem}.grm.bin"), Path(f"{stem}.grm.N.bin"), Path(f"{stem}.grm.id")
+def grm_output_paths(prefix: PathLike) -> tuple[Path, Path, Path]:
+    """The matrix, counts and ID files of a prefix."""
+    return Path(f"{prefix}.grm.bin"), Path(f"{prefix}.grm.N.bin"), Path(f"{prefix}.grm.id")
+
+
+def grm_paths(name: PathLike) -> tuple[Path, Path, Path]:
+    """The files to read, where the name of any one of them may stand for their prefix."""
+    paths = grm_output_paths(name)
+    return paths if paths[2].exists() else grm_output_paths(re.sub(r"\.grm(\.bin|\.N\.bin|\.id|\.gz)?$", "", str(name)))
 
 
 def read_grm_people(prefix: PathLike) -> People:
@@ -110,7 +112,7 @@ def _read_text(path: Path, matrix: NDArray[np.float32]) -> NDArray[np.float32]:
 
 def write_grm(grm: GRM, prefix: PathLike) -> tuple[Path, ...]:
     """Write PREFIX.grm.bin, .grm.N.bin (if the GRM has counts) and .grm.id, all or none. Returns their paths."""
-    matrix_path, counts_path, id_path = grm_paths(prefix)
+    matrix_path, counts_path, id_path = grm_output_paths(prefix)
     if grm.pair_counts is None and counts_path.exists():
         raise InputError(f"{counts_path} is from another GRM, and would pass for this one's. Remove it first.")
     paths = (matrix_path, id_path) if grm.pair_counts is None else (matrix_path, counts_path, id_path)

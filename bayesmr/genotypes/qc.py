@@ -127,7 +127,8 @@ def quality_control(
     size, count = len(subset.genotypes.people), len(subset.genotypes.variants)
     if limits.relatives != "keep-all":
         way_out = "Use fewer people, or --relatives keep-all."
-        require_memory(grm_bytes(size, count, workers), f"Finding relatives among {size:,} people", way_out)
+        needed = grm_bytes(size, count, workers) + 6 * size**2  # The GRM, and its copy for those who are kept.
+        require_memory(needed, f"Finding relatives among {size:,} people", way_out)
     status, sources, notes = _case_status(subset.genotypes, phenotype, trait, case)
     if not isinstance(subset.genotypes.store, BedStore):
         notes += ("Dosages over 0.1 from a whole number count as missing calls, as in PLINK; the rest are rounded.",)
@@ -231,13 +232,16 @@ def _case_status(
     genotypes: Genotypes, phenotype: PersonSource | None, trait: str | int | None, case: str | float | None
 ) -> tuple[NDArray[np.float64] | None, tuple[Path, ...], tuple[str, ...]]:
     """Status if there are cases and controls, every file read so far, and notes."""
-    if phenotype is None:
-        if trait is not None:
-            raise InputError("--trait names a column of a phenotype file. Give that file with --pheno.")
-        phenotype = genotypes.pedigree["phenotype"].set_axis(genotypes.people.index)
-    table = read_person_table(phenotype, genotypes.people)
-    codes = pd.to_numeric(pd.Series(table.levels(table.column(trait))), errors="coerce").dropna()
-    found = read_trait(table, trait, case=case, disease=set(codes) == {0, 1, 2})
+    if phenotype is not None:
+        table = read_person_table(phenotype, genotypes.people)
+    elif trait is not None:
+        raise InputError("--trait names a column of a phenotype file. Give that file with --pheno.")
+    else:
+        table = read_person_table(genotypes.pedigree["phenotype"].set_axis(genotypes.people.index), genotypes.people)
+        table = replace(table, table=replace(table.table, name=f"The list of people for {genotypes.name}"))
+    levels = pd.Series(list(set(table.levels(table.column(trait))) - {""}), dtype="str")
+    two_groups = len(levels) == 2 or set(pd.to_numeric(levels, errors="coerce")) == {0, 1, 2}
+    found = read_trait(table, trait, case=case, disease=two_groups)
     sources = (*genotypes.sources, *filter(None, [table.table.path]))
     if found.binary and len(np.unique(found.values[~np.isnan(found.values)])) == 2:
         return found.values, sources, (*table.notes, *found.notes)

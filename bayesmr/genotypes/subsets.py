@@ -71,7 +71,7 @@ def choose_subset(
         filters = [("chromosomes", "on a chromosome that was not chosen", ~on_chromosomes(genotypes, chromosomes))]
     if extract is not None:
         filters.append(("extract", "not in the list to extract", ~_listed_snps(extract, genotypes, required=True)))
-    if exclude is not None:
+    if exclude is not None and not _is_empty_file(exclude):
         filters.append(("exclude", "in the list to exclude", _listed_snps(exclude, genotypes, required=False)))
     left = np.ones(len(genotypes.variants), dtype=bool)
     for step, reason, drop in filters:
@@ -79,12 +79,17 @@ def choose_subset(
         left &= ~drop
     if keep is not None:
         subset = subset.without_people(~listed_people(keep, genotypes.people), "keep", "not in the list to keep")
-    if remove is not None:
+    if remove is not None and not _is_empty_file(remove):
         drop = listed_people(remove, genotypes.people)[genotypes.people.positions(subset.genotypes.people)]
         subset = subset.without_people(drop, "remove", "in the list to remove")
     if len(genotypes.people) < 2:
         raise InputError(f"{genotypes.name} has {counted(len(genotypes.people), 'person')}; at least two are needed.")
     return subset
+
+
+def _is_empty_file(source: object) -> bool:
+    """A pipeline that finds nothing to remove writes an empty list."""
+    return isinstance(source, str | os.PathLike) and Path(source).is_file() and not Path(source).stat().st_size
 
 
 def _listed_snps(source: SnpList, genotypes: Genotypes, *, required: bool) -> NDArray[np.bool_]:

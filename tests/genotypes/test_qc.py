@@ -221,6 +221,15 @@ def test_the_command_writes_what_passed_and_accounts_for_the_rest(cohort, write_
     assert "Won't write over" in refused.stderr
 
 
+def test_any_two_groups_are_compared_once_the_case_is_named(cohort):
+    coded = 2 * cohort.phenotype - 1
+    with pytest.raises(InputError, match="--case"):
+        quality_control(cohort.genotypes, coded)
+    assert quality_control(cohort.genotypes, coded, case=1, thresholds=NO_PRUNING).status.mean() == pytest.approx(
+        0.5, abs=0.02
+    )
+
+
 def test_bad_thresholds_and_nothing_left(cohort):
     with pytest.raises(InputError, match="hardy_weinberg is 5"):
         Thresholds(hardy_weinberg=5)

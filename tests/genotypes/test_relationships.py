@@ -164,6 +164,8 @@ def test_lists_of_people_and_snps(bfile, cohort, naive_grm, tmp_path):
     grm = compute_grm(bfile, keep=tmp_path / "keep", remove=["I0", "I150"], extract=tmp_path / "snps", exclude=["rs1"])
     assert_matches(grm, naive_grm(cohort.genotypes.dosages()[1:100, 1:300]))
     assert [grm.left_out.count(step) for step in ("keep", "remove", "extract", "exclude")] == [103, 1, 300, 1]
+    (tmp_path / "empty").touch()
+    assert not compute_grm(bfile, remove=tmp_path / "empty", exclude=tmp_path / "empty").left_out.lines()
 
 
 @pytest.mark.parametrize(
