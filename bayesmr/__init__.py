@@ -27,6 +27,8 @@ _PUBLIC = {
     "mr.sensitivity": ["compare_methods", "rho_sweep"],
     "mr.single_study": ["MRModel"],
     "mr.multi_study": ["MultiStudyModel"],
+    "mr.exposures": ["read_multivariable"],
+    "mr.multivariable": ["MultivariableModel"],
     "mr.screens": ["screen"],
     "mr.studies": ["StudyData", "read_studies"],
     "genotypes.grm": ["GRM"],

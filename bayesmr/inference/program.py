@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import erfc
 
 from bayesmr.errors import InputError, listing
 from bayesmr.inference.priors import Prior
@@ -157,3 +158,8 @@ def without_gradient(value: Any) -> Any:
     from pytensor.gradient import disconnected_grad
 
     return disconnected_grad(value)
+
+
+def complementary_error(xp: Any, value: Any) -> Any:
+    """erfc, which NumPy lacks."""
+    return erfc(value) if xp is np else xp.erfc(value)

@@ -40,7 +40,9 @@ def prepare(data: MRData) -> Instruments:
     order = np.lexsort((rho, sy, sx, sign * y / sy, sign * x / sx))
     x, sx, y, sy, rho, sign = (values[order] for values in (x, sx, y, sy, rho, sign))
     zx, zy = sign * x / sx, sign * y / sy
-    threshold = _threshold(data, zx)
+    marginal = selection_threshold(data.selection, np.abs(data.arrays[0] / data.arrays[1]), data.table["variant"])
+    # Taking LD out can leave a variant weaker than the threshold that it passed.
+    threshold = min(marginal, float(zx.min()))
 
     # V = 1 + (scale of u)^2. The steps are finer among weak variants, where shrinkage changes fastest.
     variances = np.array(
@@ -66,17 +68,17 @@ def prepare(data: MRData) -> Instruments:
     return Instruments(arrays, order, sign, sx, sy, threshold)
 
 
-def _threshold(data: MRData, zx: Floats) -> float:
-    weakest = float(zx.min())
-    if data.selection is None:
+def selection_threshold(selection: float | str | None, z: Floats, names: Any) -> float:
+    """The |z| that the variants are taken to have passed. Unless stated, it is as strict as the weakest one allows."""
+    weakest = float(z.min())
+    if selection is None:
         return min(GENOME_WIDE_Z, weakest) if weakest > _LOWEST_THRESHOLD else 0.0
-    if isinstance(data.selection, str):
+    if isinstance(selection, str):
         return 0.0
-    stated = float(-ndtri(data.selection / 2))
-    short = np.abs(data.arrays[0] / data.arrays[1]) < _ROUNDING_ALLOWANCE * stated
-    if short.any():
+    stated = float(-ndtri(selection / 2))
+    if (short := z < _ROUNDING_ALLOWANCE * stated).any():
         raise InputError(
-            f"selection says that every variant has p < {data.selection:g} for the exposure, but not "
-            f"{listing(data.table['variant'][short])}. If another sample chose them, say 'independent'."
+            f"selection says that every variant has p < {selection:g} for the exposure, but not "
+            f"{listing(names[short])}. If another sample chose them, say 'independent'."
         )
     return min(stated, weakest)

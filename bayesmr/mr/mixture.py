@@ -42,12 +42,20 @@ def groups(xp: Any, v: Values, pleiotropy: str) -> list[Group]:
     if pleiotropy == "balanced":
         return [Group(1 + zero, zero, variance)]
     odds, scatter = v["invalid_odds"], xp.sqrt(1 + variance)
-    bias = v["imbalance"] * v["tau_direct"] / v["reach"]
+    bias = v["imbalance"] * _undetected(xp, v["tau_direct"], odds / (1 + odds)) / v["reach"]
     wider = variance + (xp.exp(v["invalid_log_spread"]) * scatter) ** 2
     return [
         Group(1 / (1 + odds), bias, variance),
         Group(odds / (1 + odds), bias + v["invalid_shift"] * scatter / v["reach"], wider),
     ]
+
+
+def _undetected(xp: Any, tau: Any, invalid_share: Any) -> Any:
+    """The size of the pleiotropy among valid-looking variants, part of which may lean one way.
+
+    It is their own scatter, and more where invalid variants are common, since the mildest of those go unnoticed.
+    """
+    return xp.sqrt(tau**2 + (4.5 * invalid_share) ** 2)
 
 
 def log_scale_weights(xp: Any, v: Values) -> Any:
@@ -97,5 +105,5 @@ def coordinates(xp: Any, v: Values, pleiotropy: str) -> tuple[dict[str, Any], An
     tau, share = xp.exp(v["tau_direct"]), 1 / (2 + xp.exp(-v["invalid_odds"]))
     narrowing = 1 / xp.sqrt(1 + v["crowding"] * share)
     shift = narrowing * v["invalid_shift"]
-    bias = v["imbalance"] * tau + 0.4 * share * shift * xp.sqrt(1 + tau**2)
+    bias = v["imbalance"] * _undetected(xp, tau, share) + 0.4 * share * shift * xp.sqrt(1 + tau**2)
     return {"effect": v["effect"] - bias / v["reach"], "invalid_shift": shift}, xp.log(narrowing)

@@ -97,7 +97,7 @@ def read_mr(
     frame = pd.DataFrame({name: values[rows.keep] for name, values in columns.items()})
     names = (exposure_name or _trait_name(rows, "exposure"), outcome_name or _trait_name(rows, "outcome"))
     data = MRData(
-        table=frame, scale=Scale(*names, outcome_scale, per), selection=_selection(selection), **rows.record()
+        table=frame, scale=Scale(*names, outcome_scale, per), selection=read_selection(selection), **rows.record()
     )
     return data if ld is None else attach_ld(data, ld, rows.keep)
 
@@ -160,7 +160,8 @@ def _trait_name(rows: Rows, side: str) -> str:
     return (names.pop().partition(" || ")[0] if len(names) == 1 else "") or f"the {side}"
 
 
-def _selection(selection: Any) -> float | str | None:
+def read_selection(selection: Any) -> float | str | None:
+    """A p-value threshold, "independent" or None, from a number or text."""
     if selection is None or str(selection).lower() == "independent":
         return selection and "independent"
     try:

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 PLEIOTROPY = ["robust", "balanced", "none"]
 _ROBUST = (
-    Parameter("imbalance", Prior("Normal", 0, 0.14), "their correlation with instrument strength"),
+    Parameter("imbalance", Prior("Normal", 0, 0.12), "how far direct effects lean one way"),
     Parameter("invalid_odds", Prior("Beta", 0.5, 1), "odds of being invalid; under 1, so most are valid"),
     Parameter("invalid_shift", Prior("StudentT", 4, 0, 4), "a typical invalid variant's offset, in residual SDs"),
     Parameter("invalid_log_spread", Prior("StudentT", 6, 1.1, 0.25), "log of their extra scatter, in residual SDs"),

@@ -29,7 +29,7 @@ def rough_posterior(program: Program) -> tuple[Floats, Floats, np.ndarray]:
     guesses = {
         "effect": (slope, 2 * se * scatter),
         "tau_direct": (0.6 * scatter, 0.6 * scatter),
-        "imbalance": (0.0, 0.13),
+        "imbalance": (0.0, 0.11),
         "invalid_odds": (0.2, 0.45),
         "invalid_shift": (0.0, 3 * np.sqrt(1 + program.data["crowding"] / 8)),
         "invalid_log_spread": (1.1, 0.27),

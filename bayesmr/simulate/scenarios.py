@@ -105,3 +105,29 @@ def summary_data(
     keep = np.flatnonzero(np.abs(x) > scenario.threshold * se_x)
     unit = 10 ** rng.uniform(-2.5, -1.5)
     return pd.DataFrame({"variant": [f"rs{k + 1}" for k in keep]} | {k: unit * v[keep] for k, v in columns.items()})
+
+
+def multivariable_data(
+    *,
+    effects: tuple[float, ...] = (0.3, -0.2),
+    variants: int = 100,
+    shared: float = 6.0,
+    own: float = 1.7,
+    tau_direct: float = 0.0,
+    threshold: float = 0.0,
+    random_seed: int | Rng | None = None,
+) -> pd.DataFrame:
+    """A table for `read_multivariable`, with the exposures x1, x2, ...
+
+    A variant's effect on each exposure has a part that they share, with SD ``shared``, and a part of the exposure's
+    ``own``, both in standard errors. A small ``own`` makes the instruments conditionally weak. Only variants whose |z|
+    passes ``threshold`` for some exposure are reported.
+    """
+    rng, count = np.random.default_rng(random_seed), len(effects)
+    xi = rng.laplace(0, shared / 2**0.5, variants) + rng.laplace(0, own / 2**0.5, (count, variants))
+    se = rng.uniform(0.8, 1.25, variants) * rng.uniform(0.9, 1.1, (count + 1, variants))
+    beta = rng.normal(np.vstack([xi, np.array(effects) @ xi + rng.normal(0, tau_direct, variants)]), se)
+    columns: dict[str, object] = {"variant": [f"rs{k + 1}" for k in range(variants)]}
+    for name, estimates, errors in zip([*(f"x{j + 1}" for j in range(count)), "outcome"], beta, se, strict=True):
+        columns |= {f"beta_{name}": 0.01 * estimates, f"se_{name}": 0.01 * errors}
+    return pd.DataFrame(columns)[(np.abs(beta / se)[:-1] > threshold).any(axis=0)]
