@@ -10,3 +10,13 @@ def shared():
     if not folder.is_dir():
         pytest.skip("needs the reference data in ../shared")
     return folder
+
+
+@pytest.fixture
+def run():
+    """Call the command in this process, and give click's result with its stdout, stderr and exit_code."""
+    from click.testing import CliRunner
+
+    from bayesmr.cli.main import main
+
+    return lambda *arguments: CliRunner().invoke(main, [str(each) for each in arguments], catch_exceptions=False)

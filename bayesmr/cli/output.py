@@ -85,7 +85,7 @@ def _as_text(group: str | None, result: Any, tables: dict[str, Any]) -> str:
     for name, table in tables.items():
         shown = (
             table.drop(columns="note", errors="ignore")
-            .rename_axis(None)
+            .rename_axis([None] * table.index.nlevels)
             .to_string(float_format=figure, na_rep="-", max_rows=60)
         )
         notes = [f"{label}: {note}" for label, note in table.get("note", {}).items() if note]

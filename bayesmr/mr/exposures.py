@@ -83,7 +83,8 @@ def read_multivariable(
     names = list(dict.fromkeys(name for name in map(column_key, exposures or traits) if name != outcome))
     if not 2 <= len(names) <= MOST_EXPOSURES or "outcome" in names:
         raise InputError(
-            f"Multivariable MR takes 2 to {MOST_EXPOSURES} exposures, none named outcome; {table.name} gives {listing(names) or 'none'}."
+            f"Multivariable MR takes 2 to {MOST_EXPOSURES} exposures, none named outcome; "
+            f"{table.name} gives {listing(names) or 'none'}."
         )
     rows = Rows.of(table)
     beta, se = np.array([rows.association([f"beta_{name}"], [f"se_{name}"]) for name in (*names, outcome)]).swapaxes(
@@ -98,7 +99,8 @@ def read_multivariable(
     beta, se = beta[:, rows.keep], se[:, rows.keep]
     if beta.shape[1] <= len(names):
         raise InputError(
-            f"{table.name} has {counted(beta.shape[1], 'usable variant')}; {len(names)} exposures need at least {len(names) + 1}."
+            f"{table.name} has {counted(beta.shape[1], 'usable variant')}; "
+            f"{len(names)} exposures need at least {len(names) + 1}."
         )
     if outcome_scale != "continuous" and all(
         odds_ratio_side(x, sx, beta[-1], se[-1]) == "outcome" for x, sx in zip(beta[:-1], se[:-1], strict=True)

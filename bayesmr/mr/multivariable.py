@@ -183,8 +183,8 @@ class MultivariableModel:
             warnings = [*warnings, f"The variants can hardly tell {listing(weak.index)} from the other exposures."]
         return self.data.result_fields(notes, warnings, pleiotropy=self.pleiotropy) | {
             "title": self._title(),
-            "headline": f"The {subject} {self.data.scale.outcome} per unit rise in each exposure, the others held fixed, "
-            f"with its 95% {interval} interval: {'; '.join(sentences)}.",
+            "headline": f"The {subject} {self.data.scale.outcome} per unit rise in each exposure, the others held "
+            f"fixed, with its 95% {interval} interval: {'; '.join(sentences)}.",
             "n": len(self.data),
             "estimates": estimate_table(rows),
         }

@@ -1,0 +1,105 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesmr as bmr
+
+IVW = 0.499286
+
+
+def estimate(table, **options):
+    return bmr.ivw(bmr.read_mr(table, **options)).estimate
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "message"),
+    [
+        ("se_outcome", 0, "row 2, column 'se_outcome': '0.0' is not a positive"),
+        ("se_exposure", -0.01, "not a positive standard error"),
+        ("beta_outcome", np.inf, "not finite"),
+        ("se_outcome", 1e-30, "p-value"),
+        ("rho", 1.0, "not a correlation"),
+        ("variant", "RS1", "with different values"),
+    ],
+)
+def test_a_bad_value_is_named(three, column, value, message):
+    three.loc[1, column] = value
+    with pytest.raises(bmr.InputError, match=message):
+        bmr.read_mr(three)
+
+
+def test_every_dropped_row_is_accounted_for(three):
+    extra = [
+        three[:1],
+        three[1:2].assign(beta_exposure=-0.2, beta_outcome=-0.099),
+        three[:1].assign(variant="rs4", beta_outcome=np.nan),
+        three[:1].assign(variant="rs5", beta_outcome=-0.5, se_outcome=0, mr_keep=False),
+        three[:1].assign(variant="Total", beta_outcome=0.3),
+    ]
+    data = bmr.read_mr(pd.concat([three, *extra]).fillna({"mr_keep": True}))
+    assert bmr.ivw(data).estimate == pytest.approx(IVW, abs=1e-6)
+    assert len(data) == 3 and sorted(data.dropped.variant) == ["Total", "rs1", "rs2", "rs4", "rs5"]
+    assert "Dropped 2 rows (rs1, rs2): it repeats an earlier row." in data.remarks()
+
+
+@pytest.mark.parametrize("sides", [["outcome"], ["exposure"], ["outcome", "exposure"]])
+def test_odds_ratios_given_as_betas_are_refused_or_logged(three, sides):
+    ratios = three.assign(**{f"beta_{side}": np.exp(three[f"beta_{side}"]) for side in sides})
+    with pytest.raises(bmr.InputError, match="like odds ratios"):
+        bmr.read_mr(ratios)
+    assert estimate(ratios, odds_ratios=sides[0] if len(sides) == 1 else "both") == pytest.approx(IVW, abs=1e-6)
+    assert estimate(ratios.rename(columns={f"beta_{side}": f"OR {side}" for side in sides})) == pytest.approx(
+        IVW, abs=1e-6
+    )
+
+
+def test_odds_ratios_are_caught_with_one_variant_or_many(three):
+    many = bmr.simulate.summary_data("balanced", random_seed=1)
+    for table in (three[:1], many):
+        with pytest.raises(bmr.InputError, match="like odds ratios"):
+            bmr.read_mr(table.assign(beta_outcome=np.exp(table.beta_outcome)))
+
+
+@pytest.mark.parametrize(("exposure", "outcome"), [(5, 1), (1, 10), (5, 10)])
+def test_real_betas_near_one_are_accepted(three, exposure, outcome):
+    three[["beta_exposure", "se_exposure"]] *= exposure
+    three[["beta_outcome", "se_outcome"]] *= outcome
+    assert estimate(three) == pytest.approx(IVW * outcome / exposure, rel=1e-5)
+
+
+def test_a_linear_model_of_a_disease_gives_no_odds_ratio_until_converted(three):
+    three[["beta_outcome", "se_outcome"]] *= 0.02 * 0.98
+    with pytest.raises(bmr.InputError, match="outcome's scale"):
+        bmr.MRModel(three).mle().odds_ratio()
+    with pytest.raises(bmr.InputError, match="needs case_fraction"):
+        bmr.read_mr(three, outcome_scale="linear-binary")
+    assert bmr.MRModel(bmr.read_mr(three, case_fraction=0.02)).mle().odds_ratio().estimate == pytest.approx(
+        1.648, abs=1e-3
+    )
+
+
+def test_a_two_sample_mr_frame(three):
+    frame = three.rename(columns=lambda name: name.replace("_", ".")).rename(columns={"variant": "SNP"})
+    frame = frame.assign(exposure="BMI || id:a", outcome="CHD || id:b", mr_keep="TRUE")
+    frame[["effect_allele.exposure", "other_allele.exposure"]] = "A", "G"
+    frame[["effect_allele.outcome", "other_allele.outcome"]] = [["A", "G"], ["g", "a"], ["A", "G"]]
+    frame["beta.outcome"] *= [1, -1, 1]
+    frame["eaf.exposure"], frame["eaf.outcome"] = 0.1, [0.1, 0.9, 0.9]
+    data = bmr.read_mr(frame)
+    assert bmr.ivw(data).estimate == pytest.approx(IVW, abs=1e-6)
+    assert (data.scale.exposure, data.scale.outcome) == ("BMI", "CHD")
+    assert "for rs3: an allele may be mislabelled" in data.warnings[0]
+    with pytest.raises(bmr.InputError, match="several exposure-outcome pairs"):
+        bmr.read_mr(pd.concat([frame.assign(**{"id.outcome": name}) for name in "bc"]))
+
+
+def test_a_stated_selection_must_fit_the_data(three):
+    assert bmr.MRModel(bmr.read_mr(three, selection=1e-5)).instruments.threshold == pytest.approx(4.417, abs=1e-3)
+    assert bmr.MRModel(bmr.read_mr(three, selection="independent")).instruments.threshold == 0
+    with pytest.raises(bmr.InputError, match="but not rs1"):
+        bmr.MRModel(bmr.read_mr(three, selection=1e-60))
+
+
+def test_too_many_variants_are_refused(three):
+    with pytest.raises(bmr.InputError, match="over the limit of 50,000"):
+        bmr.read_mr(three.sample(50_001, replace=True, random_state=0))

@@ -1,0 +1,75 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import bayesmr as bmr
+from bayesmr.mr import screens
+from bayesmr.simulate import summary_data
+
+
+@pytest.fixture(scope="module")
+def pairs():
+    tables = {f"pair {k}": summary_data("clean", effect=0.3 * (k < 3), random_seed=k) for k in range(10)}
+    tables["pair 5"].loc[0, "se_outcome"] = -1
+    return pd.concat(tables, names=["pair"]).reset_index(level=0)
+
+
+@pytest.fixture(scope="module")
+def results(pairs):
+    return bmr.screen(pairs, "pair")
+
+
+def test_a_screen_finds_the_effects_and_survives_a_bad_pair(pairs, results):
+    assert list(results.index[results.q < 0.05]) == ["pair 0", "pair 1", "pair 2"]
+    assert list(results.index[results.error != ""]) == ["pair 5"] and "se_outcome" in results.error["pair 5"]
+    alone = bmr.MRModel(pairs[pairs.pair == "pair 7"]).sample(integrator="importance")
+    assert results.estimate["pair 7"] == alone.estimates.estimate["effect"]
+
+
+def test_results_do_not_depend_on_workers_or_a_cluster(pairs, results):
+    distributed = pytest.importorskip("distributed")
+    pd.testing.assert_frame_equal(bmr.screen(pairs, "pair", workers=2), results, check_exact=True)
+    settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(**settings) as cluster:
+        pd.testing.assert_frame_equal(
+            bmr.screen(pairs, "pair", scheduler=cluster.scheduler_address), results, check_exact=True
+        )
+
+
+def test_a_killed_screen_resumes_and_refits_only_what_changed(pairs, results, tmp_path, monkeypatch):
+    fitted, row = [], screens._row
+
+    def counting(analysis, table):
+        fitted.append(table.cells.pair.iloc[0])
+        if len(fitted) == 5:
+            raise KeyboardInterrupt
+        return row(analysis, table)
+
+    monkeypatch.setattr(screens, "_row", counting)
+    with pytest.raises(KeyboardInterrupt):
+        bmr.screen(pairs, "pair", checkpoint=tmp_path / "log")
+    with (tmp_path / "log").open("a") as log:
+        log.write('["half a li')
+    pd.testing.assert_frame_equal(bmr.screen(pairs, "pair", checkpoint=tmp_path / "log"), results, check_exact=True)
+    assert fitted[5:] == [f"pair {k}" for k in range(4, 10)]
+    changed = pairs.assign(beta_outcome=pairs.beta_outcome.mask(pairs.pair == "pair 1", 0))
+    bmr.screen(changed, "pair", checkpoint=tmp_path / "log")
+    assert fitted[11:] == ["pair 1", "pair 5"]
+    bmr.screen(changed, "pair", checkpoint=tmp_path / "log", mle=True)
+    assert len(fitted) == 23
+
+
+def test_another_file_is_not_taken_for_a_checkpoint(pairs, tmp_path):
+    (tmp_path / "notes").write_text("mine")
+    with pytest.raises(bmr.InputError, match="not a screen's checkpoint"):
+        bmr.screen(pairs, "pair", checkpoint=tmp_path / "notes")
+
+
+@pytest.mark.parametrize("z", [0.5, -2, 3, 6])
+def test_tail_probabilities_are_right_near_and_cautious_far_out(z):
+    found, exact = (
+        screens.tail_probability(stats.norm.ppf((np.arange(4000) + 0.5) / 4000, z)),
+        2 * stats.norm.sf(abs(z)),
+    )
+    assert found == pytest.approx(exact, rel=0.02) if abs(z) < 2.5 else exact < found < exact**0.6
