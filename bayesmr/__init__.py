@@ -31,7 +31,30 @@ _PUBLIC = {
     "mr.multivariable": ["MultivariableModel"],
     "mr.screens": ["screen"],
     "mr.studies": ["StudyData", "read_studies"],
+    "mr.from_gwas": ["harmonise"],
     "genotypes.grm": ["GRM"],
+    "genotypes.grm_files": ["read_grm"],
+    "genotypes.relationships": ["compute_grm"],
+    "heritability.animal": ["AnimalModel"],
+    "report.page": ["write_report"],
+    "report.heritability_plots": [
+        "plot_heritability",
+        "plot_liability",
+        "plot_prevalence",
+        "plot_grm",
+        "plot_partition",
+    ],
+    "report.meta_plots": ["plot_studies", "plot_study_data"],
+    "report.mr_plots": [
+        "plot_scatter",
+        "plot_forest",
+        "plot_funnel",
+        "plot_leave_one_out",
+        "plot_rho_sweep",
+        "plot_methods",
+        "plot_invalid",
+    ],
+    "report.posterior_plots": ["plot_posterior", "plot_trace", "plot_energy", "plot_predictive"],
 }
 _HOME = {name: module for module, names in _PUBLIC.items() for name in names}
 __all__ = sorted(_HOME)

@@ -1,5 +1,7 @@
 """The ``bayesmr`` command: finds subcommands, and turns errors into one plain message."""
 
+import re
+import shlex
 import sys
 from importlib import import_module
 from importlib.util import find_spec
@@ -19,6 +21,11 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         known = cmd_name in _COMMANDS and find_spec(f"bayesmr.cli.{cmd_name}")
         return import_module(f"bayesmr.cli.{cmd_name}").command if known else None
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # Results record the command, without the folders, which are nobody else's business.
+        ctx.meta["command"] = shlex.join(["bayesmr", *(re.sub(r"^(--[\w-]+=)?.*[/\\]", r"\1", a) for a in args)])
+        return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> object:
         try:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,7 @@ def deliver(
             if fitting.as_json
             else "\n" * bool(count) + _as_text(group, result, extras(result))
         )
+        result = replace(result, details=result.details | {"command": click.get_current_context().meta["command"]})
         suffix = "" if group is None else _file_suffix(group, names)
         if fitting.save:
             result.save(_suffixed(fitting.save, suffix))

@@ -104,7 +104,12 @@ def importance_sample(
             if pareto_k <= MOST_PARETO_K:
                 kept = location + scale * pooled[:, _resample(weights, _KEPT_DRAWS, rng, np.argsort(pooled[0]))].T
                 checks = Diagnostics(np.nan, effective, effective, 0, "", len(rounds), pareto_k)
-                settings = {"sampler": "Pareto-smoothed importance sampling", "seed": seed, "evaluations": len(weights)}
+                settings = {
+                    "sampler": "Pareto-smoothed importance sampling",
+                    "seed": seed,
+                    "evaluations": len(weights),
+                    "asked": {"integrator": "importance"},
+                }
                 return Draws.of(program, program.expand(rng.permutation(kept)[None]), {}, checks, settings)
         if effective < _FEWEST_TO_LEARN_FROM:
             pooled, weights = points, _tempered(log_weights)

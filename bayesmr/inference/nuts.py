@@ -1,7 +1,6 @@
 """Chains of nutpie's No-U-Turn sampler on a compiled density."""
 
 import functools
-import os
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -33,12 +32,6 @@ class Settings:
     tune: int
     draws: int
     target_accept: float
-    low_rank: bool = False
-    """Adapt to strong correlations as well as scales."""
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def run_chains(
@@ -80,7 +73,7 @@ def run_chains(
 def _launch(density: Density, start: Floats, seed: int, settings: Settings, done: dict[int, int] | None) -> Any:
     """Each chain is its own sampler, so that its start and seed don't depend on the number of cores."""
     core, size = _nutpie_core(), density.dimension
-    options = (core.PyNutsSettings.LowRank if settings.low_rank else core.PyNutsSettings.Diag)(seed)
+    options = core.PyNutsSettings.Diag(seed)
     options.update(
         {
             "num_tune": settings.tune,

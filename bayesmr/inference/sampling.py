@@ -9,9 +9,10 @@ import numpy as np
 from bayesmr.errors import InputError
 from bayesmr.inference.compiled import Density
 from bayesmr.inference.diagnostics import Diagnostics, diagnose
-from bayesmr.inference.nuts import Settings, available_cores, run_chains
+from bayesmr.inference.nuts import Settings, run_chains
 from bayesmr.inference.priors import Prior
 from bayesmr.inference.program import Floats, Program, Values
+from bayesmr.parallel import local_workers
 
 DEFAULT_SEED = 1
 MOST_STORED_VALUES = 10**9
@@ -90,7 +91,7 @@ def sample(
     settings = Settings(tune, draws, target_accept)
     for attempt in range(1, retries + 2):
         seeds = rng.integers(2**63, size=chains).tolist()
-        points, statistics = run_chains(density, starts, seeds, settings, cores or available_cores())
+        points, statistics = run_chains(density, starts, seeds, settings, local_workers(cores))
         values = program.expand(points)
         diagnostics = diagnose(values, int(statistics["diverging"].sum()), attempt)
         if diagnostics.ok or attempt > retries:
@@ -98,6 +99,13 @@ def sample(
         starts = _restarts(points, statistics["lp"], rng)
         settings = _with_more_care(settings, diagnostics)
     record = {"sampler": "NUTS (nutpie)", "seed": seed, "chains": chains, **asdict(settings)}
+    record["asked"] = {
+        "draws": draws,
+        "tune": tune,
+        "chains": chains,
+        "target_accept": target_accept,
+        "retries": retries,
+    }
     return Draws.of(program, values, statistics, diagnostics, record)
 
 

@@ -47,3 +47,10 @@ def two_stage(data: StudyData) -> pd.DataFrame:
     rows = [[*each.row, *(each.details[name] for name in ("tau", "q", "df", "p", "i2"))] for each in found]
     columns = ["estimate", "se", "lower", "upper", "tau", "q", "df", "q_p", "i2"]
     return pd.DataFrame(rows, pd.Index([each.method for each in found], name="method"), columns)
+
+
+def leave_each_out(data: StudyData) -> pd.DataFrame:
+    """The random-effects answer without each study's estimate in turn."""
+    studies = study_estimates(data)[["ivw", "ivw_se"]].dropna()
+    rows = [pool(*np.delete(studies.to_numpy(), row, axis=0).T, random=True).row for row in range(len(studies))]
+    return pd.DataFrame(rows, studies.index.rename("without"), ["estimate", "se", "lower", "upper"])

@@ -1,0 +1,18 @@
+"""``bayesmr report``."""
+
+import click
+
+from bayesmr.files import check_output
+
+
+@click.command("report")
+@click.argument("fit", metavar="FIT.nc")
+@click.option("--out", required=True, metavar="FILE.html", help="Where to write it.")
+def command(fit: str, out: str) -> None:
+    """Write the report for a saved fit."""
+    check_output(out, inputs=[fit])
+    from bayesmr.loading import load
+    from bayesmr.report.page import write_report
+
+    write_report(load(fit), out)
+    click.echo(f"Wrote {out}")

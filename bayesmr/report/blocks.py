@@ -1,0 +1,104 @@
+"""The pieces that a report's sections are made of. They hold plain text; the template escapes it."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from bayesmr.inference.results import figure
+from bayesmr.report.drawing import FIGURE_SIZE
+
+MOST_ROWS = 300
+_RENDERING: Any = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "bayesmr",
+    "text.usetex": False,
+    "text.parse_math": True,
+    "font.size": 10.5,
+}
+
+
+@dataclass(frozen=True)
+class Picture:
+    title: str
+    caption: str
+    source: str
+    """A data: address. As an image, the drawing can run nothing and fetch nothing."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    title: str
+    caption: str
+    header: list[str]
+    rows: list[list[str]]
+    numeric: list[bool]
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    paragraphs: list[str] = field(default_factory=list)
+    pictures: list[Picture] = field(default_factory=list)
+    grids: list[Grid] = field(default_factory=list)
+    code: str = ""
+    references: list[str] = field(default_factory=list)
+
+
+def picture(title: str, caption: str, plot: Callable[..., Any], *arguments: Any, **options: Any) -> Picture:
+    """Draw ``plot`` on a figure that pyplot never sees."""
+    with matplotlib.rc_context(_RENDERING), warnings.catch_warnings():
+        # The reader's browser draws the text, in whatever font has the characters.
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        canvas, stream = Figure(FIGURE_SIZE), io.BytesIO()
+        ax = canvas.add_subplot(gid="report")
+        plot(*arguments, ax=ax, **options)
+        _fit_margins(canvas, ax)
+        canvas.savefig(stream, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
+    return Picture(title, caption, "data:image/svg+xml;base64," + base64.b64encode(stream.getvalue()).decode())
+
+
+def _fit_margins(canvas: Figure, ax: Any) -> None:
+    """Margins from the labels' lengths: a layout engine would draw everything twice."""
+    width, height = canvas.get_size_inches()
+    left_labels = ax.yaxis.get_major_formatter().format_ticks(ax.get_yticks())
+    left = 0.2 + 0.3 * bool(ax.get_ylabel()) + 0.075 * max(map(len, left_labels), default=0) + 0.08
+    turned = ax.xaxis.get_tick_params().get("rotation") == 90
+    below = 0.55 + (0.065 * max((len(label.get_text()) for label in ax.get_xticklabels()), default=0) if turned else 0)
+    key = ax.get_legend()
+    above = 0.15 if key is None else 0.35 + 0.2 * (len(key.get_texts()) > 3)
+    canvas.subplots_adjust(left=left / width, right=1 - 0.15 / width, bottom=below / height, top=1 - above / height)
+
+
+def grid(title: str, caption: str, table: pd.DataFrame, most: int = MOST_ROWS) -> Grid:
+    """A table as text. The index is shown if it is named."""
+    flat = table.reset_index(drop=not any(table.index.names))
+    if len(flat) > most:
+        caption = f"{caption} The first {most} of {len(flat):,} rows are shown; the saved fit has them all.".strip()
+    rows = [
+        [_cell(name, value) for name, value in zip(flat.columns, row, strict=True)]
+        for row in flat[:most].itertuples(index=False)
+    ]
+    header = [str(name).replace("_", " ") for name in flat.columns]
+    return Grid(title, caption, header, rows, [dtype.kind in "fiu" for dtype in flat.dtypes])
+
+
+def _cell(column: object, value: Any) -> str:
+    if isinstance(value, float):
+        if np.isnan(value):
+            return ""
+        return (
+            f"{value:.3f}"
+            if column == "r_hat"
+            else f"{value:,.0f}"
+            if value.is_integer() and abs(value) < 1e9
+            else figure(value)
+        )
+    return f"{value:,}" if isinstance(value, int) and not isinstance(value, bool) else str(value)

@@ -1,0 +1,117 @@
+"""Plots that check any posterior. Each takes and returns matplotlib axes."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from scipy.special import ndtri
+
+from bayesmr.errors import InputError, listing
+from bayesmr.inference.program import Floats
+from bayesmr.inference.results import Posterior
+from bayesmr.report.checks import main_draws, predictive_scores
+from bayesmr.report.drawing import (
+    BLUE,
+    GREY,
+    INK,
+    LINE_COLOURS,
+    LINE_STYLES,
+    ORANGE,
+    PALE_BLUE,
+    dots,
+    legend,
+    plain,
+    prepared,
+    require,
+)
+
+
+def smooth_density(draws: Floats) -> tuple[Floats, Floats]:
+    """A Gaussian kernel density over the draws' central 99.8%, reflected at its ends for the sake of bounded ones."""
+    low, lower_quartile, upper_quartile, high = np.quantile(draws, [0.001, 0.25, 0.75, 0.999])
+    heights, edges = np.histogram(draws, 200, (low, high), density=True)
+    width = np.clip(0.9 * (upper_quartile - lower_quartile) * draws.size**-0.2 / (edges[1] - edges[0]), 1, 30)
+    kernel = np.exp(-0.5 * (np.arange(-100, 101) / width) ** 2)
+    return (edges[1:] + edges[:-1]) / 2, np.convolve(np.pad(heights, 100, "symmetric"), kernel / kernel.sum(), "valid")
+
+
+def _chosen(fit: Posterior, name: str | None) -> tuple[str, Floats]:
+    require(fit, Posterior, "a posterior")
+    known = main_draws(fit) | {key: draws for key, draws in fit.draws.values.items() if draws.ndim == 2}
+    if name is not None and name not in known:
+        raise InputError(f"This fit has no quantity {name!r}; choose one of {listing(known, 20)}.")
+    name = name or next(iter(known))
+    return name, known[name]
+
+
+def plot_posterior(fit: Posterior, ax: Axes | None = None, *, name: str | None = None) -> Axes:
+    """A quantity's posterior with its 95% interval, against its prior. By default, the main one."""
+    name, draws = _chosen(fit, name)
+    ax = prepared(ax, plain(name), "Density")
+    values, density = smooth_density(draws)
+    lower, upper = np.quantile(draws, [0.025, 0.975])
+    ax.fill_between(
+        values, density, where=(values >= lower) & (values <= upper), color=PALE_BLUE, linewidth=0, label="95% interval"
+    )
+    ax.plot(values, density, color=BLUE, label="Posterior")
+    prior = fit.priors.get("effect" if name.startswith("effect_") else name)
+    if prior and prior.family != "Flat":
+        margin = (values[-1] - values[0]) / 4
+        wider = np.linspace(max(values[0] - margin, prior.support[0]), min(values[-1] + margin, prior.support[1]), 100)
+        ax.plot(wider[1:-1], np.exp(prior.log_density(wider[1:-1])), color=ORANGE, linestyle="--", label="Prior")
+    ax.set(ylim=(0, 1.15 * density.max()), yticks=[])
+    legend(ax)
+    return ax
+
+
+def plot_trace(fit: Posterior, ax: Axes | None = None, *, name: str | None = None) -> Axes:
+    """The chains, end to end. They should look alike, and like noise. Crosses mark divergences."""
+    name, draws = _chosen(fit, name)
+    ax = prepared(ax, "Draw, one chain after another", plain(name))
+    step, places = max(1, draws.size // 2000), np.arange(draws.size).reshape(draws.shape)
+    for chain, values in enumerate(draws):
+        ax.plot(places[chain, ::step], values[::step], color=(BLUE, GREY)[chain % 2], linewidth=0.4)
+    diverging = fit.draws.statistics.get("diverging", np.zeros(draws.shape, dtype=bool))
+    if diverging.any():
+        ax.plot(
+            places[diverging][:500],
+            draws[diverging][:500],
+            linestyle="none",
+            marker="x",
+            color=ORANGE,
+            label="Divergence",
+        )
+        legend(ax)
+    return ax
+
+
+def plot_energy(fit: Posterior, ax: Axes | None = None) -> Axes:
+    """NUTS's energy and its change between draws. A much narrower change means that the tails are explored slowly."""
+    require(fit, Posterior, "a posterior")
+    if "energy" not in fit.draws.statistics:
+        raise InputError("This posterior came from importance sampling, which has no energy.")
+    energy = fit.draws.statistics["energy"]
+    ax = prepared(ax, "Energy, centred", "Density")
+    series = {"Energy": energy - energy.mean(), "Change between draws": np.diff(energy)}
+    for (label, values), colour, style in zip(series.items(), LINE_COLOURS, LINE_STYLES, strict=False):
+        ax.plot(*smooth_density(values), color=colour, linestyle=style, label=label)
+    ax.set(ylim=(0, None), yticks=[])
+    legend(ax)
+    return ax
+
+
+def plot_predictive(fit: Any, ax: Axes | None = None) -> Axes:
+    """Do the data look like the model's predictions? The points should follow the line."""
+    if "cases" in fit.details and "people" in fit.tables:
+        people = fit.tables["people"].dropna(subset="loo_prediction").sort_values("loo_prediction")
+        groups = np.array_split(people[["loo_prediction", "phenotype"]].to_numpy(), min(10, len(people)))
+        expected, found = np.array([group.mean(axis=0) for group in groups]).T
+        ax = prepared(ax, "Predicted from everyone else, in tenths", "Share of cases")
+    else:
+        found = np.sort(predictive_scores(fit))
+        expected = ndtri((np.arange(len(found)) + 0.5) / len(found))
+        ax = prepared(ax, "Expected if the model is right (z)", "Observed (z)")
+    ends = [min(expected.min(), found.min()), max(expected.max(), found.max())]
+    ax.plot(ends, ends, color=BLUE, linewidth=1)
+    ax.plot(expected, found, marker="o", color=INK, **dots(len(found)))
+    return ax
