@@ -1,6 +1,7 @@
 """``bayesmr harmonise``."""
 
 import shlex
+from itertools import combinations
 
 import click
 
@@ -14,24 +15,21 @@ def command(gwas: GWASFiles, out: str) -> None:
     """Choose instruments from GWAS files and align them, without fitting.
 
     Writes the table, and FILE.dropped.tsv with each lost variant and the reason. Correlated instruments add
-    FILE.ld.tsv. Repeat --exposure for multivariable MR, which adds FILE.rho.tsv.
+    FILE.ld.tsv. Repeat --exposure for multivariable MR.
     """
     from bayesmr.files import check_output
     from bayesmr.sumstats.output import beside, write_tables
 
     check_output(out, inputs=gwas.paths)
     found = gwas.harmonise_table()
-    several = len(found.exposures) > 1
-    extras = {
-        "dropped": found.dropped,
-        "ld": found.ld,
-        "rho": found.error_correlation.rename_axis("trait") if several else None,
-    }
-    written = write_tables(out, found.table, extras, inputs=[*gwas.paths, *found.inputs])
-    following = ["bayesmr", "mvmr" if several else "mr", out]
-    if not several:
-        following += ["--selection", f"{found.p_threshold:g}"] if found.p_threshold else []
-        following += ["--ld", str(beside(out, "ld"))] if found.ld is not None else []
-        following += ["--case-fraction", f"{found.case_fraction:.4g}"] if found.case_fraction else []
+    companions = {"dropped": found.dropped, "ld": found.ld}
+    written = write_tables(out, found.table, companions, inputs=[*gwas.paths, *found.inputs])
+    if len(found.exposures) > 1:
+        following, rho = ["bayesmr", "mvmr", out], found.error_correlation
+        following += [f"--correlation={a},{b}={rho.loc[a, b]:g}" for a, b in combinations(rho, 2) if rho.loc[a, b]]
+    else:
+        following = ["bayesmr", "mr", out, *(["--ld", str(beside(out, "ld"))] if found.ld is not None else [])]
+    following += ["--selection", f"{found.p_threshold:g}"] if found.p_threshold else []
+    following += ["--case-fraction", f"{found.case_fraction:.4g}"] if found.case_fraction else []
     following += ["--outcome-scale", "log-odds"] if "outcome" in found.log_odds else []
     click.echo(f"{found}\n\nWrote {', '.join(map(str, written))}. Next: {shlex.join(following)}")

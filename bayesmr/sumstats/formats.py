@@ -29,7 +29,7 @@ COMMON = {
     "n": "n samplesize sample_size n_total total_n n_samples",
     "cases": "n_cases? ncases? n_cas nca",
     "controls": "n_controls? ncontrols? n_con nco n_ctrl",
-    "trait": "id_exposure id_outcome trait phenotype",
+    "trait": "id_exposure id_outcome trait phenotype phenotype_id molecular_trait_id",
 }
 ESTIMATES = ("beta", "odds_ratio", "hazard_ratio")
 # Pairs of allele columns whose names don't say which is the effect allele.

@@ -162,6 +162,8 @@ class _Text:
     names: Sequence[str]
     header_line: bytes
     skipped_lines: int
+    needs_final_newline: bool
+    """Compressed files have checksums, and people leave it out of short ones; otherwise its lack shows a cut."""
 
     def blocks(self, columns: list[str]) -> Iterator[_Parse]:
         first = self.skipped_lines + 1
@@ -170,7 +172,7 @@ class _Text:
                 stream.readline()
             while block := stream.read(BLOCK_BYTES):
                 block += stream.readline(BLOCK_BYTES)
-                if not block.endswith(b"\n"):
+                if self.needs_final_newline and not block.endswith(b"\n"):
                     raise InputError(f"{self.path} ends in the middle of a line. {_AGAIN} If not, add a final newline.")
                 yield partial(self.parse, block, first, columns)
                 first += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
@@ -218,8 +220,10 @@ def _from_text(path: Path, start: bytes, known: Collection[str]) -> Stream:
         lines = start[: start.rfind(b"\n") + 1].decode("utf-8-sig").split("\n")[:-1]
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text (byte {error.start:,}). Save it as UTF-8.") from error
+    with path.open("rb") as stream:
+        strict = len(start) > SMALL_BYTES and start.startswith(stream.read(64))
     if ".bim" in path.suffixes:
-        return Stream(str(path), path.resolve(), _BIM_HEADER, _Text(path, " ", _BIM_HEADER, b"", 0).blocks)
+        return Stream(str(path), path.resolve(), _BIM_HEADER, _Text(path, " ", _BIM_HEADER, b"", 0, strict).blocks)
     keys = {column_key(name) for name in known}
     early = [number for number, line in enumerate(lines) if not line.startswith("##")][:200]
     hits = [sum(column_key(word) in keys for word in re.split(r"[\s,;|]+", lines[number])) for number in early]
@@ -233,7 +237,7 @@ def _from_text(path: Path, start: bytes, known: Collection[str]) -> Stream:
     header, *body = (_fields(line, separator) for line in lines[at : at + 20] if line.strip())
     if body and all(len(row) == len(header) + 1 for row in body):  # R leaves row names out of the header.
         header = [*header, ""] if not any(row[-1] for row in body) else ["", *header]
-    text = _Text(path, separator, header, lines[at].encode(), at + 1)
+    text = _Text(path, separator, header, lines[at].encode(), at + 1, strict)
     traits = header[9:] if header[8:9] == ["FORMAT"] else []
     packed = {f"{key} {trait}": (trait, key) for trait in traits for key in _VCF_KEYS}
     visible = [*header[:9], *packed] if traits else header

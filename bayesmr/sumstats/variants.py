@@ -17,6 +17,7 @@ _PLACED_NAME = (
     r"(?i)^(?:chr)?(?P<chromosome>[0-9]{1,2}|XY?|Y|MT?)[:_-](?P<position>[0-9]+)"
     r"(?:[:_-](?P<first>[ACGT]+)[:_/-](?P<second>[ACGT]+))?(?:$|[:_-])"
 )
+_MOST_PAIRS = 3_000_000
 _REMAINDERS = 2**22 - 3
 _CHROMOSOME_CODES = {"0": "", "NA": "", "23": "X", "24": "Y", "26": "MT", "M": "MT", "XY": "X"}
 
@@ -117,7 +118,7 @@ def pairs_by_name(left: pd.DataFrame, right: pd.DataFrame) -> pd.DataFrame:
         named = pd.DataFrame({"key": keys.to_pandas(), side: rows})
         return named[~named.key.isin(["", "."])]
 
-    return keyed(left, "left").merge(keyed(right, "right"))[["left", "right"]].drop_duplicates()
+    return _pairs(keyed(left, "left"), keyed(right, "right"), ["key"]).drop_duplicates()
 
 
 def pairs_by_place(left: pd.DataFrame, right: pd.DataFrame) -> pd.DataFrame:
@@ -126,7 +127,19 @@ def pairs_by_place(left: pd.DataFrame, right: pd.DataFrame) -> pd.DataFrame:
     def keyed(frame: pd.DataFrame, side: str) -> pd.DataFrame:
         return frame[["chromosome", "position"]].assign(**{side: np.arange(len(frame))})[placed(frame)]
 
-    return keyed(left, "left").merge(keyed(right, "right"))[["left", "right"]]
+    return _pairs(keyed(left, "left"), keyed(right, "right"), ["chromosome", "position"])
+
+
+def _pairs(left: pd.DataFrame, right: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    if len(left) * len(right) > _MOST_PAIRS:
+        pairs = (left.value_counts(keys, sort=False) * right.value_counts(keys, sort=False)).dropna()
+        if pairs.sum() > _MOST_PAIRS:
+            raise InputError(
+                f"Too many rows share a name or position, such as {':'.join(map(str, pairs.idxmax()))}. If a file "
+                "holds several traits, map their column as trait and choose one; otherwise check which columns hold "
+                "the variant and position."
+            )
+    return left.merge(right, on=keys)[["left", "right"]]
 
 
 def placed(variants: pd.DataFrame) -> NDArray[np.bool_]:

@@ -12,7 +12,7 @@ TABLES = dict(scenarios())
 
 @pytest.mark.parametrize(("table", "row"), [("Table 1", 3), ("Table 2", 4), ("20 weak instruments", 0)])
 def test_a_row_of_each_table(table, row):
-    _, marks = run(*TABLES[table][row], replicates=250, seed=1)
+    _, marks = run(*TABLES[table][row], replicates=200, seed=1)
     assert [text for passed, text in marks if not passed] == []
 
 

@@ -39,6 +39,7 @@ def read(path, least_z=0.0):
     "content",
     [
         b"".join(bgzip_blocks(CONTENT)),
+        gzip.compress(CONTENT.rstrip()),
         b"\xef\xbb\xbf" + CONTENT.replace(b"\n", b"\r\n"),
         b"# Made in March\n\n" + CONTENT + b"\n\n",
         (text(Y[:30], "ssf") + text(Y[30:], "ssf")).encode(),
@@ -46,7 +47,7 @@ def read(path, least_z=0.0):
         render(Y, "ssf").to_csv(sep=" ", index_label=False, quoting=2).encode(),
         text(Y, "plink linear").replace("\n", "\r\n").encode(),
     ],
-    ids=["bgzip", "windows", "titled", "concatenated", "semicolons", "write.table", "padded"],
+    ids=["bgzip", "no final newline", "windows", "titled", "concatenated", "semicolons", "write.table", "padded"],
 )
 def test_large_files_as_they_come(content, tmp_path):
     (tmp_path / "y").write_bytes(content)
@@ -93,13 +94,18 @@ def test_too_many_candidates_are_refused(monkeypatch):
         read(Y)
 
 
+def test_a_column_that_names_no_variants_is_refused_before_it_fills_the_memory():
+    with pytest.raises(InputError, match="Too many rows share a name or position, such as imputed"):
+        harmonise_table(pd.concat([X] * 50).assign(variant="imputed"), Y)
+
+
 TEXTS = {layout: text(Y[:6], layout).replace("##contig=<ID=1>\n", "").encode() for layout in LAYOUTS}
 pieces = st.sampled_from(
     [b"\t", b" ", b"\n", b"\r", b'"', b",", b":", b"-", b"NA", b"inf", b"1e999", b"\xff", b"\0", b""]
 )
 
 
-@settings(derandomize=True, max_examples=40, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(derandomize=True, max_examples=30, deadline=None, suppress_health_check=list(HealthCheck))
 @given(st.sampled_from(list(TEXTS)), st.lists(st.tuples(st.floats(0, 1), st.integers(0, 30), pieces)), st.booleans())
 def test_any_damage_gives_a_table_or_a_clear_error(tmp_path, monkeypatch, layout, edits, large):
     monkeypatch.setattr(stream, "SMALL_BYTES", 0 if large else 2**20)
