@@ -48,8 +48,12 @@ def review(fit: Result) -> Review:
         if fit.draws.statistics:
             tables["sampler"] = _sampler_table(fit)
             checks.append(_energy_check(fit))
-        tables["sensitivity"] = prior_sensitivity(fit)
-        checks.append(_sensitivity_check(tables["sensitivity"]))
+        # A flat prior is the same at any power, so a model with those refits under others instead.
+        if any(prior.family not in ("Uniform", "Flat") for prior in fit.priors.values()):
+            tables["sensitivity"] = prior_sensitivity(fit)
+            checks.append(_sensitivity_check(tables["sensitivity"]))
+        if "prior_sensitivity" in fit.tables:
+            checks.append(_other_priors_check(fit.tables["prior_sensitivity"]))
         if "log_likelihood" in fit.idata.children and fit.n > 2:
             tables["influence"] = influence(fit)
             checks.append(_influence_check(tables["influence"]))
@@ -158,6 +162,16 @@ def _sensitivity_check(table: pd.DataFrame) -> Check:
     advice = "State the priors with the result, and refit with others that you find plausible."
     return Check(
         "caution", "Priors", f"They affect {name} (sensitivity {most:.2f}, above {_MOST_SENSITIVITY}). {advice}"
+    )
+
+
+def _other_priors_check(table: pd.DataFrame) -> Check:
+    most = (table["estimate"] - table["estimate"].iloc[0]).abs().max() / table["se"].iloc[0]
+    finding = f"Other priors on h2 move it by up to {most:.2f} SD."
+    return (
+        Check("passed", "Priors", finding)
+        if most < 1
+        else Check("caution", "Priors", f"{finding} State yours with the result.")
     )
 
 

@@ -57,6 +57,6 @@ def plot_study_data(fit: MetaResult, ax: Axes | None = None) -> Axes:
         axis.set_ticks(range(len(shown)), [plain(name, 16) for name in shown], fontsize=8)
     ax.tick_params(axis="x", rotation=90)
     for label, colour in colours.items():
-        ax.bar(0, 0, color=colour, edgecolor=GREY, label=label)
+        ax.bar(np.nan, 0, color=colour, edgecolor=GREY, label=label)
     legend(ax, 2)
     return ax

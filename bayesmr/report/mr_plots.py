@@ -1,5 +1,6 @@
 """Plots of a single-study MR result. Each takes and returns matplotlib axes."""
 
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -48,8 +49,12 @@ def plot_scatter(fit: MRResult, ax: Axes | None = None) -> Axes:
     ax.plot(x[~invalid], y[~invalid], marker="o", color=INK, **dots(count))
     if invalid.any():
         ax.plot(x[invalid], y[invalid], marker="X", color=ORANGE, label="Likely invalid", **dots(min(count, 100) // 4))
-    for k in np.arange(count) if count <= 8 else np.flatnonzero(invalid)[: 5 if invalid.sum() <= 5 else 0]:
-        ax.annotate(plain(variants.index[k], 18), (x[k], y[k]), xytext=(4, 4), textcoords="offset points", fontsize=8)
+    named = np.arange(count) if count <= 8 else np.flatnonzero(invalid & (invalid.sum() <= 5))
+    # Neighbours are named at opposite ends of their bars, so that the names don't collide.
+    for side, k in zip(cycle([-1, 1]), named[np.argsort(x[named])]):
+        place: dict[str, Any] = {"ha": "center", "va": "bottom" if side > 0 else "top", "fontsize": 8}
+        ax.text(x[k], y[k] + side * 2.05 * sy[k], plain(variants.index[k], 18), **place)
+    ax.margins(y=0.1)
     line = np.array([0, 1.05 * np.max(x + 1.96 * sx)])
     ax.axhline(0, color=GREY, linewidth=0.8, linestyle=":")
     ax.plot(line, effect.estimate * line, color=BLUE, label="This fit")

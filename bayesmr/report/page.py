@@ -23,6 +23,21 @@ _VERDICTS = {
     "caution": "The fit can be used, with the cautions below.",
     "failed": "Do not use this fit: it failed its checks.",
 }
+_MEANINGS = {
+    "effect": "Causal effect per unit of exposure",
+    "odds_ratio": "The same, as in the sentence above",
+    "effect_per_change": "The same, as in the sentence above",
+    "invalid_share": "Share of variants that are invalid",
+    "tau_effect": "SD of the studies' effects",
+    "new_study_effect": "The effect in a new study",
+    "tau_exposure": "SD of a variant's exposure association",
+    "h2": "Heritability of the trait as recorded",
+    "vg": "Genetic variance",
+    "ve": "Residual variance",
+    "h2_liability": "Heritability of liability (recommended)",
+    "h2_liability_lee": "The same by Lee 2011, eq. 23",
+    "rg": "Genetic correlation",
+}
 _TABLE_WORDS = {
     "sampler": ("Convergence", "R-hat should be under 1.01, and effective sample sizes over 400."),
     "sensitivity": ("Power-scaling the priors", "Over 0.05 means that the priors matter to the answer."),
@@ -48,10 +63,16 @@ def write_report(fit: Result, path: PathLike) -> None:
         fit=fit,
         review=found,
         verdict=_VERDICTS[found.status],
-        estimates=grid("", "", fit.display_table().rename_axis("quantity")),
+        estimates=grid("", "", _explained(fit)),
         sections=sections,
     )
     write_text(path, page, inputs=fit.input_paths)
+
+
+def _explained(fit: Result) -> Any:
+    table = fit.display_table().rename_axis("quantity")
+    meanings = _MEANINGS | {"tau_direct": "SD of direct effects on the outcome" + ", in its SEs" * (fit.kind != "meta")}
+    return table.assign(meaning=[meanings.get(name, "") for name in table.index])
 
 
 def _sampling_section(fit: Posterior, found: Review) -> Section:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from scipy.special import ndtri
+from scipy.special import betaincinv, ndtri
 
 from bayesmr.errors import InputError, listing
 from bayesmr.inference.program import Floats
@@ -111,6 +111,9 @@ def plot_predictive(fit: Any, ax: Axes | None = None) -> Axes:
         found = np.sort(predictive_scores(fit))
         expected = ndtri((np.arange(len(found)) + 0.5) / len(found))
         ax = prepared(ax, "Expected if the model is right (z)", "Observed (z)")
+        ranks = np.unique(np.linspace(1, len(found), 100).astype(int))
+        band = [ndtri(betaincinv(ranks, len(found) + 1 - ranks, level)) for level in (0.025, 0.975)]
+        ax.fill_between(expected[ranks - 1], *band, color=PALE_BLUE, linewidth=0)
     ends = [min(expected.min(), found.min()), max(expected.max(), found.max())]
     ax.plot(ends, ends, color=BLUE, linewidth=1)
     ax.plot(expected, found, marker="o", color=INK, **dots(len(found)))
