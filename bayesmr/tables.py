@@ -3,14 +3,15 @@
 import csv
 import io
 import re
-import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from lzma import LZMAError
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from isal.igzip_lib import IsalError
 from numpy.typing import NDArray
 from xopen import xopen
 
@@ -21,8 +22,8 @@ type TableSource = PathLike | pd.DataFrame
 
 MOST_BYTES = 256 * 2**20
 MISSING = frozenset({"", "na", "n/a", "#na", "#n/a", "nan", "-nan", "null", "none", "<na>", ".", "-"})
-# What reading a damaged gzip, bzip2 or xz stream raises, whichever library xopen picks.
-READ_ERRORS: tuple[type[Exception], ...] = (OSError, EOFError, zlib.error)
+# What reading a damaged gzip, bzip2 or xz stream raises.
+READ_ERRORS: tuple[type[Exception], ...] = (OSError, EOFError, IsalError, LZMAError)
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 _LINES_INSPECTED = 200
 _NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|[iI]nf(?:inity)?)"

@@ -4,6 +4,7 @@ PyTensor's Numba function is wrapped in a small generated module with a C entry 
 A later process loads that entry point without importing PyMC or PyTensor, or building a graph.
 """
 
+import contextlib
 import ctypes
 import functools
 import hashlib
@@ -158,7 +159,7 @@ class Density:
 @functools.cache
 def copy_point() -> Any:
     """The ``cfunc`` that tells nutpie what to store of each draw: the point as it is."""
-    return _load_or_compile("bayesmr_copy_point", _COPY, "int64", lambda: None)
+    return _load_or_compile("bayesmr_copy_point", _COPY, "int64", contextlib.nullcontext)
 
 
 def _load_or_compile(name: str, source: str, second_argument: str, build: Callable[[], Any]) -> Any:
@@ -184,8 +185,8 @@ def _load_or_compile(name: str, source: str, second_argument: str, build: Callab
             stale.unlink(missing_ok=True)
     with progress_bar("Compiling the model; later runs skip this", 0, delay=0), warnings.catch_warnings():
         warnings.simplefilter("ignore", numba.NumbaWarning)
-        module.density = build()
-        compile_entry(module.entry)
+        with build() as module.density:
+            compile_entry(module.entry)
         # Fresh code can round differently from the cached copy. Use the copy, so a seed gives what it will later.
         return compile_entry(module.entry)
 

@@ -1,6 +1,7 @@
 """From a `Program` to a PyMC model, and from that to a Numba function. The only module that imports PyMC."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,15 @@ def build_model(program: Program, replacements: Mapping[str, Callable[[], Any]])
     return model
 
 
-def jit_density(program: Program, inputs: Mapping[str, Any], *, gradient: bool) -> Any:
+@contextmanager
+def jit_density(program: Program, inputs: Mapping[str, Any], *, gradient: bool) -> Iterator[Any]:
+    """`_density`, to be compiled within the block. PyTensor's own cache is off meanwhile: code linked from it rounds
+    differently from fresh code, and a seed's draws would then depend on what had been compiled before."""
+    with pytensor.config.change_flags(numba__cache=False, numba__fastmath=True, floatX="float64"):
+        yield _density(program, inputs, gradient)
+
+
+def _density(program: Program, inputs: Mapping[str, Any], gradient: bool) -> Any:
     """The same model's log density as a Numba function of the unconstrained parameters and then ``inputs``.
 
     ``inputs`` holds the data and the priors' arguments, all left symbolic so that one compilation serves any data.

@@ -55,7 +55,9 @@ def run_chains(
                     bar.update(sum(done.values()) - bar.n)
         except RuntimeError as error:
             running.pop(0)
-            raise FitError(f"The sampler could not start ({error}). Check the priors against the data.") from error
+            raise FitError(
+                f"The sampler stopped: {str(error).splitlines()[0]}. Check the priors against the data."
+            ) from error
         finally:
             for sampler in running:
                 sampler.abort()

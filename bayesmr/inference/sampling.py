@@ -88,6 +88,8 @@ def sample(
         raise InputError(f"{chains} chains of {draws + tune:,} draws would need over 8 GB. Ask for fewer.")
     rng = np.random.default_rng(seed)
     starts = np.array([program.flatten(start(rng, chain)) for chain in range(chains)])
+    # nutpie refuses a start where the gradient is exactly zero.
+    starts += (1e-6 * starts + 1e-12) * rng.standard_normal(starts.shape)
     settings = Settings(tune, draws, target_accept)
     for attempt in range(1, retries + 2):
         seeds = rng.integers(2**63, size=chains).tolist()

@@ -69,7 +69,7 @@ def ivw(data: MRData, *, model: str = "random") -> Estimate:
     ``model="random"`` multiplies the variance by max(1, Q / (K - 1)). With LD it is generalised least squares.
     """
     check_choice("model", model, ["random", "fixed"])
-    x, _, y, sy, _ = independent(data)
+    x, _, y, sy, *_ = independent(data)
     (slope,), (se,), spread = regress((x / sy)[:, None], y / sy)
     return Estimate(
         f"IVW, {model} effects", slope, se * (spread["dispersion"] if model == "random" else 1) ** 0.5, spread

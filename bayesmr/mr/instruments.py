@@ -35,7 +35,7 @@ class Instruments:
 
 
 def prepare(data: MRData) -> Instruments:
-    x, sx, y, sy, rho = independent(data)
+    x, sx, y, sy, rho, _ = independent(data)
     sign = np.where(x != 0, np.sign(x), np.where(y < 0, -1.0, 1.0))
     order = np.lexsort((rho, sy, sx, sign * y / sy, sign * x / sx))
     x, sx, y, sy, rho, sign = (values[order] for values in (x, sx, y, sy, rho, sign))

@@ -120,7 +120,7 @@ def _all_numbers(cells: pd.Series) -> bool:
 
 
 def _square(matrix: _Matrix) -> _Matrix:
-    if matrix.r.ndim != 2 or matrix.r.shape[0] != matrix.r.shape[1]:
+    if matrix.r.ndim != 2 or matrix.r.shape[0] != matrix.r.shape[1] or not matrix.r.size:
         raise InputError(
             f"{matrix.name} has {len(matrix.r)} rows and {matrix.r.shape[-1]} columns of correlations. Give a square "
             "matrix, with the variants' names in the header and the first column."

@@ -35,13 +35,22 @@ def log_likelihood(xp: Any, v: Values) -> Any:
     """-Q/2, with each xi at its best value: Q = sum (Y - beta X)^2 / (sy^2 + beta^2 sx^2 - 2 beta rho sx sy)."""
     effect = v["effect"][..., None]
     variance = v["sy"] ** 2 + (effect * v["sx"]) ** 2 - 2 * effect * v["rho"] * v["sx"] * v["sy"]
-    return -0.5 * (v["y"] - effect * v["x"]) ** 2 / variance
+    residual = v["y"] - effect * v["x"]
+    if "remainder" in v:
+        # The next two terms of the series for the inverse covariance matrix, whose off-diagonal part is small.
+        passed_on = 2 * effect * (v["remainder"] * (residual / variance)[..., None, :]).sum(axis=-1)
+        return -0.5 * (residual**2 + residual * passed_on + passed_on**2) / variance
+    return -0.5 * residual**2 / variance
 
 
 def maximum_likelihood(data: MRData, *, overdispersion: bool) -> Maximum:
     """The global maximum. ``overdispersion`` scales the variance and the interval by max(1, Q / (K - 1))."""
     arrays = independent(data, exact=True)
-    program = Program((Parameter("effect", Prior("Flat")),), log_likelihood, arrays._asdict())
+    program = Program(
+        (Parameter("effect", Prior("Flat")),),
+        log_likelihood,
+        {k: a for k, a in arrays._asdict().items() if a is not None},
+    )
     density = Density(program)
 
     def value(effect: float) -> float:

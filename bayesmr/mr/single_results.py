@@ -111,7 +111,7 @@ class MRPosterior(MRResult, Posterior):
     def _model_groups(self) -> dict[str, "xr.Dataset"]:
         import xarray as xr
 
-        x, sx, y, sy, _ = independent(self.data)
+        x, sx, y, sy, *_ = independent(self.data)
         names = {"variant": list(self.data.table["variant"])}
         known = {"beta_exposure": x, "se_exposure": sx, "se_outcome": sy}
         return {

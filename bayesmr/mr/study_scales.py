@@ -21,10 +21,9 @@ def check_study_scales(table: pd.DataFrame, name: str) -> None:
     x, sx, y, sy = (grids[column].to_numpy() for column in NUMBERS)
     studies = list(grids.index)
     _refuse_odds_ratios(x, sx, y, sy, studies, name)
-    exposure_se, exposure_odd = _compare(x, sx)
-    outcome_se, outcome_odd = _compare(y, sy)
-    # Standard errors that are small on both sides come from a large sample.
-    outcome_odd &= ~(np.abs(outcome_se - exposure_se) < np.log(2)) | exposure_odd
+    exposure_se, exposure_odd = _compare(x, sx, np.zeros(len(x)))
+    # The exposure's standard errors show how much of a difference comes from the size of the sample.
+    outcome_se, outcome_odd = _compare(y, sy, np.nan_to_num(exposure_se) * ~exposure_odd)
     for side, log_ratio, odd in [("outcome", outcome_se, outcome_odd), ("exposure", exposure_se, exposure_odd)]:
         if odd.any():
             # Of two that disagree, the linear model of a 0/1 trait is the smaller.
@@ -52,7 +51,7 @@ def _refuse_odds_ratios(x: Floats, sx: Floats, y: Floats, sy: Floats, studies: l
             )
 
 
-def _compare(beta: Floats, se: Floats) -> tuple[Floats, np.ndarray]:
+def _compare(beta: Floats, se: Floats, expected: Floats) -> tuple[Floats, np.ndarray]:
     """Each study's log ratio of standard errors to the others', and whether its estimates differ by the same factor."""
     log_ratio, odd = np.full(len(beta), np.nan), np.zeros(len(beta), dtype=bool)
     has, log_se, z = ~np.isnan(beta), np.log(se), np.nan_to_num(beta / se)
@@ -63,7 +62,7 @@ def _compare(beta: Floats, se: Floats) -> tuple[Floats, np.ndarray]:
             continue
         others = np.arange(len(beta)) != study
         typical_se = np.exp(np.nanmedian(log_se[others][:, shared], axis=0))
-        log_ratio[study] = np.median(log_se[study, shared] - np.log(typical_se))
+        log_ratio[study] = np.median(log_se[study, shared] - np.log(typical_se)) - expected[study]
         if abs(log_ratio[study]) < np.log(_FACTOR):
             continue
         # The others are pooled as z scores, so that a second odd study can't dominate them.

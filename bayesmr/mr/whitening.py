@@ -14,6 +14,8 @@ class Independent(NamedTuple):
     y: Floats
     sy: Floats
     rho: Floats
+    remainder: Floats | None = None
+    """With LD, overlap and ``exact``: the covariances left between one combination's X and another's Y."""
 
 
 def whitener(data: MRData) -> Floats:
@@ -47,4 +49,8 @@ def independent(data: MRData, *, exact: bool = False) -> Independent:
 
     new_sx, new_sy = np.sqrt(covariance(sx, sx)), np.sqrt(covariance(sy, sy))
     rho = np.clip(covariance(data.rho * sx, sy) / (new_sx * new_sy), -0.999, 0.999)
-    return Independent(transform @ x, new_sx, transform @ y, new_sy, rho)
+    remainder = None
+    if exact and data.rho.any():
+        cross = (transform * data.rho * sx) @ data.ld @ (transform * sy).T
+        remainder = (cross + cross.T) / 2 - np.diag(np.diag(cross))
+    return Independent(transform @ x, new_sx, transform @ y, new_sy, rho, remainder)

@@ -9,13 +9,30 @@ from bayesmr.inference.results import Posterior, Result
 from bayesmr.report.blocks import Section, grid
 
 _REFERENCES = {
-    "Burgess et al. 2013": "Burgess S, Butterworth A, Thompson SG (2013). Mendelian randomization analysis with multiple genetic variants using summarized data. Genet Epidemiol 37:658-665.",
-    "Lee et al. 2011": "Lee SH, Wray NR, Goddard ME, Visscher PM (2011). Estimating missing heritability for disease from genome-wide association studies. Am J Hum Genet 88:294-305.",
-    "Golan et al. 2014": "Golan D, Lander ES, Rosset S (2014). Measuring missing heritability: inferring the contribution of common variants. Proc Natl Acad Sci USA 111:E5272-E5281.",
-    "Abril-Pla et al. 2023": "Abril-Pla O et al. (2023). PyMC: a modern, and comprehensive probabilistic programming framework in Python. PeerJ Comput Sci 9:e1516.",
+    "Burgess et al. 2013": (
+        "Burgess S, Butterworth A, Thompson SG (2013). Mendelian randomization analysis with multiple genetic "
+        "variants using summarized data. Genet Epidemiol 37:658-665."
+    ),
+    "Lee et al. 2011": (
+        "Lee SH, Wray NR, Goddard ME, Visscher PM (2011). Estimating missing heritability for disease from "
+        "genome-wide association studies. Am J Hum Genet 88:294-305."
+    ),
+    "Golan et al. 2014": (
+        "Golan D, Lander ES, Rosset S (2014). Measuring missing heritability: inferring the contribution of "
+        "common variants. Proc Natl Acad Sci USA 111:E5272-E5281."
+    ),
+    "Abril-Pla et al. 2023": (
+        "Abril-Pla O et al. (2023). PyMC: a modern, and comprehensive probabilistic programming framework in "
+        "Python. PeerJ Comput Sci 9:e1516."
+    ),
     "Hoffman and Gelman 2014": "Hoffman MD, Gelman A (2014). The No-U-Turn sampler. J Mach Learn Res 15:1593-1623.",
-    "Vehtari et al. 2021": "Vehtari A et al. (2021). Rank-normalization, folding, and localization: an improved R-hat for assessing convergence of MCMC. Bayesian Anal 16:667-718.",
-    "Vehtari et al. 2024": "Vehtari A et al. (2024). Pareto smoothed importance sampling. J Mach Learn Res 25(72):1-58.",
+    "Vehtari et al. 2021": (
+        "Vehtari A et al. (2021). Rank-normalization, folding, and localization: an improved R-hat for assessing "
+        "convergence of MCMC. Bayesian Anal 16:667-718."
+    ),
+    "Vehtari et al. 2024": (
+        "Vehtari A et al. (2024). Pareto smoothed importance sampling. J Mach Learn Res 25(72):1-58."
+    ),
 }
 _PLEIOTROPY = {
     "none": "Variants were assumed to have no direct effect on the outcome.",
@@ -63,7 +80,8 @@ def repeating_section(fit: Result) -> Section:
         )
     elif not code:
         code.append(
-            f"# Build the model from the inputs below, then:\nmodel.{f'sample(random_seed={fit.seed})' if isinstance(fit, Posterior) else 'mle()'}"
+            "# Build the model from the inputs below, "
+            f"then:\nmodel.{f'sample(random_seed={fit.seed})' if isinstance(fit, Posterior) else 'mle()'}"
         )
     versions = listing((f"{name} {version}" for name, version in fit.versions.items()), 20)
     return Section(
@@ -84,12 +102,15 @@ def _mr(fit: Any) -> list[str]:
         exposure = "were the same in all studies" if fit.details["fixed_exposure"] else "varied between studies"
         return [
             f"We combined summary data on {variants} from {counted(len(fit.data.studies), 'study', 'studies')} in the "
-            f"hierarchical model of Burgess et al. 2013 (eq. 6), with {effects}. Associations with the exposure {exposure}.",
+            f"hierarchical model of Burgess et al. 2013 (eq. 6), with {effects}. Associations with the exposure "
+            f"{exposure}.",
             _PLEIOTROPY[fit.details["pleiotropy"]],
         ]
     sentences = [
-        f"We estimated the causal effect of {listing(fit.data.exposures, 12) if fit.kind != 'mr' else fit.scale.exposure} on "
-        f"{fit.data.scale.outcome} from summary data on {variants}, by the likelihood of Burgess et al. 2013 (eq. 3), which "
+        "We estimated the causal effect of "
+        f"{listing(fit.data.exposures, 12) if fit.kind != 'mr' else fit.scale.exposure} on "
+        f"{fit.data.scale.outcome} from summary data on {variants}, by the likelihood of Burgess et al. 2013 (eq. "
+        "3), which "
         "allows for error in the associations with both traits.",
         _PLEIOTROPY[fit.details["pleiotropy"]],
     ]
@@ -109,19 +130,23 @@ def _heritability(fit: Result) -> list[str]:
     details, people = fit.details, counted(fit.n, "person", "people")
     if fit.kind == "genetic_correlation":
         return [
-            f"We estimated the genetic correlation of {' and '.join(details['traits'])} in {people}, with a bivariate form of the linear mixed model of Lee et al. 2011 (eq. 9)."
+            f"We estimated the genetic correlation of {' and '.join(details['traits'])} in {people}, with a "
+            "bivariate form of the linear mixed model of Lee et al. 2011 (eq. 9)."
         ]
     matrices = counted(
         len(details.get("components", [1])), "genomic relationship matrix", "genomic relationship matrices"
     )
     covariates = f" Covariates were {listing(details['covariates'], 8)}." if details.get("covariates") else ""
     sentences = [
-        f"We estimated SNP heritability in {people} with the linear mixed model of Lee et al. 2011 (eq. 9) and {matrices}.{covariates}"
+        f"We estimated SNP heritability in {people} with the linear mixed model of Lee et al. 2011 (eq. 9) and "
+        f"{matrices}.{covariates}"
     ]
     if details.get("scale") == "liability":
         sentences.append(
-            f"For {details['cases']:,} cases, {details['controls']:,} controls and a prevalence of {details['prevalence']:.3g}, heritability of liability "
-            "came from phenotype-correlation genotype-correlation regression (Golan et al. 2014), which stays unbiased when cases are "
+            f"For {details['cases']:,} cases, {details['controls']:,} controls and a prevalence of "
+            f"{details['prevalence']:.3g}, heritability of liability "
+            "came from phenotype-correlation genotype-correlation regression (Golan et al. 2014), which stays "
+            "unbiased when cases are "
             "oversampled; the transformation of Lee et al. 2011 (eq. 23) is given beside it."
         )
     return sentences

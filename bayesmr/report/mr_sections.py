@@ -19,7 +19,10 @@ type AnyMR = MRResult | MetaResult | MultivariableResult
 def single_study_sections(fit: MRResult) -> list[Section]:
     checks, variants, robust = fit.checks(), fit.variants(), fit.details["pleiotropy"] == "robust"
     strength = f"The mean F statistic is {figure(checks['mean_f'])}."
-    spread = f" About IVW, Q is {figure(checks['q'])} on {checks['df']} df (p = {checks['p']:.2g}), and I\u00b2 is {checks['i2']:.0%}."
+    spread = (
+        f" About IVW, Q is {figure(checks['q'])} on {checks['df']} df (p = {checks['p']:.2g}), and I\u00b2 is "
+        f"{checks['i2']:.0%}."
+    )
     paragraphs = [strength + spread * bool(checks["df"])]
     evidence = [
         picture(
@@ -87,7 +90,8 @@ def meta_sections(fit: MetaResult) -> list[Section]:
     pooled, studies = fit.two_stage(), fit.studies()
     spread = pooled.iloc[1]
     paragraphs = [
-        f"Among the studies' own IVW estimates, Q is {figure(spread['q'])} on {spread['df']:.0f} df (p = {spread['q_p']:.2g}), and I\u00b2 is {spread['i2']:.0%}."
+        f"Among the studies' own IVW estimates, Q is {figure(spread['q'])} on {spread['df']:.0f} df (p = "
+        f"{spread['q_p']:.2g}), and I\u00b2 is {spread['i2']:.0%}."
     ]
     pictures = [
         picture(
@@ -111,7 +115,8 @@ def meta_sections(fit: MetaResult) -> list[Section]:
         omitted, whole = leave_each_out(fit.data), Estimate("", spread["estimate"], spread["se"])
         shifts = (omitted["estimate"] - whole.estimate).abs() / whole.se
         paragraphs.append(
-            f"The most influential study is {shifts.idxmax()}: without it the two-stage estimate moves by {shifts.max():.1f} standard errors."
+            f"The most influential study is {shifts.idxmax()}: without it the two-stage estimate moves by "
+            f"{shifts.max():.1f} standard errors."
         )
         caption = "By the two-stage method; fit.leave_one_out() refits the full model."
         pictures.append(
@@ -150,7 +155,10 @@ def multivariable_sections(fit: MultivariableResult) -> list[Section]:
 
 def _ledger(fit: AnyMR) -> Section:
     dropped = fit.data.dropped
-    summary = f"{counted(len(fit.data), 'row')} went into the analysis, and {len(dropped) or 'none'} {'was' if len(dropped) < 2 else 'were'} left out."
+    summary = (
+        f"{counted(len(fit.data), 'row')} went into the analysis, and {len(dropped) or 'none'} "
+        f"{'was' if len(dropped) < 2 else 'were'} left out."
+    )
     reasons = dropped.groupby("reason", sort=False).size().to_frame("rows")
     tables = [grid("Reasons", "", reasons), grid("Rows left out", "", dropped)] if len(dropped) else []
     return Section("Harmonising ledger", [summary, *fit.data.notes], [], tables)
@@ -167,7 +175,8 @@ def strobe_section(fit: AnyMR) -> Section:
         (
             "5",
             "Assumptions",
-            "The variants affect the exposure, share no cause with the outcome, and reach it only through the exposure, apart from the pleiotropy that Methods describes.",
+            "The variants affect the exposure, share no cause with the outcome, and reach it only through the "
+            "exposure, apart from the pleiotropy that Methods describes.",
         ),
         (
             "6a",

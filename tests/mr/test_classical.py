@@ -63,7 +63,9 @@ def test_median_and_mode_equal_the_reference(shared, name):
     if "Estimate" in theirs:
         mode = bmr.weighted_mode(data)
         assert mode.estimate == pytest.approx(theirs["Estimate"], abs=spacing)
-        if spacing < theirs["StdError"] / 3:
+        # R's bootstrap draws reach much further for a weak variant, and their spacing then swamps its SE.
+        x, sx, _, sy = data.arrays
+        if (np.hypot(sy, ratios * sx) / np.abs(x)).max() / 511 < mode.se / 2:
             assert mode.se == pytest.approx(theirs["StdError"], rel=0.12)
 
 
@@ -119,7 +121,7 @@ def test_a_weak_variant_has_an_unbounded_confidence_set(three):
     assert bmr.wald_ratios(data).iloc[0].tolist() == pytest.approx([2.5, 0.5, -np.inf, np.inf, 1.778], abs=1e-3)
     fit = bmr.MRModel(data).mle()
     assert fit.to_dict()["estimates"]["effect"]["upper"] is None
-    assert "F = 1.8" in fit.warnings[0] and "-inf to -5.19 and 0.88" in fit.warnings[1]
+    assert "F = 1.8" in fit.warnings[0] and "-inf to -5.19 and 0.87" in fit.warnings[1]
 
 
 def test_with_one_variant_the_profile_interval_is_fiellers(three):

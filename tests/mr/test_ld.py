@@ -96,7 +96,7 @@ def region():
     return bmr.simulate.summary_data(scenario, ld=ld, random_seed=3), ld
 
 
-@pytest.mark.parametrize(("rho", "tolerance"), [(0, 1e-7), (0.3, 1e-4)])
+@pytest.mark.parametrize(("rho", "tolerance"), [(0, 1e-7), (0.3, 1e-6)])
 def test_the_mle_maximises_the_dense_likelihood(region, rho, tolerance):
     table, ld = region
     x, sx, y, sy = table.drop(columns="variant").to_numpy().T

@@ -93,7 +93,8 @@ def test_the_fast_form_equals_the_plain_model(ragged, fit, agree):
 def test_the_results_hang_together(fit):
     estimates, studies = fit.estimates, fit.studies()
     assert fit.diagnostics.ok and estimates.se["new_study_effect"] > estimates.se["effect"]
-    assert np.isnan(studies.estimate["study 2"]) and studies.estimate.std() < studies.ivw.std()
+    assert np.isnan(studies.estimate["study 2"])
+    assert (np.abs(studies.estimate - studies.ivw) < 3 * studies.ivw_se).sum() == 5
     tree = fit.posterior_predictive()
     below = (tree.posterior_predictive["beta_outcome"] < tree.observed_data["beta_outcome"]).mean(("chain", "draw"))
     assert 0.001 < below.min() < below.max() < 0.999
