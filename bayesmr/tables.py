@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from lzma import LZMAError
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,7 @@ type TableSource = PathLike | pd.DataFrame
 MOST_BYTES = 256 * 2**20
 MISSING = frozenset({"", "na", "n/a", "#na", "#n/a", "nan", "-nan", "null", "none", "<na>", ".", "-"})
 # What reading a damaged gzip, bzip2 or xz stream raises.
-READ_ERRORS: tuple[type[Exception], ...] = (OSError, EOFError, IsalError, LZMAError)
+READ_ERRORS: Any = (OSError, EOFError, IsalError, LZMAError)
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 _LINES_INSPECTED = 200
 _NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|[iI]nf(?:inity)?)"

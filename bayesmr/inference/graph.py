@@ -59,7 +59,8 @@ def _density(program: Program, inputs: Mapping[str, Any], gradient: bool) -> Any
 
     symbols = {name: variable.type(name) for name, variable in shared.items()}
     free = {parameter.name: pt.dvector() if parameter.dim else pt.dscalar() for parameter in program.parameters}
-    moved, log_jacobian = {}, 0.0
+    moved: Mapping[str, Any] = {}
+    log_jacobian = 0.0
     if program.coordinates:
         moved, log_jacobian = program.coordinates(pt, symbols | free, **program.options)
     swaps = {shared[name]: symbol for name, symbol in symbols.items()}

@@ -144,7 +144,8 @@ def _match(matrix: _Matrix, data: MRData, kept_rows: NDArray[np.bool_]) -> tuple
         positions = np.array([row_of.get(variant.casefold(), -1) for variant in data.table["variant"]])
     if matrix.alleles is not None:
         effect, other = (data.table[column].to_numpy(dtype=object) for column in ("effect_allele", "other_allele"))
-        found, why = orient(*matrix.alleles[:, positions], effect, other, same_strand=True)
+        counted, uncounted = matrix.alleles[:, positions]
+        found, why = orient(counted, uncounted, effect, other, same_strand=True)
         signs = np.where(effect == "", 1.0, found)
         reasons = np.where(signs == 0, "in the LD matrix, " + why.astype(object), reasons)
     signs[positions < 0], reasons[positions < 0] = 0, "it is not in the LD matrix"

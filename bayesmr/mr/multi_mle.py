@@ -9,8 +9,8 @@ from bayesmr.inference.compiled import Density
 from bayesmr.inference.laplace import Marginal
 from bayesmr.inference.optimise import Z_95, curvature, maximise, profile_interval
 from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Floats, Program
-from bayesmr.mr.study_grid import Sizes
+from bayesmr.inference.program import Floats
+from bayesmr.mr.multi_program import MultiProgram
 
 
 @dataclass(frozen=True)
@@ -21,16 +21,18 @@ class MultiMaximum:
     study_se: Floats
 
 
-def maximum_likelihood(posterior: Program, sizes: Sizes, studies_with_outcome: int) -> MultiMaximum:
+def maximum_likelihood(core: MultiProgram) -> MultiMaximum:
     """Maximise the posterior's likelihood, with one tau for all variants.
 
     Every tau enters as its square or times a symmetric offset, so it needs no bound at zero.
     """
+    posterior, sizes, studies_with_outcome = core.program, core.sizes, core.studies_with_outcome
     own, weight = posterior.data["own_effect"], posterior.data["own_precision"]
     level = own @ weight / weight.sum()
     spread = np.sqrt((own - level) ** 2 @ weight / weight.sum() + 1 / weight.max())
-    fixed = [p for p in posterior.parameters if not p.dim and p.name != "exposure_scale"]
-    offsets = [p for p in posterior.parameters if p.name == "study_offset"]
+    unused = ["exposure_scale"] + ["tau_effect", "study_offset"] * (studies_with_outcome == 1)
+    fixed = [p for p in posterior.parameters if not p.dim and p.name not in unused]
+    offsets = [p for p in posterior.parameters if p.dim == "study" and p.name not in unused]
     guesses = {"effect": level, "tau_effect": spread, "tau_exposure": sizes.exposure / 5, "tau_direct": sizes.direct}
     start = np.array([guesses[p.name] for p in fixed])
     rough_se = np.sqrt(spread**2 * bool(offsets) / studies_with_outcome + 1 / weight.sum())
@@ -49,7 +51,7 @@ def maximum_likelihood(posterior: Program, sizes: Sizes, studies_with_outcome: i
     # A tau that the data can't see leaves a flat direction, which carries no uncertainty to the effect.
     se = scale * np.sqrt(np.abs(np.diag(np.linalg.pinv(information, rcond=1e-7, hermitian=True))))
     # With few studies tau is itself uncertain, which a t interval allows for.
-    quantile = stdtrit(studies_with_outcome - 1, 0.975) if offsets and studies_with_outcome > 1 else Z_95
+    quantile = stdtrit(studies_with_outcome - 1, 0.975) if offsets else Z_95
     rows = {"effect": [best[0], se[0], best[0] - quantile * se[0], best[0] + quantile * se[0]]}
     rows |= {p.name: [best[i], np.nan, np.nan, np.nan] for i, p in enumerate(fixed) if i}
     marginal(best)

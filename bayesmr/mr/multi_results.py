@@ -9,9 +9,11 @@ import pandas as pd
 
 from bayesmr.errors import InputError
 from bayesmr.inference.program import Floats, Values
-from bayesmr.inference.results import ESTIMATE_COLUMNS, MaximumLikelihood, Posterior, draws_dataset
+from bayesmr.inference.results import ESTIMATE_COLUMNS, MaximumLikelihood, Posterior, draws_dataset, summarise
 from bayesmr.inference.sampling import draw_batches, resolve_seed
 from bayesmr.mr import hierarchy
+from bayesmr.mr.multi_mle import maximum_likelihood
+from bayesmr.mr.multi_program import MultiProgram
 from bayesmr.mr.single_results import EffectResult
 from bayesmr.mr.studies import StudyData
 from bayesmr.mr.study_grid import Grid, variant_moments
@@ -44,23 +46,18 @@ class MetaResult(EffectResult):
 
     def exposure_associations(self) -> pd.DataFrame:
         """Every variant's true exposure association in every study; ``imputed`` where the study gave no estimate."""
-        total, squares, count = 0.0, 0.0, 0
+        sums, count = np.zeros((2, *self._grid.x.shape)), 0
         for v in self._batches(most=200):
             mean, variance = _xi_moments(v)
-            total, squares, count = (
-                total + mean.sum(axis=0),
-                squares + (mean**2 + variance).sum(axis=0),
-                count + len(mean),
-            )
-        mean, observed = np.ravel(total / count), self._grid.x.ravel()
-        sd = np.sqrt(np.maximum(np.ravel(squares / count) - mean**2, 0))
+            sums += [mean.sum(axis=0), (mean**2 + variance).sum(axis=0)]
+            count += len(mean)
+        (mean, square), observed = sums.reshape(2, -1) / count, self._grid.x.ravel()
+        sd = np.sqrt(np.maximum(square - mean**2, 0))
         index = pd.MultiIndex.from_product([self.data.studies, self.data.variants], names=["study", "variant"])
         return pd.DataFrame({"beta_exposure": observed, "imputed": np.isnan(observed), "xi": mean, "xi_sd": sd}, index)
 
     def leave_one_out(self) -> pd.DataFrame:
         """The overall effect from refitting this model, with the same priors, without each study in turn."""
-        from bayesmr.mr.multi_study import MultiStudyModel
-
         if len(self.data.studies) < 2:
             raise InputError("Leaving one study out needs at least 2 studies.")
         settings = {name: self.details[name] for name in ("pleiotropy", "fixed_effect", "fixed_exposure")}
@@ -69,13 +66,7 @@ class MetaResult(EffectResult):
             for rest in map(self.data.without, self.data.studies):
                 row = [np.nan] * 4
                 if rest.table["beta_outcome"].notna().any():
-                    model = MultiStudyModel(rest, **settings)
-                    if isinstance(self, Posterior):
-                        priors = {name: self.priors[name] for name in model.priors}
-                        fit: Any = MultiStudyModel(rest, priors=priors, **settings).sample(random_seed=self.seed)
-                    else:
-                        fit = model.mle()
-                    row = list(fit.estimates.loc["effect"])
+                    row = self._refit(rest, settings)
                 rows.append(row)
                 bar.update()
         return pd.DataFrame(rows, pd.Index(self.data.studies, name="without"), ESTIMATE_COLUMNS)
@@ -89,12 +80,18 @@ class MetaResult(EffectResult):
         """Shaped (chain, draw, ...)."""
         raise NotImplementedError
 
+    def _refit(self, data: StudyData, settings: dict[str, Any]) -> list[float]:
+        raise NotImplementedError
+
     def _batches(self, most: int | None = None) -> Iterator[Values]:
         arrays = self._grid.likelihood_arrays() | {"tau_exposure": np.array(0.0)}
         return (arrays | batch for batch in draw_batches(self._parameters, self._grid.x.size, most))
 
 
 class MetaMaximumLikelihood(MetaResult, MaximumLikelihood):
+    def _refit(self, data: StudyData, settings: dict[str, Any]) -> list[float]:
+        return maximum_likelihood(MultiProgram.of(data, **settings)).rows["effect"]
+
     @property
     def _parameters(self) -> Values:
         maximum = {name: np.array(value)[None, None] for name, value in self.details["maximum"].items()}
@@ -102,6 +99,10 @@ class MetaMaximumLikelihood(MetaResult, MaximumLikelihood):
 
 
 class MetaPosterior(MetaResult, Posterior):
+    def _refit(self, data: StudyData, settings: dict[str, Any]) -> list[float]:
+        priors = {name: self.priors[name] for name in MultiProgram.of(data, **settings).program.priors}
+        return list(summarise(MultiProgram.of(data, priors, **settings).draw(random_seed=self.seed)["effect"]))
+
     @property
     def _parameters(self) -> Values:
         return self.draws.values

@@ -24,10 +24,10 @@ from bayesmr.inference.results import (
 from bayesmr.inference.sampling import draw_batches, resolve_seed, sample
 from bayesmr.mr import joint
 from bayesmr.mr.classical import regress
+from bayesmr.mr.default_priors import direct_prior, effect_prior
 from bayesmr.mr.exposures import MultivariableData, read_multivariable
 from bayesmr.mr.instruments import selection_threshold
 from bayesmr.mr.multivariable_classical import conditional_f, maximum_likelihood, multivariable_methods
-from bayesmr.mr.single_study import direct_prior, effect_prior
 from bayesmr.tables import TableSource
 
 if TYPE_CHECKING:
@@ -143,7 +143,8 @@ class MultivariableModel:
 
     def sample(self, *, random_seed: int | None = None, **settings: Any) -> MultivariablePosterior:
         """The posterior. Settings are ``draws``, ``tune``, ``chains``, ``target_accept``, ``retries`` and ``cores``."""
-        draws = sample(self.program, self._start, random_seed=random_seed, **{"target_accept": 0.9} | settings)
+        settings.setdefault("target_accept", 0.9)
+        draws = sample(self.program, self._start, random_seed=random_seed, **settings)
         fields = self._fields(summarise(draws["effect"]).T, "credible", draws.diagnostics.problems)
         if "tau_direct" in draws.values:
             fields["estimates"].loc["tau_direct"] = summarise(draws["tau_direct"])
@@ -171,7 +172,7 @@ class MultivariableModel:
         }
 
     def _fields(self, effects: Floats, interval: str, warnings: list[str]) -> dict[str, Any]:
-        rows, sentences = {}, []
+        rows, sentences = dict[str, Floats](), []
         for name, row in zip(self.data.exposures, effects, strict=True):
             scale = replace(self.data.scale, exposure=name)
             rows |= {f"{quantity}_{name}": values for quantity, values in scale.rows(row).items()}

@@ -89,7 +89,7 @@ def read_mr(
     outcome_scale, factor = resolve_outcome_scale(outcome_scale or ("log-odds" if logged_y else None), case_fraction)
     if factor != 1:
         rows.notes.append(f"Outcome estimates were multiplied by {factor:.4g}, from a linear 0/1 model to log odds.")
-    columns = {"variant": rows.names, "effect_allele": effect, "other_allele": other}
+    columns: dict[str, Any] = {"variant": rows.names, "effect_allele": effect, "other_allele": other}
     columns |= dict(zip(NUMBERS, (x, sx, factor * y, factor * sy), strict=True)) | {"rho": rows.rho(rho)}
     columns |= {
         name: rows.numbers(*ALIASES[name]) for name in ("eaf", "n_exposure", "n_outcome") if table.find(*ALIASES[name])

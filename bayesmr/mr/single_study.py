@@ -16,6 +16,7 @@ from bayesmr.inference.sampling import Draws, resolve_seed, sample
 from bayesmr.mr import latent, mixture, starts
 from bayesmr.mr.classical import mean_f
 from bayesmr.mr.data import MRData
+from bayesmr.mr.default_priors import direct_prior, effect_prior
 from bayesmr.mr.instruments import Instruments, prepare
 from bayesmr.mr.profile import maximum_likelihood
 from bayesmr.mr.read import read_mr
@@ -112,13 +113,12 @@ class MRModel:
         ``integrator="importance"`` is many times quicker, and falls back to NUTS where its own check fails.
         """
         check_choice("integrator", integrator, ["nuts", "importance"])
+        settings.setdefault("target_accept", 0.9)
         draws = None
         if integrator == "importance":
             draws = importance_sample(self.program, *starts.rough_posterior(self.program), random_seed=random_seed)
         start = functools.partial(starts.chain_start, self.program)
-        return self._posterior(
-            draws or sample(self.program, start, random_seed=random_seed, **{"target_accept": 0.9} | settings)
-        )
+        return self._posterior(draws or sample(self.program, start, random_seed=random_seed, **settings))
 
     def mle(self) -> MRMaximumLikelihood:
         """The maximum of eq. 3, with its standard error, profile-likelihood interval and heterogeneity test."""
@@ -195,16 +195,6 @@ class MRModel:
             f"The instruments are weak (mean F = {strength:.1f}) and too few to make up for it, so the data can hardly "
             "bound the effect. A posterior's limits then depend on the prior."
         ]
-
-
-def effect_prior(se_ratios: np.ndarray) -> Prior:
-    """Wide and heavy-tailed. An effect of sy / sx would make a variant's two z scores equal."""
-    return Prior("StudentT", 4, 0, 5 * float(np.median(se_ratios)))
-
-
-def direct_prior(variants: int, unit: float = 1.0) -> Prior:
-    """A handful of variants is usually chosen for its biology; in a genome-wide set, pleiotropy is the rule."""
-    return Prior("HalfStudentT", 3, unit * min(2.0, 0.4 * np.sqrt(variants)))
 
 
 def _modes(effect: np.ndarray) -> list[str]:

@@ -147,7 +147,7 @@ def _tables(source: StudySource) -> Iterator[tuple[str | None, Table]]:
         if len({study for study, _ in named}) < len(named):
             raise InputError("Two of the files have the same name, which would name their study. Rename one.")
     else:
-        named = [(None, source)]  # type: ignore[list-item]
+        named = [(None, source)]
     if not named:
         raise InputError("No study was given. Give a table, or a list of them.")
     for study, table in named:

@@ -36,7 +36,9 @@ def pool(estimate: Floats, se: Floats, *, random: bool) -> Estimate:
     tau = np.sqrt(excess / (weights.sum() - weights @ weights / weights.sum())) if excess else 0.0
     weights = 1 / (se**2 + tau**2)
     method = f"Two-stage, {'random effects' if random else 'fixed effect'}"
-    return Estimate(method, weights @ estimate / weights.sum(), weights.sum() ** -0.5, spread | {"tau": tau})
+    return Estimate(
+        method, float(weights @ estimate / weights.sum()), weights.sum() ** -0.5, spread | {"tau": float(tau)}
+    )
 
 
 def two_stage(data: StudyData) -> pd.DataFrame:

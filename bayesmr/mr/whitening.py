@@ -39,18 +39,18 @@ def independent(data: MRData, *, exact: bool = False) -> Independent:
     x, sx, y, sy = data.arrays
     if data.ld is None:
         return Independent(x, sx, y, sy, data.rho)
-    transform = whitener(data)
+    transform, ld = whitener(data), data.ld
     if exact:
         transform = transform / sy[:, None]
-        transform = np.linalg.eigh((transform * sx) @ data.ld @ (transform * sx).T)[1].T @ transform
+        transform = np.linalg.eigh((transform * sx) @ ld @ (transform * sx).T)[1].T @ transform
 
     def covariance(left: Floats, right: Floats) -> Floats:
-        return np.einsum("ij,ij->i", (transform * left) @ data.ld, transform * right)
+        return np.einsum("ij,ij->i", (transform * left) @ ld, transform * right)
 
     new_sx, new_sy = np.sqrt(covariance(sx, sx)), np.sqrt(covariance(sy, sy))
     rho = np.clip(covariance(data.rho * sx, sy) / (new_sx * new_sy), -0.999, 0.999)
     remainder = None
     if exact and data.rho.any():
-        cross = (transform * data.rho * sx) @ data.ld @ (transform * sy).T
+        cross = (transform * data.rho * sx) @ ld @ (transform * sy).T
         remainder = (cross + cross.T) / 2 - np.diag(np.diag(cross))
     return Independent(transform @ x, new_sx, transform @ y, new_sy, rho, remainder)

@@ -76,7 +76,8 @@ def repeating_section(fit: Result) -> Section:
             asked = {"random_seed": fit.seed} | fit.draws.settings["asked"]
             call = f"{settings}, priors=fit.priors).sample({', '.join(f'{k}={v!r}' for k, v in asked.items())})"
         code.append(
-            f'import bayesmr as bmr\nfit = bmr.load("fit.nc")  # written by --save or fit.save\nagain = bmr.{_MODELS[fit.kind]}(fit.data{call}'
+            'import bayesmr as bmr\nfit = bmr.load("fit.nc")  # written by --save or fit.save\n'
+            f"again = bmr.{_MODELS[fit.kind]}(fit.data{call}"
         )
     elif not code:
         code.append(
@@ -99,7 +100,11 @@ def _mr(fit: Any) -> list[str]:
         effects = (
             "one causal effect" if fit.details["fixed_effect"] else "a normally distributed causal effect in each study"
         )
-        exposure = "were the same in all studies" if fit.details["fixed_exposure"] else "varied between studies"
+        exposure = (
+            "were the same in all studies"
+            if fit.details["fixed_exposure"] or len(fit.data.studies) == 1
+            else "varied between studies"
+        )
         return [
             f"We combined summary data on {variants} from {counted(len(fit.data.studies), 'study', 'studies')} in the "
             f"hierarchical model of Burgess et al. 2013 (eq. 6), with {effects}. Associations with the exposure "
