@@ -12,15 +12,13 @@ from bayesmr.cli.output import check_outputs, deliver
 from bayesmr.errors import InputError, counted
 from bayesmr.files import check_output
 
-study_options = with_options(
-    click.option("--bfile", metavar="P", help="Genotypes, in place of a GRM: a PLINK prefix, .pgen, VCF or BGEN."),
-    click.option("--pheno", required=True, metavar="FILE", help="Phenotypes: FID, IID, then a column a trait."),
+covariate_options = with_options(
     click.option("--qcovar", multiple=True, metavar="FILE", help="Numeric covariates: FID, IID, then a column each."),
     click.option("--covar", multiple=True, metavar="FILE", help="Categorical covariates, likewise."),
-    click.option("--pcs", type=click.IntRange(0), default=0, metavar="N", help="Add N principal components."),
     click.option("--keep", metavar="FILE", help="Analyse only these people."),
     click.option("--remove", metavar="FILE", help="Leave these people out."),
-    click.option("--adjust", is_flag=True, help="Adjust for the finite number of SNPs, as GCTA's --grm-adj 0."),
+)
+genotype_options = with_options(
     click.option("--maf", type=float, help="With --bfile, the least minor allele frequency.  [default: 0.01]"),
     click.option("--extract", metavar="FILE", help="With --bfile, use only these SNPs."),
     click.option("--exclude", metavar="FILE", help="With --bfile, leave out these SNPs."),
@@ -29,7 +27,15 @@ study_options = with_options(
     click.option("--workers", "--threads", type=click.IntRange(1), metavar="N", help="With --bfile, threads."),
     click.option("--scheduler", metavar="ADDRESS", help="With --bfile, work on this Dask scheduler."),
 )
-_FOR_GENOTYPES = ("maf", "extract", "exclude", "chromosomes", "autosomes", "workers", "scheduler", "route")
+study_options = with_options(
+    click.option("--bfile", metavar="P", help="Genotypes, in place of a GRM: a PLINK prefix, .pgen, VCF or BGEN."),
+    click.option("--pheno", required=True, metavar="FILE", help="Phenotypes: FID, IID, then a column a trait."),
+    covariate_options,
+    click.option("--pcs", type=click.IntRange(0), default=0, metavar="N", help="Add N principal components."),
+    click.option("--adjust", is_flag=True, help="Adjust for the finite number of SNPs, as GCTA's --grm-adj 0."),
+    genotype_options,
+)
+_FOR_GENOTYPES = ("maf", "extract", "exclude", "chromosomes", "autosomes", "workers", "scheduler", "route", "partition")
 
 
 def check_files(fitting: Fitting, inputs: Iterable[Any], outputs: Iterable[str | None] = ()) -> None:
@@ -60,30 +66,54 @@ def open_inputs(
         raise InputError(f"--{flag} applies to genotypes, and the GRM is already computed. Use --bfile in its place.")
     check_files(fitting, [pheno, *values["covariates"], *values["factors"], values["keep"], values["remove"]], outputs)
 
-    from bayesmr.genotypes.grm_files import read_grm
     from bayesmr.heritability.covariates import read_values
     from bayesmr.heritability.study import open_study
 
-    sources = {name: read_grm(name) for name in grms} or {"GRM": _genotypes(bfile, options)}
-    study = open_study(sources, **values)
+    study = open_study(_read_grms(grms) if grms else _from_genotypes(bfile, pheno, options, values), **values)
     check_files(fitting, [*study.sources, pheno, options.get("extract"), options.get("exclude")], outputs)
     return study, read_values(pheno, study.people)
 
 
-def _genotypes(bfile: str, options: dict[str, Any]) -> Any:
+def _read_grms(prefixes: Sequence[str]) -> dict[str, Any]:
+    from bayesmr.genotypes.grm_files import read_grm
+    from bayesmr.heritability.study import check_partition
+
+    if len(prefixes) > 1:
+        check_partition(len(prefixes))
+    if len({Path(prefix).resolve() for prefix in prefixes}) < len(prefixes):
+        raise InputError("The same GRM is given twice. List each once.")
+    names = [Path(prefix).name for prefix in prefixes]
+    return dict(zip(names if len(set(names)) == len(names) else prefixes, map(read_grm, prefixes), strict=True))
+
+
+def _from_genotypes(bfile: str, pheno: str, options: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
     from bayesmr.genotypes.sources import open_genotypes
+    from bayesmr.heritability.covariates import read_values
     from bayesmr.heritability.routes import Genotyped
+    from bayesmr.heritability.study import check_partition
     from bayesmr.parallel import connected
 
-    genotypes = open_genotypes(bfile)
-    options["scheduler"] = click.get_current_context().with_resource(connected(options.get("scheduler")))
-    return Genotyped(genotypes, options.pop("route", "auto"), options)
+    genotypes, arguments = open_genotypes(bfile), dict(options)
+    arguments["scheduler"] = click.get_current_context().with_resource(connected(options.get("scheduler")))
+    if "partition" not in options:
+        return {"GRM": Genotyped(genotypes, arguments.pop("route", "auto"), arguments)}
+
+    from bayesmr.genotypes.partitions import partition_grms
+
+    read_values(pheno, genotypes.people)  # A fault in it shouldn't wait for the GRMs.
+    lists = {name: values[name] for name in ("keep", "remove")}
+    grms = partition_grms(genotypes, arguments.pop("partition"), **lists, **arguments)
+    check_partition(len(grms))
+    values.update(dict.fromkeys(lists))
+    return grms
 
 
 @click.command()
 @with_options(
-    click.option("--grm", metavar="PREFIX", help="A GRM in GCTA's files."),
+    click.option("--grm", multiple=True, metavar="PREFIX", help="A GRM in GCTA's files; repeat it to partition h2."),
+    click.option("--mgrm", metavar="FILE", help="A list of GRMs, one prefix a line, to partition h2 among."),
     study_options,
+    click.option("--partition", type=click.Choice(["chromosome", "maf"]), help="With --bfile, split h2 this way."),
     click.option("--trait", multiple=True, metavar="NAME|NUMBER", help="The trait; repeat for more.  [default: 1]"),
     click.option("--all-traits", is_flag=True, help="Fit every column of --pheno."),
     click.option(
@@ -109,7 +139,8 @@ def _genotypes(bfile: str, options: dict[str, Any]) -> Any:
 @fitting_options
 def command(
     fitting: Fitting,
-    grm: str | None,
+    grm: Sequence[str],
+    mgrm: str | None,
     trait: Sequence[str],
     all_traits: bool,
     prevalence: Sequence[str],
@@ -127,8 +158,13 @@ def command(
             "--unconstrained, --hsq, --genetic-values, --fixed-effects and --dropped are for one trait. For several, "
             "--csv writes the table, unconstrained values included, and --save keeps each whole fit."
         )
+    grms = [*grm, *_listed_grms(mgrm)]
+    several = len(grms) > 1 or bool(values["partition"])
+    if several and (many or unconstrained or values["route"] or values["spectrum"] != "auto"):
+        raise InputError("A partition is for one trait, and takes no --unconstrained, --route or --spectrum.")
+    check_files(fitting, [mgrm], files.values())
     priors, prevalences = fitting.priors, _prevalences(prevalence)
-    study, table = open_inputs(fitting, [grm] if grm else [], values, list(files.values()))
+    study, table = open_inputs(fitting, grms, values, list(files.values()))
 
     from bayesmr.genotypes.traits import read_trait
     from bayesmr.heritability.animal import AnimalModel
@@ -140,10 +176,27 @@ def command(
         return
     ((number, known),) = chosen.values()
     observed = study.observe(read_trait(table, number, disease=known is not None, case=case), table)
-    model = AnimalModel.of(observed, prevalence=known, priors=priors)
-    fit = model.mle(constrained=not unconstrained) if fitting.mle else model.sample(**fitting.sampling)
+    if several:
+        from bayesmr.heritability.partition import PartitionModel
+
+        fit = fitting.fit(PartitionModel.of(observed, prevalence=known, priors=priors))
+    else:
+        model = AnimalModel.of(observed, prevalence=known, priors=priors)
+        fit = model.mle(constrained=False) if unconstrained else fitting.fit(model)
     deliver([(None, fit)], fitting)
     _write_files(fit, files)
+
+
+def _listed_grms(path: str | None) -> list[str]:
+    """Prefixes are relative to the working folder, as in GCTA, or else to the list's."""
+    if path is None:
+        return []
+    try:
+        lines = [line.strip() for line in Path(path).read_text(encoding="utf-8-sig").splitlines() if line.strip()]
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"Can't read {path}: {error}. Give a text file with one GRM's prefix a line.") from error
+    beside = [Path(path).parent / line for line in lines]
+    return [x if Path(f"{x}.grm.id").exists() else str(other) for x, other in zip(lines, beside, strict=True)]
 
 
 def _prevalences(given: Sequence[str]) -> Any:

@@ -100,15 +100,9 @@ class AnimalModel:
     def _set(self, observed: Observed, prevalence: Prevalence | None, priors: Priors) -> None:
         basis = observed.sample.design.basis
         disease = None if prevalence is None else Disease.of(observed.values, basis, prevalence)
-        parameters = [
-            Parameter("h2", Prior("Uniform", 0, disease.observed_ceiling if disease else 1), "observed-scale share"),
-            Parameter("log_variance", Prior("Flat"), "log of the genetic plus residual variance"),
-        ]
-        if disease:
-            parameters.append(Parameter("h2_liability", Prior("Uniform", 0, disease.ceiling), "liability-scale share"))
         object.__setattr__(self, "observed", observed)
         object.__setattr__(self, "disease", disease)
-        object.__setattr__(self, "parameters", with_priors(parameters, priors))
+        object.__setattr__(self, "parameters", with_priors(heritability_parameters(disease), priors))
 
     def __repr__(self) -> str:
         about = remarks.title("Animal model", remarks.trait_details(self.observed, self.disease), len(self.observed))
@@ -143,8 +137,8 @@ class AnimalModel:
         from bayesmr.heritability.reml import fit_reml  # Its optimisers would slow every posterior's start.
 
         observed, disease = self.observed, self.disease
-        if disease and disease.prior:
-            raise InputError("REML uses no priors. Give the prevalence as a number, or use the posterior.")
+        if disease:
+            disease.require_fixed_prevalence()
         wanted = self._range if constrained else _UNCONSTRAINED
         solution = self._solution if constrained else observed.sample.decomposition.solve(observed.values, wanted)
         if solution.spectrum.null_se > remarks.UNIDENTIFIED_SE:
@@ -217,3 +211,15 @@ class AnimalModel:
             fields["tables"]["prevalence_sensitivity"] = self.disease.sensitivity(rows["h2"], central)
             fields["details"]["pcgc"], fields["details"]["pcgc_se"] = self._pcgc.total
         return fields
+
+
+def heritability_parameters(disease: Disease | None) -> list[Parameter]:
+    """The default priors are on heritability itself: priors on the two variances would find some in pure noise."""
+    ceiling, scale = (disease.observed_ceiling, " on the observed scale") if disease else (1, "")
+    parameters = [
+        Parameter("h2", Prior("Uniform", 0, ceiling), f"the genetic share of the variance{scale}"),
+        Parameter("log_variance", Prior("Flat"), "the log of the genetic plus the residual variance"),
+    ]
+    if disease:
+        parameters.append(Parameter("h2_liability", Prior("Uniform", 0, disease.ceiling), "the same, of liability"))
+    return parameters

@@ -104,8 +104,8 @@ def _fit_notes(details: dict[str, Any], estimates: pd.DataFrame) -> list[str]:
     if details["null_se"] > remarks.UNIDENTIFIED_SE:
         return []
     notes = [
-        f"Likelihood ratio against h2 = 0: {details['likelihood_ratio']:.2f} ({remarks.p_text(details['p_value'])}). "
-        f"Haseman-Elston regression gives h2 = {details['haseman_elston']:.3f} (SE {details['haseman_elston_se']:.3f})."
+        f"{remarks.ratio_note(details)} Haseman-Elston regression gives h2 = {details['haseman_elston']:.3f} "
+        f"(SE {details['haseman_elston_se']:.3f})."
     ]
     if details["h2_reml"] == 0:
         notes.append(

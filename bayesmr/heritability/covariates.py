@@ -1,7 +1,7 @@
 """Numeric and categorical covariates, and the design matrix that they make."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from bayesmr.errors import InputError, counted, listing
 from bayesmr.genotypes.people import People, PersonSource, PersonTable, read_person_table
+from bayesmr.heritability.relatedness import project_out
 from bayesmr.inference.program import Floats
 
 type ValueSource = PersonSource | NDArray[Any]
@@ -49,6 +50,14 @@ class Design:
         """Turns coefficients of `basis` into those of `matrix`."""
         return np.linalg.inv(np.triu(self.basis.T @ self.matrix))
 
+    def residual_sd(self, values: Floats) -> float:
+        """After least squares."""
+        return float(np.linalg.norm(project_out(self.basis, values)) / np.sqrt(len(values) - len(self.names)))
+
+    def table(self, estimate: Floats, se: Floats) -> pd.DataFrame:
+        """Fixed effects by name."""
+        return pd.DataFrame({"estimate": estimate, "se": se}, pd.Index(self.names, name="covariate"))
+
     @property
     def log_determinant(self) -> float:
         """log |X'X| / 2, which GCTA's log likelihood lacks."""
@@ -66,6 +75,16 @@ class Covariates:
     def missing(self) -> dict[str, NDArray[np.bool_]]:
         return {name: x == "" if x.dtype == object else np.isnan(x) for name, x in self.columns.items()}
 
+    def among(self, places: NDArray[np.intp]) -> "Covariates":
+        return replace(self, columns={name: values[places] for name, values in self.columns.items()})
+
+    def including(self, more: Mapping[str, Any] | pd.DataFrame) -> "Covariates":
+        """With further numeric columns for the same people."""
+        columns = dict(self.columns)
+        for name, values in more.items():
+            columns[_unused(name, columns)] = np.asarray(values)
+        return replace(self, columns=columns)
+
     def design(self, kept: NDArray[np.bool_], components: pd.DataFrame | None = None) -> Design:
         """The design for these people, and their principal components. Redundant columns go, with a warning."""
         size = int(kept.sum())
@@ -73,7 +92,7 @@ class Covariates:
         for name, values in self.columns.items():
             columns |= _indicators(name, values[kept]) if values.dtype == object else {name: values[kept]}
         for name, values in ({} if components is None else components).items():
-            columns[f"{name}'" if name in columns else name] = np.asarray(values)
+            columns[_unused(name, columns)] = np.asarray(values)
         if len(columns) > min(MOST_COLUMNS, size - 4):
             raise InputError(
                 f"The covariates make {len(columns):,} columns for {counted(size, 'person', 'people')}; the limit is "
@@ -112,10 +131,15 @@ def read_covariates(people: People, covariates: CovariateSource = None, factors:
             notes += table.notes
             for number, column in enumerate(table.columns, 1):
                 name = column if table.has_header or not path else f"{path.name}[{number}]"
-                while name in columns or name == "intercept":
-                    name += "'"
-                columns[name] = table.levels(column) if categorical else _numbers_or_levels(table, column)
+                values = table.levels(column) if categorical else _numbers_or_levels(table, column)
+                columns[_unused(name, columns)] = values
     return Covariates(columns, tuple(sources), tuple(notes))
+
+
+def _unused(name: str, taken: Mapping[str, Any]) -> str:
+    while name in taken or name == "intercept":
+        name += "'"
+    return name
 
 
 def _numbers_or_levels(table: PersonTable, column: str) -> NDArray[Any]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmr.errors import counted
+from bayesmr.errors import InputError, counted
 from bayesmr.heritability.liability import Prevalence, Risk, fit_risk, liability_factor, read_prevalence
 from bayesmr.heritability.moments import Slopes, pcgc
 from bayesmr.heritability.relatedness import Relatedness
@@ -94,6 +94,10 @@ class Disease:
         return table.assign(h2_liability_lee=moved["h2_liability_lee"][:, 0]).set_axis(
             pd.Index(prevalence, name="prevalence")
         )
+
+    def require_fixed_prevalence(self) -> None:
+        if self.prior:
+            raise InputError("REML uses no priors. Give the prevalence as a number, or use the posterior.")
 
     def details(self) -> dict[str, Any]:
         return {

@@ -22,7 +22,6 @@ def effect_tables(
     groups = np.array_split(np.argsort(h2), min(_GROUPS_OF_DRAWS, len(h2)))
     parts = [_given(trait, design, projected, solution, h2[group].mean(), variance[group].mean()) for group in groups]
     fixed, genetic, held_out = (_mixture(moments) for moments in zip(*parts, strict=True))
-    fixed_effects = pd.DataFrame({"estimate": fixed[0], "se": fixed[1]}, pd.Index(design.names, name="covariate"))
     people = {
         "phenotype": trait,
         "genetic_value": genetic[0],
@@ -31,7 +30,7 @@ def effect_tables(
         "loo_prediction": held_out[0],
         "loo_z": (trait - held_out[0]) / held_out[1],
     }
-    return fixed_effects, pd.DataFrame(people)
+    return design.table(*fixed), pd.DataFrame(people)
 
 
 def _mixture(moments: Sequence[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc
+from scipy.special import binom, chdtrc
 
 from bayesmr.errors import counted
 from bayesmr.heritability.disease import Disease
@@ -16,10 +16,18 @@ _IMPRECISE_SE = 0.25
 _FAR_OUT = 8.0
 
 
-def likelihood_ratio_test(ratio: float) -> dict[str, Any]:
-    """The test of h2 = 0, which lies on the boundary: a 50:50 mixture of zero and chi-squared(1)."""
-    ratio = max(ratio, 0.0)
-    return {"likelihood_ratio": ratio, "degrees_of_freedom": 1, "p_value": float(chdtrc(1, ratio)) / 2}
+def likelihood_ratio_test(ratio: float, variances: int = 1) -> dict[str, Any]:
+    """The test that variances are zero, their boundary: a binomial mixture of chi-squares (Self and Liang 1987).
+
+    For one variance that is the paper's 50:50 mixture of zero and chi-squared(1).
+    """
+    ratio, degrees = max(ratio, 0.0), np.arange(1, variances + 1)
+    p_value = float(binom(variances, degrees) @ chdtrc(degrees, ratio)) / 2**variances
+    return {"likelihood_ratio": ratio, "degrees_of_freedom": variances, "p_value": p_value}
+
+
+def ratio_note(test: dict[str, Any]) -> str:
+    return f"Likelihood ratio against h2 = 0: {test['likelihood_ratio']:.2f} ({p_text(test['p_value'])})."
 
 
 def p_text(p_value: float) -> str:
@@ -52,7 +60,7 @@ def headline(estimates: pd.DataFrame, details: dict[str, Any], interval: str) ->
         f"The SNP heritability of {details['trait']}{scale} is {row.estimate:.3f} (95% {interval} interval "
         f"{row.lower:.3f} to {row.upper:.3f})"
     )
-    if details["p_value"] > 0.05:
+    if details.get("p_value", 0) > 0.05:
         return f"{answer}: no evidence that it is above zero ({p_text(details['p_value'])})."
     return f"{answer}."
 

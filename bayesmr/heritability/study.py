@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from bayesmr.errors import InputError, check_choice, counted
 from bayesmr.files import sha256
 from bayesmr.genotypes.adjustment import adjust_grm
 from bayesmr.genotypes.grm import GRM
-from bayesmr.genotypes.ledger import Ledger
+from bayesmr.genotypes.ledger import Ledger, Step
 from bayesmr.genotypes.pca import principal_components
 from bayesmr.genotypes.people import People, PersonList, PersonTable, listed_people
 from bayesmr.genotypes.traits import Trait
@@ -29,6 +30,8 @@ from bayesmr.inference.program import Floats
 from bayesmr.memory import require_memory
 
 FEWEST_PEOPLE = 10
+MOST_GRMS = 40
+_CHOICES_OF_SNPS = ("group", "chromosomes", "extract", "exclude")
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,12 +47,16 @@ class Sample:
 
     @cached_property
     def design(self) -> Design:
-        study = self.study
-        if not study.pcs:
-            return study.covariates.design(self.kept)
-        matrices = [grm.matrix for grm in self.relationships.values()]
-        total = GRM(reduce(np.add, matrices), self.people)
-        return study.covariates.design(self.kept, principal_components(total, study.pcs).scores)
+        return self.study.covariates.design(self.kept, self.components)
+
+    @cached_property
+    def components(self) -> pd.DataFrame | None:
+        """The principal components that were asked for."""
+        if not self.study.pcs:
+            return None
+        weighted = (np.float32(grm.snps or 1) * grm.matrix for grm in self.relationships.values())
+        total = self.relatedness.matrix if len(self.grms) == 1 else reduce(np.add, weighted)
+        return principal_components(GRM(np.asarray(total), self.people), self.study.pcs).scores
 
     @cached_property
     def relationships(self) -> dict[str, Any]:
@@ -114,15 +121,23 @@ class Observed:
     def __len__(self) -> int:
         return len(self.values)
 
-    @property
+    @cached_property
     def ledger(self) -> Ledger:
         """What the GRM left out, and then the analysis."""
-        first = next(iter(self.sample.relationships.values()))
-        return Ledger((*first.left_out.steps, *self.left_out.steps))
+        ledgers = [grm.left_out.steps for grm in self.sample.relationships.values()]
+        steps: list[Step] = []
+        for step in chain.from_iterable(ledgers):
+            # SNPs that were merely assigned to another GRM of a partition are still in the analysis.
+            elsewhere = step.name in _CHOICES_OF_SNPS and not all(_is_listed(step, others) for others in ledgers)
+            if not elsewhere and not _is_listed(step, steps):
+                steps.append(step)
+        return Ledger((*steps, *self.left_out.steps))
 
     @property
     def notes(self) -> list[str]:
-        notes = [note for grm in self.sample.relationships.values() for note in grm.notes]
+        grms = list(self.sample.relationships.values())
+        notes = [note for note in grms[0].notes if all(note in grm.notes for grm in grms)]
+        notes += ["Each GRM is adjusted for its number of SNPs."] * (self.sample.study.adjust and len(grms) > 1)
         return list(dict.fromkeys([*notes, *self.reading_notes, *(f"Left out {x}." for x in self.ledger.lines())]))
 
     @property
@@ -181,8 +196,8 @@ class Study:
                 kept &= ~out
         return kept, ledger
 
-    def observe(self, trait: Trait, table: PersonTable | None = None) -> Observed:
-        """The trait on the people who have it. Traits in a row with the same people share one `Sample`."""
+    def require(self, trait: Trait) -> tuple[NDArray[np.bool_], Ledger]:
+        """Like `select`, but too few people is an error."""
         kept, ledger = self.select(trait)
         if kept.sum() < FEWEST_PEOPLE:
             why = f" (left out: {'; '.join(ledger.lines())})" if ledger.lines() else ""
@@ -190,11 +205,16 @@ class Study:
                 f"Only {counted(int(kept.sum()), 'person has', 'people have')} {trait.name}, genotypes and every "
                 f"covariate{why}. At least {FEWEST_PEOPLE} are needed, and thousands for a useful estimate."
             )
+        return kept, ledger
+
+    def observe(self, trait: Trait, table: PersonTable | None = None) -> Observed:
+        """The trait on the people who have it. Traits in a row with the same people share one `Sample`."""
+        kept, ledger = self.require(trait)
         if kept.tobytes() not in self._latest:
             self._latest.clear()
             self._latest[kept.tobytes()] = Sample(self, kept)
         sample, values = self._latest[kept.tobytes()], trait.values[kept]
-        _check_variation(trait.name, values, sample.design)
+        check_variation(trait.name, values, sample.design)
         notes = (*(table.notes if table else ()), *trait.notes, *self.covariates.notes)
         sources = (*self.sources, *([table.table.path] if table and table.table.path else []))
         return Observed(sample, trait.name, values, trait.binary, ledger, notes, sources)
@@ -228,11 +248,22 @@ def open_study(
     return Study(opened, read, tuple(exclusions), sources, spectrum, adjust, pcs, needs_matrix)
 
 
+def check_partition(count: int) -> None:
+    """Refuse too few or too many GRMs."""
+    if not 2 <= count <= MOST_GRMS:
+        raise InputError(f"A partition takes 2 to {MOST_GRMS} GRMs, and there are {count}. Split the SNPs another way.")
+
+
+def _is_listed(step: Step, steps: Iterable[Step]) -> bool:
+    return any(step.name == other.name and step.removed.equals(other.removed) for other in steps)
+
+
 def _paths(sources: Iterable[object]) -> list[Path]:
     return [Path(source).resolve() for source in sources if isinstance(source, str | os.PathLike)]
 
 
-def _check_variation(name: str, values: Floats, design: Design) -> None:
+def check_variation(name: str, values: Floats, design: Design) -> None:
+    """Refuse a trait that leaves nothing to explain."""
     if np.ptp(values) == 0:
         raise InputError(f"All {len(values):,} people analysed have the same value of {name}. Choose another trait.")
     if not 1e-100 < np.ptp(values) < 1e100:

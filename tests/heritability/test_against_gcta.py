@@ -10,6 +10,8 @@ import pytest
 
 from bayesmr.genotypes.relationships import compute_grm
 from bayesmr.heritability.animal import AnimalModel
+from bayesmr.heritability.bivariate import BivariateModel
+from bayesmr.heritability.partition import PartitionModel
 
 SETS = {
     "ldak_human": ("human", "human.phen"),
@@ -93,3 +95,28 @@ def test_adjustment_for_the_number_of_snps(public, name, trait):
     _, grm, phenotypes, _, reference = public(name)
     column, gcta = reference["traits"][trait]["column"], reference["traits"][trait]["reml_grm_adj0"]
     assert_matches(AnimalModel(grm, phenotypes, trait=column, prevalence=prevalence_of(gcta), adjust=True).mle(), gcta)
+
+
+@pytest.mark.parametrize(
+    ("name", "trait", "halves"),
+    [("ldak_human", "binary", ["21", "22"]), ("mouse_hs1940", "CD8", ["1-9", "10-19"])],
+)
+def test_two_grms(public, name, trait, halves):
+    prefix, _, phenotypes, _, reference = public(name)
+    column, gcta = reference["traits"][trait]["column"], reference["traits"][trait]["reml_two_grm"]
+    grms = [compute_grm(prefix, maf=0, chromosomes=half) for half in halves]
+    fit = PartitionModel(grms, phenotypes, trait=column, prevalence=prevalence_of(gcta)).mle()
+    assert_matches(fit, gcta, 5e-4)
+    assert fit.details["log_likelihood"] == pytest.approx(gcta["logL"], abs=1e-3)
+
+
+def test_bivariate(public):
+    _, grm, phenotypes, _, reference = public("ldak_human")
+    fit, gcta = BivariateModel(grm, phenotypes).mle(), reference["bivariate"]
+    names = {"rg": "rG", "genetic_covariance": "C(G)_tr12", "residual_covariance": "C(e)_tr12"}
+    names |= {f"{ours}_{k}": f"{theirs}_tr{k}" for ours, theirs in [("vg", "V(G)"), ("ve", "V(e)")] for k in (1, 2)}
+    for ours, theirs in names.items():
+        assert fit.estimates.estimate[ours] == pytest.approx(gcta[theirs]["est"], abs=1e-3)
+        assert fit.estimates.se[ours] == pytest.approx(gcta[theirs]["se"], rel=0.02)
+    # With rg = 0 the maximum is on a boundary, and GCTA stops a little short of it.
+    assert gcta["LRT"] - 0.2 < fit.details["likelihood_ratio"] <= gcta["LRT"]
