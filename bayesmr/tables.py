@@ -1,10 +1,11 @@
 """The one reader and writer of tables that people save: delimited text, spreadsheets and DataFrames."""
 
 import csv
+import functools
 import io
 import re
-from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from lzma import LZMAError
 from pathlib import Path
@@ -25,12 +26,14 @@ MOST_BYTES = 256 * 2**20
 MISSING = frozenset({"", "na", "n/a", "#na", "#n/a", "nan", "-nan", "null", "none", "<na>", ".", "-"})
 # What reading a damaged gzip, bzip2 or xz stream raises.
 READ_ERRORS: Any = (OSError, EOFError, IsalError, LZMAError)
+_MISSING_TEXT = MISSING - {"-", "none"}
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 _LINES_INSPECTED = 200
 _NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|[iI]nf(?:inity)?)"
 
 
-def column_key(name: object) -> str:
+@functools.lru_cache(maxsize=4096)
+def column_key(name: Hashable) -> str:
     """A column name without its spelling: ``Beta Exposure`` and ``beta.exposure`` give ``beta_exposure``."""
     return re.sub(r"[\W_]+", "_", str(name).casefold()).strip("_")
 
@@ -49,10 +52,17 @@ class Table:
     def __len__(self) -> int:
         return len(self.cells)
 
+    @functools.cached_property
+    def _spellings(self) -> dict[str, list[str]]:
+        spellings = defaultdict(list)
+        for column in self.cells.columns.tolist():
+            spellings[column_key(column)].append(column)
+        return spellings
+
     def find(self, *names: str) -> str | None:
         """The column, as the table spells it, for the first of ``names`` that it has."""
         for name in names:
-            found = [column for column in self.cells.columns if column_key(column) == column_key(name)]
+            found = self._spellings.get(column_key(name), [])
             if len(found) > 1 and found.count(name) != 1:
                 raise InputError(f"{self.name} has {len(found)} columns named {found[0]!r}. Keep one of them.")
             if found:
@@ -83,8 +93,8 @@ class Table:
 
     def text(self, column: str) -> NDArray[np.object_]:
         """A column as trimmed text, with missing cells as ``""``."""
-        values = self.cells[column].astype("str").fillna("").str.strip()
-        return values.mask(values.str.lower().isin(MISSING - {"-", "none"}), "").to_numpy(dtype=object)
+        values = (str(cell).strip() for cell in self.cells[column].to_numpy(dtype=object, na_value=""))
+        return np.array(["" if text.lower() in _MISSING_TEXT else text for text in values], dtype=object)
 
     def numbers(self, column: str) -> NDArray[np.float64]:
         """A column as floats, with missing cells as NaN. Anything else that isn't a number is an error."""

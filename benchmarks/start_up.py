@@ -48,7 +48,7 @@ def write_inputs(folder):
     simulate.study_data(variants=10, studies=8, random_seed=1).to_csv(folder / "meta.csv", index=False)
     simulate.multivariable_data(random_seed=1).to_csv(folder / "mvmr.csv", index=False)
     cohort = simulate.simulate_cohort(500, 2000, random_seed=1)
-    bmr.compute_grm(cohort.genotypes).write(folder / "small")
+    bmr.write_grm(bmr.compute_grm(cohort.genotypes), folder / "small")
     cohort.phenotype.to_csv(folder / "small.csv")
     bmr.MRModel(folder / "mr5.csv").sample().save(folder / "fit.nc")
 

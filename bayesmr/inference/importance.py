@@ -16,8 +16,10 @@ from bayesmr.inference.sampling import Draws, resolve_seed
 
 _FREEDOM = 7.0
 _COMPONENTS = 6
-_ROUNDS = (700, 900, 1400, 2500, 2500, 4000, 4000, 8000, 8000, 16000)
-_EFFECTIVE_DRAWS = 1500
+_ROUNDS = (600, 800, 1200, 1600, 1600, 1600, 2000, 3000, 4000, 8000, 8000, 16000)
+_EFFECTIVE_DRAWS = 1000
+_EFFECTIVE_TAIL_DRAWS = 3500
+_TAIL_EMPHASIS = 20
 _FEWEST_TO_LEARN_FROM = 80
 _KEPT_DRAWS = 4000
 
@@ -82,28 +84,32 @@ def importance_sample(
     """Posterior draws, or None if the weights can't be trusted and NUTS must be used.
 
     ``location`` and ``scale`` are a rough guess in the sampler's unconstrained coordinates. ``awkward`` marks those
-    that may be skewed or multimodal together. The first is the one of interest, whose tails get extra draws.
+    that may be skewed or multimodal together. The first parameter is the one of interest: its tails get extra draws.
     """
     density, seed = Density(program), resolve_seed(random_seed)
     rng = np.random.default_rng(seed)
     blocks = [np.flatnonzero(mask) for mask in (awkward, ~awkward) if mask.any()]
     proposals = [_Mixture(np.ones(1), np.zeros((1, len(block))), np.eye(len(block))[None]) for block in blocks]
-    rounds: list[tuple[Floats, Floats]] = []
-    for count in _ROUNDS:
+    pooled, focus, weights = np.empty((len(location), 0)), np.empty(0), np.empty(0)
+    for number, count in enumerate(_ROUNDS, 1):
         points, log_weights = np.empty((len(location), count)), np.zeros(count)
         for block, proposal in zip(blocks, proposals, strict=True):
             points[block] = drawn = proposal.draw(count, rng)
             log_weights -= np.log(proposal.parts(drawn).sum(axis=0))
-        log_weights = np.nan_to_num(log_weights + density.at(location + scale * points.T), nan=-1e300, neginf=-1e300)
-        weights = _normalised(log_weights)
-        rounds.append((points, weights / np.sum(weights**2)))
-        pooled, weights = np.concatenate([p for p, _ in rounds], axis=1), np.concatenate([w for _, w in rounds])
+        placed = location + scale * points.T
+        log_weights = np.nan_to_num(log_weights + density.at(placed), nan=-1e300, neginf=-1e300)
+        latest = _normalised(log_weights)
+        pooled, weights = np.hstack([pooled, points]), np.append(weights, latest / np.sum(latest**2))
+        with np.errstate(all="ignore"):
+            focus = np.append(focus, np.nan_to_num(program.expand(placed)[program.parameters[0].name]))
         effective = float(weights.sum())
-        if effective >= _EFFECTIVE_DRAWS and len(rounds) > 3:
-            weights, pareto_k = pareto_smoothed(weights)
-            if pareto_k <= MOST_PARETO_K:
-                kept = location + scale * pooled[:, _resample(weights, _KEPT_DRAWS, rng, np.argsort(pooled[0]))].T
-                checks = Diagnostics(np.nan, effective, effective, 0, "", len(rounds), pareto_k)
+        if effective >= _EFFECTIVE_DRAWS:
+            smoothed, pareto_k = pareto_smoothed(weights)
+            order = np.argsort(focus)
+            tail = _tail_size(smoothed[order])
+            if pareto_k <= MOST_PARETO_K and tail >= _EFFECTIVE_TAIL_DRAWS:
+                kept = location + scale * pooled[:, order[_resample(smoothed[order], _KEPT_DRAWS, rng)]].T
+                checks = Diagnostics(np.nan, effective, tail, 0, "", number, pareto_k)
                 settings = {
                     "sampler": "Pareto-smoothed importance sampling",
                     "seed": seed,
@@ -111,17 +117,27 @@ def importance_sample(
                     "asked": {"integrator": "importance"},
                 }
                 return Draws.of(program, program.expand(rng.permutation(kept)[None]), {}, checks, settings)
+        guide = weights / effective
         if effective < _FEWEST_TO_LEARN_FROM:
-            pooled, weights = points, _tempered(log_weights)
-        weights = weights / weights.sum()
-        offset = np.abs(pooled[0] - pooled[0] @ weights)
-        chosen = _resample(weights * (1 + offset / (np.sqrt(offset**2 @ weights) + 1e-300)), 1000, rng)
-        chosen, repeats = np.unique(chosen, return_counts=True)
+            guide = np.append(np.zeros(len(weights) - count), _tempered(log_weights))
+        order = np.argsort(focus)
+        rank = np.cumsum(guide[order]) - guide[order] / 2
+        # Draws far out in either tail count for more, since the interval's limits rest on them.
+        emphasis = 1 + _TAIL_EMPHASIS * np.exp(-np.minimum(rank, 1 - rank) / 0.04)
+        chosen, repeats = np.unique(order[_resample(guide[order] * emphasis, 1000, rng)], return_counts=True)
         proposals = [
             proposal.refitted(pooled[:, chosen][block], repeats / 1000, _COMPONENTS if awkward[block[0]] else 1, rng)
             for block, proposal in zip(blocks, proposals, strict=True)
         ]
     return None
+
+
+def _tail_size(weights: Floats) -> float:
+    """How many independent draws would place the worse 95% limit as well as these, given in order of their values."""
+    weights = weights / weights.sum()
+    below = np.cumsum(weights)
+    variances = [weights**2 @ ((below <= level) - level) ** 2 for level in (0.025, 0.975)]
+    return float(0.025 * 0.975 / max(variances))
 
 
 def pareto_smoothed(weights: Floats) -> tuple[Floats, float]:
@@ -163,8 +179,7 @@ def _tempered(log_weights: Floats) -> Floats:
     return weights
 
 
-def _resample(weights: Floats, count: int, rng: np.random.Generator, order: np.ndarray | None = None) -> np.ndarray:
-    """Systematic resampling. Along a coordinate's ``order`` it keeps that coordinate's quantiles exactly."""
-    cumulative = np.cumsum(weights if order is None else weights[order])
-    picks = np.searchsorted(cumulative, (np.arange(count) + rng.random()) / count * cumulative[-1])
-    return picks if order is None else order[picks]
+def _resample(weights: Floats, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Systematic resampling, which keeps the quantiles of whatever the weights are sorted by."""
+    cumulative = np.cumsum(weights)
+    return np.searchsorted(cumulative, (np.arange(count) + rng.random()) / count * cumulative[-1])

@@ -14,11 +14,12 @@ from bayesmr.inference.results import Result
 from bayesmr.mr.scale import Scale
 
 NUMBERS = ["beta_exposure", "se_exposure", "beta_outcome", "se_outcome"]
+_NO_DROPS = pd.DataFrame(columns=["variant", "reason"], dtype="str")
 
 
 def ledger(rows: list[tuple[str, str]] | None = None) -> pd.DataFrame:
     """A table of dropped variants from (variant, reason) pairs."""
-    return pd.DataFrame(rows or [], columns=["variant", "reason"], dtype="str")
+    return pd.DataFrame(rows, columns=["variant", "reason"], dtype="str") if rows else _NO_DROPS.copy(deep=False)
 
 
 def check_rho(rho: float) -> float:

@@ -105,7 +105,7 @@ def _row(analysis: Analysis, table: Table) -> dict[str, Any]:
     if not isinstance(fit, Posterior):
         return row | {"p": float(2 * ndtr(-abs(row["estimate"] / row["se"])))}
     found = fit.diagnostics
-    sampler = {
+    sampler: dict[str, Any] = {
         "sampler": "nuts" if found.pareto_k is None else "importance",
         "ess": min(found.ess_bulk, found.ess_tail),
     }
