@@ -1,6 +1,6 @@
-"""From a `Program` to a PyMC model, and from that to a Numba function. The only module that imports PyMC."""
+"""From a `Program`, through PyMC's log density, to a Numba function."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,23 +12,6 @@ from pytensor.graph import clone_replace, rewrite_graph
 
 from bayesmr.inference.program import Program
 from bayesmr.inference.vector_math import use_vector_math
-
-
-def build_model(program: Program, replacements: Mapping[str, Callable[[], Any]]) -> Any:
-    """The model with its data and priors as constants, for users to read and extend."""
-    with pm.Model(coords={dim: list(labels) for dim, labels in program.coords.items()}) as model:
-        values = {name: pt.as_tensor(np.asarray(array)) for name, array in program.data.items()}
-        for parameter in program.parameters:
-            name, prior = parameter.name, parameter.prior
-            if name in replacements:
-                values[name] = pt.as_tensor(replacements[name]())
-            else:
-                values[name] = getattr(pm, prior.family)(name, **prior.arguments, dims=parameter.dim)
-        if program.derived:
-            for name, value in program.derived(pt, values, **program.options).items():
-                pm.Deterministic(name, value, dims=program.dims.get(name))
-        pm.Potential("likelihood", program.log_likelihood(pt, values, **program.options))
-    return model
 
 
 @contextmanager

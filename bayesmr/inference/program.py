@@ -110,12 +110,25 @@ class Program:
 
     def to_pymc(self, **replacements: Callable[[], Any]) -> Any:
         """The model as a plain ``pm.Model``. A replacement is called inside it and stands in for that parameter."""
-        from bayesmr.inference.graph import build_model
+        import pymc as pm
+        import pytensor.tensor as pt
 
         unknown = set(replacements) - set(self.priors)
         if unknown:
             raise InputError(f"This model has no parameter {listing(unknown)}; it has {listing(self.priors, 20)}.")
-        return build_model(self, replacements)
+        with pm.Model(coords={dim: list(labels) for dim, labels in self.coords.items()}) as model:
+            values = {name: pt.as_tensor(np.asarray(array)) for name, array in self.data.items()}
+            for parameter in self.parameters:
+                name, prior = parameter.name, parameter.prior
+                if name in replacements:
+                    values[name] = pt.as_tensor(replacements[name]())
+                else:
+                    values[name] = getattr(pm, prior.family)(name, **prior.arguments, dims=parameter.dim)
+            if self.derived:
+                for name, value in self.derived(pt, values, **self.options).items():
+                    pm.Deterministic(name, value, dims=self.dims.get(name))
+            pm.Potential("likelihood", self.log_likelihood(pt, values, **self.options))
+        return model
 
 
 def with_priors(parameters: Iterable[Parameter], priors: Mapping[str, Prior | str] | None) -> tuple[Parameter, ...]:

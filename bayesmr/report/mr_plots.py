@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 
 from bayesmr.errors import InputError
 from bayesmr.mr.classical import ivw
-from bayesmr.mr.single_results import MRPosterior, MRResult
+from bayesmr.mr.multivariable import MultivariableResult
+from bayesmr.mr.single_results import EffectResult, MRPosterior, MRResult
 from bayesmr.report.drawing import (
     BLUE,
     GREY,
@@ -106,6 +107,7 @@ def plot_funnel(fit: MRResult, ax: Axes | None = None) -> Axes:
 
 def plot_leave_one_out(fit: Any, ax: Axes | None = None) -> Axes:
     """The effect without each variant, by IVW; for a meta-analysis, without each study, by refitting."""
+    require(fit, EffectResult, "a single-study MR result or a meta-analysis")
     table = fit.leave_one_out()
     if not isinstance(fit, MRResult):
         return draw_omissions(table, fit.estimates.loc["effect"], "All studies", effect_label(fit), ax)
@@ -139,6 +141,7 @@ def plot_rho_sweep(fit: MRResult, ax: Axes | None = None) -> Axes:
 
 def plot_methods(fit: Any, ax: Axes | None = None) -> Axes:
     """This fit beside the classical estimators, for any kind of MR result."""
+    require(fit, (EffectResult, MultivariableResult), "an MR result")
     table = fit.compare().dropna(subset="estimate")
     if table.index.nlevels > 1:
         table = table.loc[[row for name in fit.data.exposures for row in table.index if row[1] == name]]
