@@ -99,7 +99,7 @@ def _opened(gwas: GWAS, side: str) -> Layout:
 
 
 def _error_correlation(work: Work, wanted: bool) -> pd.DataFrame:
-    names = list(work.traits)
+    names, unknown = list(work.traits), []
     correlation = pd.DataFrame(np.eye(len(names)), names, names)
     variants = work.variants
     # Rare variants' z-scores are far from normal, and understate the correlation.
@@ -109,9 +109,7 @@ def _error_correlation(work: Work, wanted: bool) -> pd.DataFrame:
     for first, second in combinations(names, 2) if wanted else ():
         both = z[[first, second]].dropna()
         if len(both) < FEWEST_VARIANTS or mostly_associated(both[first]):
-            work.steps.append(
-                f"Too few unselected variants to estimate the overlap of {first} and {second}: rho = 0 was assumed."
-            )
+            unknown.append(f"{first} and {second}")
             continue
         overlap = estimate_overlap(both[first].to_numpy(), both[second].to_numpy())
         correlation.loc[first, second] = correlation.loc[second, first] = overlap.rho
@@ -122,6 +120,8 @@ def _error_correlation(work: Work, wanted: bool) -> pd.DataFrame:
         work.steps.append(step)
         if overlap.se > _PRECISE_RHO:
             work.warnings.append(f"{step} That is imprecise: give --rho if you know how far the samples overlap.")
+    if unknown:
+        work.steps.append(f"Too few unselected variants to estimate sample overlap: rho = 0 for {listing(unknown, 6)}.")
     return correlation
 
 
