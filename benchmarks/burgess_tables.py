@@ -16,7 +16,7 @@ from bayesmr.mr.classical import ivw
 from bayesmr.mr.data import MRData
 from bayesmr.mr.individual import k_class
 from bayesmr.mr.profile import log_likelihood, maximum_likelihood
-from bayesmr.mr.whitening import Independent, independent
+from bayesmr.mr.whitening import independent
 from bayesmr.simulate.burgess import BurgessDesign, simulate_burgess
 
 TRUTH, PAPER_RHO, PAPER_REPLICATES = 0.2, -0.1, 10_000
@@ -50,9 +50,8 @@ WEAK_F = (5, 10, 20)
 
 def maximise(arrays):
     """`maximum_likelihood` for all replicates at once: the estimate, its SE, and whether the profile covers."""
-    values = {
-        name: np.array(column) for name, column in zip(Independent._fields, zip(*arrays, strict=True), strict=True)
-    }
+    names = [name for name, value in arrays[0]._asdict().items() if value is not None]
+    values = {name: np.array([getattr(one, name) for one in arrays]) for name in names}
 
     def height(effect):
         return log_likelihood(np, values | {"effect": np.broadcast_to(effect, len(arrays))}).sum(axis=1)
