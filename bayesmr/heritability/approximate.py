@@ -1,6 +1,7 @@
 """The spectrum by stochastic Lanczos quadrature (Ubaru, Chen and Saad 2017), taken to a checked accuracy."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -19,6 +20,7 @@ _MOST_BATCHES = 32
 # Without a GRM each probe adds to every pass over the genotypes. A fixed number keeps time linear in the data.
 _BATCHES_WITHOUT_GRM = 4
 _STANDARD_DEVIATIONS = 2.5
+_STILL_FALLING = 1.25
 
 
 class LanczosSolver:
@@ -51,7 +53,8 @@ class LanczosSolver:
                 steps, probes = _STEPS[level], self._first_probes(batches)
                 advance(multiply, [*self._expected.values(), self._coupling, *probes], steps)
                 spectrum = self._spectrum(own, probes, steps)
-                truncation = _shift(spectrum, self._spectrum(own, probes, _STEPS[level - 1]), wanted)
+                earlier = [self._spectrum(own, probes, fewer) for fewer in _STEPS[max(level - 2, 0) : level]]
+                truncation = _truncation([*earlier, spectrum], wanted)
                 noise = _STANDARD_DEVIATIONS * self._probe_noise(spectrum, probes, steps, wanted)
                 error = float(np.hypot(truncation, noise))
                 if truncation > MOST_ERROR / 2 and level + 1 < len(_STEPS):
@@ -116,6 +119,17 @@ def _polynomial_fit(nodes: Floats, weights: Floats, values: Floats, degree: int)
     powers = np.vander(nodes.ravel() - 1, degree + 1) * root[:, None]
     coefficients = np.linalg.lstsq(powers, values.ravel() * root, rcond=1e-6)[0]
     return lambda at: np.asarray(np.polyval(coefficients, at - 1), dtype=float)
+
+
+def _truncation(spectra: list[Spectrum], wanted: Range) -> float:
+    """What further steps would change: the rest of a geometric series, and at least a quarter of the last change."""
+    *before, last = (_shift(later, earlier, wanted) for earlier, later in pairwise(spectra))
+    ratio = np.clip(last / max(before[0], 1e-12), 0.2, 0.5) if before else 0.5
+    # Near a singular V the fit hangs on the smallest eigenvalues, and seems settled until they have been found.
+    h2, profile = spectra[-1].grid(wanted)
+    highest = h2[profile > profile.max() - 2][-1]
+    earlier, latest = (1 + highest * (spectrum.nodes.min() - 1) for spectrum in spectra[-2:])
+    return max(float(last * ratio / (1 - ratio)), 1.0 if earlier > _STILL_FALLING * latest else 0.0)
 
 
 def _shift(spectrum: Spectrum, other: Spectrum, wanted: Range) -> float:

@@ -89,8 +89,13 @@ class Covariates:
         """The design for these people, and their principal components. Redundant columns go, with a warning."""
         size = int(kept.sum())
         columns: dict[str, Floats] = {}
+        warnings = []
         for name, values in self.columns.items():
-            columns |= _indicators(name, values[kept]) if values.dtype == object else {name: values[kept]}
+            if values.dtype == object:
+                columns |= _indicators(name, values[kept])
+                warnings += _spelling_warnings(name, values[kept])
+            else:
+                columns[name] = values[kept]
         for name, values in ({} if components is None else components).items():
             columns[_unused(name, columns)] = np.asarray(values)
         if len(columns) > min(MOST_COLUMNS, size - 4):
@@ -111,11 +116,12 @@ class Covariates:
                 basis[len(names)] = left / np.linalg.norm(left)
                 names.append(name)
         matrix = np.column_stack([np.ones(size), *(columns[name] for name in names[1:])])
-        warning = (
-            f"Left out {counted(len(redundant), 'covariate')} that, among the people analysed, never varied or "
-            f"followed from the others: {listing(redundant)}."
-        )
-        return Design(names, matrix, basis[: len(names)].T.copy(), (warning,) if redundant else ())
+        if redundant:
+            warnings.append(
+                f"Left out {counted(len(redundant), 'covariate')} that, among the people analysed, never varied or "
+                f"followed from the others: {listing(redundant)}."
+            )
+        return Design(names, matrix, basis[: len(names)].T.copy(), tuple(warnings))
 
 
 def read_covariates(people: People, covariates: CovariateSource = None, factors: CovariateSource = None) -> Covariates:
@@ -131,7 +137,7 @@ def read_covariates(people: People, covariates: CovariateSource = None, factors:
             notes += table.notes
             for number, column in enumerate(table.columns, 1):
                 name = column if table.has_header or not path else f"{path.name}[{number}]"
-                values = table.levels(column) if categorical else _numbers_or_levels(table, column)
+                values = _levels(table, column) if categorical else _numbers_or_levels(table, column)
                 columns[_unused(name, columns)] = values
     return Covariates(columns, tuple(sources), tuple(notes))
 
@@ -142,13 +148,29 @@ def _unused(name: str, taken: Mapping[str, Any]) -> str:
     return name
 
 
+def _levels(table: PersonTable, column: str) -> NDArray[np.object_]:
+    """Differences that can't be seen, in Unicode forms and white space, don't make another level."""
+    text = pd.Series(table.levels(column), dtype="str").str.normalize("NFKC").str.replace(r"\s+", " ", regex=True)
+    return text.to_numpy(dtype=object)
+
+
+def _spelling_warnings(name: str, values: NDArray[np.object_]) -> list[str]:
+    """Levels such as "York" and "york." may be one; but "Aa" and "AA" are not, so they are only pointed out."""
+    levels = pd.Series(np.unique(values), dtype="str")
+    bare = levels.str.casefold().str.replace(r"\.0*$|[ _]", "", regex=True)
+    alike = levels[bare.duplicated(keep=False)].map(repr)
+    if alike.empty:
+        return []
+    return [f"The covariate {name!r} has the levels {listing(alike)}, fitted apart. If some are one, spell them alike."]
+
+
 def _numbers_or_levels(table: PersonTable, column: str) -> NDArray[Any]:
     if isinstance(table.table.cells[column].dtype, pd.CategoricalDtype):
-        return table.levels(column)
+        return _levels(table, column)
     try:
         return table.numbers(column)
     except InputError as error:
-        levels = table.levels(column)
+        levels = _levels(table, column)
         if pd.Series(levels).str.match(r"[-+.]?[0-9]").any():
             raise
         if table.table.path is None:

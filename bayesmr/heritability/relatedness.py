@@ -30,7 +30,8 @@ class Relatedness:
 
     @classmethod
     def of(cls, matrix: NDArray[np.float32]) -> "Relatedness":
-        return cls(matrix.__matmul__, matrix.diagonal().astype(float), matrix)
+        # The matrix is symmetric, and BLAS is quicker with the thin factor on the left.
+        return cls(lambda columns: (columns.T @ matrix).T, matrix.diagonal().astype(float), matrix)
 
     def __len__(self) -> int:
         return len(self.unscaled_diagonal)

@@ -11,6 +11,8 @@ from bayesmr.genotypes.dataset import Genotypes
 from bayesmr.genotypes.grm import GRM, as_grm
 from bayesmr.genotypes.grm_files import grm_paths, read_grm
 from bayesmr.genotypes.people import People
+from bayesmr.genotypes.relationships import compute_grm
+from bayesmr.genotypes.sources import open_genotypes
 from bayesmr.memory import available_memory
 
 if TYPE_CHECKING:
@@ -47,8 +49,7 @@ class Genotyped:
 
     def compute(self, eligible: People, analysed: People, *, dense: bool) -> "GRM | ImplicitGRM":
         """Relationships among all who are ``eligible`` for any trait, unless only the ``analysed`` fit in a GRM."""
-        from bayesmr.genotypes.products import implicit_grm
-        from bayesmr.genotypes.relationships import compute_grm
+        from bayesmr.genotypes.products import implicit_grm  # Input errors need not wait for Numba.
 
         whole, part = (self.people.positions(people) for people in (eligible, analysed))
         if isinstance(self._latest.get(whole.tobytes()), GRM):
@@ -70,8 +71,6 @@ def open_relationships(source: Any) -> Relationships:
             return read_grm(source)
         if not Path(source).is_file() and not any(Path(f"{source}{end}").exists() for end in (".bed", ".pgen")):
             raise InputError(f"Can't find {source}.grm.id or {source}.bed. Give the prefix of a GRM or of genotypes.")
-        from bayesmr.genotypes.sources import open_genotypes
-
         source = open_genotypes(source)
     if isinstance(source, Genotypes):
         return Genotyped(source)

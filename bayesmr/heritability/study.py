@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from itertools import chain
 from pathlib import Path
@@ -19,6 +19,7 @@ from bayesmr.genotypes.grm import GRM
 from bayesmr.genotypes.ledger import Ledger, Step
 from bayesmr.genotypes.pca import principal_components
 from bayesmr.genotypes.people import People, PersonList, PersonTable, listed_people
+from bayesmr.genotypes.relationships import diagonal_notes
 from bayesmr.genotypes.traits import Trait
 from bayesmr.heritability.covariates import Covariates, CovariateSource, Design, read_covariates
 from bayesmr.heritability.decomposition import METHODS, Decomposition
@@ -101,6 +102,9 @@ class Sample:
         job = f"The GRM of the {len(places):,} people analysed"
         require_memory(4 * copies * len(places) ** 2, job, "Compute the GRM for those people alone.")
         grm = grm.subset(places, counts=study.adjust)
+        if grm.snps is None and len(study.grms) == 1:  # It was made elsewhere, so nobody has looked at its diagonal.
+            diagonal = grm.matrix.diagonal()
+            grm = replace(grm, notes=(*grm.notes, *diagonal_notes(grm.people, diagonal, diagonal != 0)))
         return adjust_grm(grm).grm if study.adjust else grm
 
 

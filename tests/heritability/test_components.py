@@ -12,6 +12,7 @@ from bayesmr.heritability.animal import AnimalModel
 from bayesmr.heritability.bivariate import BivariateModel
 from bayesmr.heritability.partition import PartitionModel
 from bayesmr.loading import load
+from bayesmr.simulate.cohort import simulate_cohort
 
 
 @pytest.fixture(scope="module")
@@ -66,9 +67,11 @@ def test_partitioned_posterior_matches_quadrature_of_the_dense_likelihood(halves
     assert str(load(tmp_path / "fit.nc")) == str(fit)
 
 
-def test_22_chromosomes_in_few_people_are_corrected_by_the_exact_likelihood(small, status):
-    fit = PartitionModel(partition_grms(small.genotypes), status, prevalence=0.5).sample(draws=300, retries=0)
-    whole = AnimalModel(small.grm, status, prevalence=0.5).sample(random_seed=1).estimates
+def test_22_chromosomes_in_few_people_are_corrected_by_the_exact_likelihood():
+    cohort = simulate_cohort(300, 660, random_seed=11)
+    status = (cohort.phenotype > 0).astype(int)
+    fit = PartitionModel(partition_grms(cohort.genotypes), status, prevalence=0.5).sample(draws=300, retries=0)
+    whole = AnimalModel(cohort.genotypes, status, prevalence=0.5).sample().estimates
     assert len(fit.tables["partition"].loc["h2"]) == 22 and fit.draws.settings["kept_by_exact_likelihood"] > 100
     for name in ("h2", "h2_liability"):
         assert abs(fit.estimates.estimate[name] - whole.estimate[name]) < 0.75 * whole.se[name]

@@ -31,6 +31,15 @@ def test_families(families, noise):
     assert_within_the_promised_error(*both(families.grm, trait))
 
 
+def test_a_nearly_singular_covariance_is_not_mistaken_for_a_settled_one(monkeypatch):
+    monkeypatch.setattr(decomposition, "MOST_PEOPLE_FOR_EXACT", 0)
+    rng = np.random.default_rng(0)
+    values, vectors = np.geomspace(1e-4, 10, 400), np.linalg.qr(rng.standard_normal((400, 400)))[0]
+    matrix, trait = (vectors * values) @ vectors.T, vectors @ (np.sqrt(values + 1e-3) * rng.standard_normal(400))
+    truth, fit = (AnimalModel(matrix, trait, spectrum=method).mle().estimates for method in ("exact", "auto"))
+    assert abs(fit - truth).loc["h2"].max() < 0.05 * truth.se.h2
+
+
 def test_a_pedigree_matrix_with_few_distinct_eigenvalues():
     matrix = np.kron(np.eye(100), (np.eye(4) + 1) / 2)
     trait = np.linalg.cholesky(matrix + np.eye(400)) @ np.random.default_rng(0).standard_normal(400)

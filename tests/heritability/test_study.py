@@ -35,6 +35,15 @@ def test_redundant_covariates_are_named_and_change_nothing(small):
     assert fit.estimates.estimate.h2 == pytest.approx(h2(small.grm, small.trait, covariates=small.covariates))
 
 
+def test_levels_that_look_alike_are_merged_or_pointed_out(small):
+    site = small.covariates.site.map({"a": "St Ives", "b": "Malm\u00f6", "c": "York"})
+    retyped = site.copy()
+    retyped.iloc[:50] = site.iloc[:50].str.normalize("NFD").str.replace(" ", "\u00a0")
+    assert h2(small.grm, small.trait, factors=retyped) == h2(small.grm, small.trait, factors=site)
+    retyped.iloc[0] = "york."
+    assert "'York', 'york.'" in AnimalModel(small.grm, small.trait, factors=retyped).mle().warnings[0]
+
+
 def test_files_frames_and_arrays_agree(small, save):
     files = {"covariates": save("age.txt", small.covariates.age), "factors": save("site.txt", small.covariates.site)}
     expected = h2(small.matrix, small.trait.to_numpy(), covariates=small.design[:, 1:])
@@ -64,6 +73,12 @@ def test_a_code_for_missing_among_measurements_is_pointed_out(small):
     trait = small.trait.copy()
     trait.iloc[7] = -999
     assert any("= -999" in warning for warning in AnimalModel(small.grm, trait).mle().warnings)
+
+
+def test_an_outlying_diagonal_in_a_ready_made_grm_is_named(small):
+    matrix = small.matrix.copy()
+    matrix[7, 7] = 19
+    assert any("7 7 (19)" in note for note in AnimalModel(matrix, small.trait.to_numpy()).mle().notes)
 
 
 def test_close_relatives_are_counted(families, small):
