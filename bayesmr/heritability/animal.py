@@ -1,39 +1,33 @@
 """The animal model with one GRM: Lee et al. (2011), eq. 9."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from bayesmr.errors import InputError
 from bayesmr.genotypes.people import PersonList
-from bayesmr.genotypes.traits import read_trait
 from bayesmr.heritability import remarks
 from bayesmr.heritability.animal_output import describe_fit, prior_sensitivity
-from bayesmr.heritability.covariates import CovariateSource, ValueSource, read_values
-from bayesmr.heritability.disease import Disease
+from bayesmr.heritability.covariates import CovariateSource, ValueSource
 from bayesmr.heritability.hsq import gcta_table
 from bayesmr.heritability.liability import Prevalence
 from bayesmr.heritability.likelihood import log_likelihood, variances
-from bayesmr.heritability.moments import Slopes
+from bayesmr.heritability.model import Priors, TraitModel, observe_trait
 from bayesmr.heritability.projected import Solution
 from bayesmr.heritability.results import HeritabilityMLE, HeritabilityPosterior
 from bayesmr.heritability.spectrum import Range, grid_mass
-from bayesmr.heritability.study import Observed, open_study
+from bayesmr.heritability.study import open_study
 from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Parameter, Program, Values, describe_priors, with_priors
+from bayesmr.inference.program import Program, Values
 from bayesmr.inference.results import estimate_table, summarise
 from bayesmr.inference.sampling import sample
-
-type Priors = Mapping[str, Prior | str] | None
 
 _UNCONSTRAINED: Range = (-100.0, 100.0)
 
 
-@dataclass(frozen=True, eq=False, init=False, repr=False)
-class AnimalModel:
+class AnimalModel(TraitModel):
     """SNP heritability from y = X b + u + e, with u ~ N(0, vg A) for the GRM A and e ~ N(0, ve I).
 
     Parameters
@@ -63,10 +57,6 @@ class AnimalModel:
         Replacements for the uniform priors on ``h2`` and ``h2_liability``.
     """
 
-    observed: Observed
-    disease: Disease | None
-    parameters: tuple[Parameter, ...]
-
     def __init__(
         self,
         grm: Any,
@@ -86,35 +76,7 @@ class AnimalModel:
     ) -> None:
         people: dict[str, Any] = {"covariates": covariates, "factors": factors, "keep": keep, "remove": remove}
         study = open_study({"GRM": grm}, **people, pcs=pcs, adjust=adjust, spectrum=spectrum)
-        table = read_values(phenotype, study.people)
-        values = read_trait(table, trait, disease=prevalence is not None, case=case)
-        self._set(study.observe(values, table), prevalence, priors)
-
-    @classmethod
-    def of(cls, observed: Observed, *, prevalence: Prevalence | None = None, priors: Priors = None) -> Self:
-        """The model of a trait that is already matched to its `Study`."""
-        model = cls.__new__(cls)
-        model._set(observed, prevalence, priors)
-        return model
-
-    def _set(self, observed: Observed, prevalence: Prevalence | None, priors: Priors) -> None:
-        basis = observed.sample.design.basis
-        disease = None if prevalence is None else Disease.of(observed.values, basis, prevalence)
-        object.__setattr__(self, "observed", observed)
-        object.__setattr__(self, "disease", disease)
-        object.__setattr__(self, "parameters", with_priors(heritability_parameters(disease), priors))
-
-    def __repr__(self) -> str:
-        about = remarks.title("Animal model", remarks.trait_details(self.observed, self.disease), len(self.observed))
-        return f"{about}\n{describe_priors(self.parameters)}"
-
-    @property
-    def priors(self) -> dict[str, Prior]:
-        return {parameter.name: parameter.prior for parameter in self.parameters}
-
-    def to_pymc(self, **replacements: Callable[[], Any]) -> Any:
-        """The model as a plain ``pm.Model``, with fixed effects and genetic values integrated out."""
-        return self.program.to_pymc(**replacements)
+        self._set(observe_trait(study, phenotype, trait, prevalence, case), prevalence, priors)
 
     def sample(self, *, random_seed: int | None = None, **sampler: Any) -> HeritabilityPosterior:
         """Draw from the posterior. ``sampler`` may set draws, tune, chains, target_accept, retries and cores."""
@@ -179,11 +141,6 @@ class AnimalModel:
     def _solution(self) -> Solution:
         return self.observed.sample.decomposition.solve(self.observed.values, self._range)
 
-    @cached_property
-    def _pcgc(self) -> Slopes:
-        assert self.disease
-        return self.disease.regress([self.observed.sample.relatedness])
-
     def _start(self, rng: np.random.Generator, chain: int) -> Values:
         """Apart, at a draw from the likelihood to the power of a quarter."""
         spectrum = self._solution.spectrum
@@ -211,15 +168,3 @@ class AnimalModel:
             fields["tables"]["prevalence_sensitivity"] = self.disease.sensitivity(rows["h2"], central)
             fields["details"]["pcgc"], fields["details"]["pcgc_se"] = self._pcgc.total
         return fields
-
-
-def heritability_parameters(disease: Disease | None) -> list[Parameter]:
-    """The default priors are on heritability itself: priors on the two variances would find some in pure noise."""
-    ceiling, scale = (disease.observed_ceiling, " on the observed scale") if disease else (1, "")
-    parameters = [
-        Parameter("h2", Prior("Uniform", 0, ceiling), f"the genetic share of the variance{scale}"),
-        Parameter("log_variance", Prior("Flat"), "the log of the genetic plus the residual variance"),
-    ]
-    if disease:
-        parameters.append(Parameter("h2_liability", Prior("Uniform", 0, disease.ceiling), "the same, of liability"))
-    return parameters

@@ -1,6 +1,6 @@
 """The bivariate animal model, for the genetic correlation of two traits (Lee et al. 2012, Bioinformatics 28:2540)."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -24,16 +24,16 @@ from bayesmr.heritability.anchoring import (
     is_identified,
     jacobian,
 )
-from bayesmr.heritability.animal import Priors
 from bayesmr.heritability.components import Block, Component, Pairs
 from bayesmr.heritability.covariates import Design, ValueSource, read_values
 from bayesmr.heritability.expansion import MixedModel
+from bayesmr.heritability.model import Model, Priors
 from bayesmr.heritability.relatedness import project_out
 from bayesmr.heritability.results import CorrelationMLE, CorrelationPosterior
-from bayesmr.heritability.study import Observed, Study, check_variation, open_study
+from bayesmr.heritability.study import Study, check_variation, open_study
 from bayesmr.inference.optimise import Z_95, maximise, profile_interval
 from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Floats, Parameter, Program, describe_priors, with_priors
+from bayesmr.inference.program import Floats, Parameter, Program, with_priors
 from bayesmr.inference.results import estimate_table, summarise
 
 _PARAMETERS = (
@@ -63,16 +63,14 @@ class _Side:
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
-class BivariateModel:
+class BivariateModel(Model):
     """Two traits with genetic covariance rg sqrt(vg_1 vg_2) A, on the same, overlapping or separate people.
 
     ``traits`` names or numbers two columns of ``phenotypes``; someone who has only one of them still counts. Other
     arguments are `AnimalModel`'s. Each trait gets its own effects of the covariates.
     """
 
-    observed: Observed
     sides: tuple[_Side, ...]
-    parameters: tuple[Parameter, ...]
 
     def __init__(
         self,
@@ -119,16 +117,10 @@ class BivariateModel:
                 f"{first.name} and {second.name} are the same trait in other units. Choose two that differ."
             )
 
-    def __repr__(self) -> str:
-        return f"{self._title}\n{describe_priors(self.parameters)}"
-
     @property
-    def priors(self) -> dict[str, Prior]:
-        return {parameter.name: parameter.prior for parameter in self.parameters}
-
-    def to_pymc(self, **replacements: Callable[[], Any]) -> Any:
-        """The model as a plain ``pm.Model``, with its likelihood expanded about the posterior mode."""
-        return self._anchored.program.to_pymc(**replacements)
+    def program(self) -> Program:
+        """With the likelihood expanded about the posterior mode."""
+        return self._anchored.program
 
     def sample(self, *, random_seed: int | None = None, **sampler: Any) -> CorrelationPosterior:
         """Draw from the posterior. ``sampler`` may set draws, tune, chains, target_accept, retries and cores."""
@@ -246,7 +238,7 @@ class BivariateModel:
         return {"rg": values["rg"]} | by_trait | {name: values[name] for name in covariances}
 
     @property
-    def _title(self) -> str:
+    def title(self) -> str:
         first, second = (f"{side.name} ({len(side.members):,} people)" for side in self.sides)
         return f"Genetic correlation of {first} and {second}, with {len(self._in_both[0]):,} in both"
 
@@ -268,7 +260,7 @@ class BivariateModel:
             for side in self.sides
         ]
         return self.observed.provenance | {
-            "title": self._title,
+            "title": self.title,
             "headline": f"The genetic correlation of {names[0]} and {names[1]} is {rg.estimate:.3f} (95% {interval} "
             f"interval {rg.lower:.3f} to {rg.upper:.3f}).",
             "estimates": estimates,

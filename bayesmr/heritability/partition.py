@@ -1,32 +1,28 @@
 """The animal model with several GRMs fitted jointly: by chromosome, by allele frequency, or any other split."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesmr.errors import InputError
-from bayesmr.genotypes.traits import read_trait
 from bayesmr.heritability import component_likelihood as formulae
 from bayesmr.heritability import remarks
 from bayesmr.heritability.anchoring import Anchored, approximation_warnings, find_maximum, is_identified
-from bayesmr.heritability.animal import Priors, heritability_parameters
 from bayesmr.heritability.components import Block, Component, Pairs
-from bayesmr.heritability.covariates import ValueSource, read_values
-from bayesmr.heritability.disease import Disease
+from bayesmr.heritability.covariates import ValueSource
 from bayesmr.heritability.expansion import Expansion, MixedModel
 from bayesmr.heritability.hsq import gcta_table
 from bayesmr.heritability.liability import Prevalence
-from bayesmr.heritability.moments import Slopes
+from bayesmr.heritability.model import Priors, TraitModel, observe_trait
 from bayesmr.heritability.relatedness import project_out
 from bayesmr.heritability.results import HeritabilityMLE, HeritabilityPosterior
-from bayesmr.heritability.study import Observed, check_partition, open_study
+from bayesmr.heritability.study import check_partition, open_study
 from bayesmr.inference.optimise import Z_95
 from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Floats, Parameter, Program, describe_priors, with_priors
+from bayesmr.inference.program import Floats, Parameter, Program
 from bayesmr.inference.results import estimate_table, summarise
 
 _LEAST_RESIDUAL = 1e-6
@@ -34,17 +30,12 @@ _STARTING_H2 = 0.3
 _UNIDENTIFIED = "The GRMs can't be told apart, or from the residual: one repeats the others or has no relationships."
 
 
-@dataclass(frozen=True, eq=False, init=False, repr=False)
-class PartitionModel:
+class PartitionModel(TraitModel):
     """y = X b + u_1 + ... + u_K + e, with u_k ~ N(0, vg_k A_k): how much of h2 each GRM holds.
 
     ``grms`` is a dict by name, such as `partition_grms` returns, or a list. The prior is uniform on the total h2 and
     on how it is split (Dirichlet, through normalised Gamma weights). Other arguments are `AnimalModel`'s.
     """
-
-    observed: Observed
-    disease: Disease | None
-    parameters: tuple[Parameter, ...]
 
     def __init__(
         self,
@@ -62,43 +53,22 @@ class PartitionModel:
         named = grms if isinstance(grms, Mapping) else {f"G{number}": grm for number, grm in enumerate(grms, 1)}
         check_partition(len(named))
         opened = open_study({str(name): grm for name, grm in named.items()}, needs_matrix=True, **study)
-        table = read_values(phenotype, opened.people)
-        values = read_trait(table, trait, disease=prevalence is not None, case=case)
-        self._set(opened.observe(values, table), prevalence, priors)
+        self._set(observe_trait(opened, phenotype, trait, prevalence, case), prevalence, priors)
 
-    @classmethod
-    def of(cls, observed: Observed, *, prevalence: Prevalence | None = None, priors: Priors = None) -> Self:
-        """The model of a trait that is already matched to its `Study`."""
-        model = cls.__new__(cls)
-        model._set(observed, prevalence, priors)
-        return model
-
-    def _set(self, observed: Observed, prevalence: Prevalence | None, priors: Priors) -> None:
-        disease = None if prevalence is None else Disease.of(observed.values, observed.sample.design.basis, prevalence)
-        weights = [
+    def _default_parameters(self) -> list[Parameter]:
+        return super()._default_parameters() + [
             Parameter(name, Prior("Gamma", 1, 1), f"a GRM's share of {total} is its share of the weights", "component")
-            for name, total in [("weight", "h2"), ("liability_weight", "h2_liability")][: 1 + bool(disease)]
+            for name, total in [("weight", "h2"), ("liability_weight", "h2_liability")][: 1 + bool(self.disease)]
         ]
-        object.__setattr__(self, "observed", observed)
-        object.__setattr__(self, "disease", disease)
-        object.__setattr__(self, "parameters", with_priors([*heritability_parameters(disease), *weights], priors))
-
-    def __repr__(self) -> str:
-        details = remarks.trait_details(self.observed, self.disease)
-        about = remarks.title(f"Model with {len(self.names)} GRMs", details, len(self.observed))
-        return f"{about}\n{describe_priors(self.parameters)}"
 
     @property
     def names(self) -> list[str]:
         return list(self.observed.sample.study.grms)
 
     @property
-    def priors(self) -> dict[str, Prior]:
-        return {parameter.name: parameter.prior for parameter in self.parameters}
-
-    def to_pymc(self, **replacements: Callable[[], Any]) -> Any:
-        """The model as a plain ``pm.Model``, with its likelihood expanded about the posterior mode."""
-        return self._anchored.program.to_pymc(**replacements)
+    def program(self) -> Program:
+        """With the likelihood expanded about the posterior mode."""
+        return self._anchored.program
 
     def sample(self, *, random_seed: int | None = None, **sampler: Any) -> HeritabilityPosterior:
         """Draw from the posterior. ``sampler`` may set draws, tune, chains, target_accept, retries and cores."""
@@ -174,11 +144,6 @@ class PartitionModel:
     def _units(self) -> Floats:
         """From the variances that are fitted to those of the trait and the GRMs as they were given."""
         return self._spread**2 / np.array([*(grm.scale for grm in self.observed.sample.grms.values()), 1])
-
-    @cached_property
-    def _pcgc(self) -> Slopes:
-        assert self.disease
-        return self.disease.regress(list(self.observed.sample.grms.values()))
 
     @cached_property
     def _anchored(self) -> Anchored:

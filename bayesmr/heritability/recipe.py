@@ -16,9 +16,10 @@ from bayesmr.genotypes.relationships import compute_grm
 from bayesmr.genotypes.sources import GenotypeSource, open_genotypes
 from bayesmr.genotypes.traits import read_trait
 from bayesmr.heritability import artefacts
-from bayesmr.heritability.animal import AnimalModel, Priors
+from bayesmr.heritability.animal import AnimalModel
 from bayesmr.heritability.covariates import Covariates, CovariateSource, ValueSource, read_covariates, read_values
 from bayesmr.heritability.liability import Prevalence, read_prevalence
+from bayesmr.heritability.model import Priors
 from bayesmr.heritability.results import Heritability
 from bayesmr.heritability.study import Study, open_study
 

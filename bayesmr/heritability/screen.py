@@ -11,9 +11,10 @@ import pandas as pd
 from bayesmr.errors import BayesMRError, InputError, listing
 from bayesmr.genotypes.people import PersonTable
 from bayesmr.genotypes.traits import Trait, read_trait
-from bayesmr.heritability.animal import AnimalModel, Priors
+from bayesmr.heritability.animal import AnimalModel
 from bayesmr.heritability.covariates import ValueSource, read_values
 from bayesmr.heritability.liability import Prevalence
+from bayesmr.heritability.model import Priors
 from bayesmr.heritability.results import Heritability
 from bayesmr.heritability.study import Study, open_study
 from bayesmr.progress import progress_bar
