@@ -219,7 +219,7 @@ def _sheet_rows(path: PathLike, content: bytes) -> Iterable[tuple[int, list[str]
 
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        sheet = book.get_sheet_by_index(0).to_python(skip_empty_area=False)
+        sheet = book.get_sheet_by_index(0, load_merged_cells=False).to_python(skip_empty_area=False)
     except CalamineError as error:
         raise InputError(f"Can't read {path} as a spreadsheet: {error}. Save it again as xlsx or CSV.") from error
     for line, row in enumerate(sheet, 1):

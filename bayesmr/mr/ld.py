@@ -13,7 +13,7 @@ from bayesmr.inference.program import Floats
 from bayesmr.mr.columns import ALIASES, Rows
 from bayesmr.mr.data import MRData, ledger
 from bayesmr.sumstats.alleles import orient
-from bayesmr.tables import TableSource, read_table
+from bayesmr.tables import Table, TableSource, read_table
 
 MOST_CORRELATED_VARIANTS = 2000
 # Beyond this, a small error in the matrix would be magnified into the answer.
@@ -90,20 +90,10 @@ def _read(source: LDSource, wanted: list[str]) -> _Matrix:
         r = np.column_stack([table.numbers(column) for column in header])
         return _square(_Matrix(r, name, path=table.path, digest=table.digest))
     table = replace(table, cells=cells.set_axis([column or "variant" for column in header], axis=1))
+    table = table.rows(Rows.of(table).keep)
     rows = Rows.of(table)
     alleles = np.array([rows.alleles(*ALIASES["effect_allele"]), rows.alleles(*ALIASES["other_allele"])])
-    described = {table.find(*ALIASES[column]) for column in ("effect_allele", "other_allele")}
-    columns = [column for column in table.cells.columns if column not in described]
-    if len(columns) == len(table) + 1:
-        label = table.find(*ALIASES["variant"]) or columns[0]
-        columns.remove(label)
-        variants = list(table.text(label))
-        if set(variants) == set(map(str, range(1, len(table) + 1))):
-            variants = columns
-        elif len({column.casefold() for column in columns} & {variant.casefold() for variant in variants}) > 0:
-            columns = [table.require(variant) for variant in variants]
-    else:
-        variants = columns
+    variants, columns = _labels(table)
     if len(set(map(str.casefold, variants))) < len(variants):
         raise InputError(f"{name} names a variant twice. Keep one row and one column for each.")
     r = np.column_stack([table.numbers(column) for column in columns] or [np.empty((len(table), 0))])
@@ -115,8 +105,26 @@ def _read(source: LDSource, wanted: list[str]) -> _Matrix:
     return _square(_Matrix(r, name, variants, alleles if (alleles[0] != "").all() else None, table.path, table.digest))
 
 
+def _labels(table: Table) -> tuple[list[str], list[str]]:
+    """The variant of each row, and the columns of correlations in the same order."""
+    described = {table.find(*ALIASES[column]) for column in ("effect_allele", "other_allele")}
+    columns = [column for column in table.cells.columns if column not in described]
+    label = table.find(*ALIASES["variant"]) or (columns[0] if len(columns) == len(table) + 1 else None)
+    if label is None:
+        return columns, columns
+    columns.remove(label)
+    variants = list(table.text(label))
+    if not any(variants) or variants == [str(row + 1) for row in range(len(table))]:
+        return columns, columns
+    if not any(map(table.find, variants)):
+        return variants, columns
+    unmatched = np.array([table.find(variant) is None for variant in variants])
+    table.refuse(label, unmatched, "names a row but no column. Give the rows and the columns the same names.")
+    return variants, [table.require(variant) for variant in variants]
+
+
 def _all_numbers(cells: pd.Series) -> bool:
-    return bool(cells.str.fullmatch(r"(?i)[-+\u2212]?[\d.,]+(e[-+]?\d+)?|nan?".replace(r"\u2212", "\u2212")).all())
+    return bool(cells.str.fullmatch("(?i)[-+\u2212]?[0-9.,]+(e[-+]?[0-9]+)?|nan?").all())
 
 
 def _square(matrix: _Matrix) -> _Matrix:

@@ -130,3 +130,27 @@ def plot_partition(fit: Result, ax: Axes | None = None) -> Axes:
     ax.axvline(0, color=GREY, linewidth=0.8, linestyle=":")
     legend(ax)
     return ax
+
+
+def plot_ladder(fit: Result, ax: Axes | None = None) -> Axes:
+    """Heritability as SNPs with missing calls are removed (Lee 2011, Tables 2-5). Real signal doesn't keep falling."""
+    table = _table(fit, "ladder", "a result of run_recipe")
+    name = "h2_adjusted" if "h2_adjusted" in table else "h2"
+    table = table.reindex(columns=[name, f"{name}_se"])
+    ax = prepared(ax, "Most missing calls in a SNP", "h2, adjusted for SNP number" if name != "h2" else "h2")
+    for shift, (maf, rungs), colour, marker in zip(
+        (-0.06, 0.06), table.groupby("maf"), LINE_COLOURS, "os", strict=False
+    ):
+        places = np.arange(len(rungs))
+        ax.errorbar(
+            places + shift,
+            rungs[name],
+            1.96 * rungs[f"{name}_se"],
+            color=colour,
+            marker=marker,
+            label=f"MAF over {maf:g}",
+        )
+        ax.set_xticks(places, list(map(str, rungs.index.get_level_values("most_missing"))))
+    ax.set_ylim(min(0, ax.get_ylim()[0]), None)
+    legend(ax)
+    return ax

@@ -13,8 +13,10 @@ _ESTIMATE_TABLES = {
 }
 _DATA_TABLES = {
     "ledger": ("Who and what was left out", "One row a step."),
+    "ladder": ("Ever stricter SNP filters", "REML on each set of SNPs."),
+    "contrasts": ("Batches as the trait", "A batch label should have no heritability."),
+    "chromosome": ("With and without a chromosome", ""),
     "grm_summary": ("The GRM's entries", "Cases and controls should look alike."),
-    "missing_one_trait": ("People with only one of the traits", ""),
 }
 
 
@@ -49,6 +51,10 @@ def heritability_sections(fit: Result) -> list[Section]:
                 plot_predictive,
                 fit,
             )
+        )
+    if "ladder" in has:
+        data.append(
+            picture("The ladder", "An estimate that keeps falling is partly genotyping error.", plots.plot_ladder, fit)
         )
     if "grm_histograms" in has:
         data += [

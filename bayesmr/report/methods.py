@@ -146,6 +146,8 @@ def _heritability(fit: Result) -> list[str]:
         f"We estimated SNP heritability in {people} with the linear mixed model of Lee et al. 2011 (eq. 9) and "
         f"{matrices}.{covariates}"
     ]
+    if details.get("recipe"):
+        sentences.append(f"Quality control followed the same paper and left {details['snps']:,} SNPs.")
     if details.get("scale") == "liability":
         sentences.append(
             f"For {details['cases']:,} cases, {details['controls']:,} controls and a prevalence of "

@@ -1,17 +1,22 @@
 """Simulators with a known truth, for planning a study's power and for checking the estimators."""
 
+from bayesmr.simulate.burgess import BurgessDesign, simulate_burgess
 from bayesmr.simulate.cohort import Cohort, simulate_cohort
+from bayesmr.simulate.lee import simulate_lee_study
 from bayesmr.simulate.published import ldl_and_coronary_disease
 from bayesmr.simulate.scenarios import SCENARIOS, Scenario, multivariable_data, summary_data
 from bayesmr.simulate.studies import study_data
 
 __all__ = [
     "SCENARIOS",
+    "BurgessDesign",
     "Cohort",
     "Scenario",
     "ldl_and_coronary_disease",
     "multivariable_data",
+    "simulate_burgess",
     "simulate_cohort",
+    "simulate_lee_study",
     "study_data",
     "summary_data",
 ]

@@ -27,6 +27,7 @@ FORMS = {
     "from R": '"rs1_A_G" "rs2_T_C"\n"rs1_A_G" 1 0.6\n"rs2_T_C" 0.6 1\n',
     "other strand": "variant,effect_allele,other_allele,rs1,rs2\nrs1,T,C,1,0.6\nrs2,A,G,0.6,1\n",
     "other order, extra variant": "SNP;RS2;rs9;rs1\nrs1;-0,6;0,1;1\nrs9;0;1;0,1\nrs2;1;0;-0,6\n",
+    "extra column": "variant,gene,rs1,rs2\nrs1,PCSK9,1,-0.6\nrs2,PCSK9,-0.6,1\n",
     "no row names": "rs2,rs1\n1,-0.6\n-0.6,1\n",
     "no names": "1 -0.6\n-0.6 1\n",
     "title": "LD in a panel\n\nvariant\trs1\trs2\nrs1\t1\t-0.6\nrs2\t-0.6\t1\n",
