@@ -3,7 +3,7 @@
 import hashlib
 import os
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -52,3 +52,12 @@ def sha256(path: PathLike) -> str:
     """The file's SHA-256, as hexadecimal text."""
     with Path(path).open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def hashes_by_name(paths: Sequence[Path]) -> dict[str, str]:
+    """Each file's SHA-256 by its name, numbered where two share one. Folders are left out, since results are shared."""
+    names = [path.name for path in paths]
+    return {
+        name if names.count(name) == 1 else f"{name} ({names[: place + 1].count(name)})": sha256(path)
+        for place, (name, path) in enumerate(zip(names, paths, strict=True))
+    }

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from bayesmr.errors import InputError, counted, listing
-from bayesmr.files import sha256
+from bayesmr.files import hashes_by_name
 from bayesmr.inference.program import Floats
 from bayesmr.inference.results import Result
 from bayesmr.mr.columns import ALIASES, Rows, check_size, odds_ratio_side
 from bayesmr.mr.data import SummaryData, ledger
-from bayesmr.mr.from_gwas import _outcome_scale
+from bayesmr.mr.from_gwas import found_outcome_scale
 from bayesmr.mr.read import MOST_VARIANTS, read_selection
 from bayesmr.mr.scale import Scale, resolve_outcome_scale
 from bayesmr.sumstats.harmonised import Harmonised
@@ -139,7 +139,7 @@ def _from_harmonised(
     estimated = {
         (first, second): matrix.loc[first, second] for i, first in enumerate(matrix) for second in matrix.columns[:i]
     }
-    outcome_scale, case_fraction = _outcome_scale(found, outcome_scale, case_fraction)
+    outcome_scale, case_fraction = found_outcome_scale(found, outcome_scale, case_fraction)
     data = read_multivariable(
         found.table,
         exposures=found.exposures,
@@ -153,7 +153,7 @@ def _from_harmonised(
         dropped=pd.concat([ledger(), found.dropped[["variant", "reason"]], data.dropped], ignore_index=True),
         notes=found.steps,
         warnings=found.warnings,
-        input_hashes={path.name: sha256(path) for path in found.inputs},
+        input_hashes=hashes_by_name(found.inputs),
         input_paths=found.inputs,
     )
 

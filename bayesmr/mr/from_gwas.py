@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from bayesmr.errors import InputError, check_choice
-from bayesmr.files import sha256
+from bayesmr.files import hashes_by_name
 from bayesmr.genotypes.sources import GenotypeSource
 from bayesmr.mr.data import MRData, check_rho, ledger
 from bayesmr.mr.direction import steiger
@@ -71,7 +70,7 @@ def harmonise(
     found = harmonise_table(
         sides["exposure"], sides["outcome"], reference=reference, screen=screen, estimate_rho=rho is None, **settings
     )
-    outcome_scale, case_fraction = _outcome_scale(found, outcome_scale, case_fraction)
+    outcome_scale, case_fraction = found_outcome_scale(found, outcome_scale, case_fraction)
     data = read_mr(
         found.table.drop(columns="eaf_outcome"),
         rho=rho,
@@ -89,19 +88,13 @@ def harmonise(
         dropped=pd.concat([found.dropped[["variant", "reason"]], data.dropped], ignore_index=True),
         notes=(*found.steps, *data.notes),
         warnings=(*found.warnings, *data.warnings),
-        input_hashes=_hashes(found.inputs) | data.input_hashes,
+        input_hashes=hashes_by_name(found.inputs) | data.input_hashes,
         input_paths=found.inputs + data.input_paths,
     )
     return _with_direction(data, "exposure" in found.log_odds, steiger_filter)
 
 
-def _hashes(paths: Sequence[Path]) -> dict[str, str]:
-    """By file name, with the folder's where two files share one."""
-    names = [path.name for path in paths]
-    return {p.name if names.count(p.name) == 1 else f"{p.parent.name}/{p.name}": sha256(p) for p in paths}
-
-
-def _outcome_scale(
+def found_outcome_scale(
     found: Harmonised, stated: str | None, case_fraction: float | None
 ) -> tuple[str | None, float | None]:
     """The user's word, checked against and completed by what the outcome file shows."""

@@ -85,7 +85,7 @@ def _parameters(grid: Grid, sizes: Sizes, pleiotropy: str, fixed_effect: bool, f
     parameters = [Parameter("effect", effect_prior(np.array([unit])), "the overall causal effect, mu_beta")]
     if not fixed_effect:
         parameters += [
-            Parameter("tau_effect", Prior("HalfStudentT", 3, 0.7 * sizes.effect), "SD of the studies' causal effects"),
+            Parameter("tau_effect", Prior("HalfStudentT", 3, 1.4 * sizes.effect), "SD of the studies' causal effects"),
             Parameter("study_offset", standard, "each study's departure, in those SDs", "study"),
         ]
     if not fixed_exposure:
