@@ -139,7 +139,10 @@ def _thinned(draws: Draws, log_weights: Floats) -> Draws:
     accepted = np.random.default_rng(draws.settings["seed"]).random(chances.shape) < chances
     length = int(accepted.sum(axis=1).min())
     if length < 10:
-        raise FitError("There are too many components for so few people to sample. Use fewer, or REML (--mle).")
+        raise FitError(
+            "The posterior is too far from its expansion to sample, as with many components for few people, or "
+            "two traits that are nearly the same. Use REML (--mle)."
+        )
     kept = np.arange(len(accepted))[:, None], np.array([np.flatnonzero(row)[:length] for row in accepted])
     values = {name: array[kept] for name, array in draws.values.items()}
     return replace(

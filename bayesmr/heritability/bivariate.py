@@ -44,8 +44,9 @@ _PARAMETERS = (
 )
 # REML's coordinates are h2 and log variance for each trait, rg and re.
 _INSIDE = 1 - 1e-6
-_BOUNDS = np.array([(1 - _INSIDE, _INSIDE)] * 2 + [(-np.inf, np.inf)] * 2 + [(-1, 1), (-_INSIDE, _INSIDE)])
+_BOUNDS = np.array([(1 - _INSIDE, _INSIDE)] * 2 + [(-20, 20)] * 2 + [(-1, 1), (-_INSIDE, _INSIDE)])
 _RG = 4
+_MOST_CORRELATION = 0.997
 _STARTING_H2 = 0.3
 _UNIDENTIFIED = (
     "rg is not identified: this GRM holds no relationships within a trait's people, or between the two sets."
@@ -112,9 +113,10 @@ class BivariateModel(Model):
         object.__setattr__(self, "observed", observed)
         object.__setattr__(self, "sides", tuple(sides))
         object.__setattr__(self, "parameters", with_priors(_PARAMETERS, priors))
-        if abs(self._phenotypic_correlation) > _INSIDE:
+        if abs(correlation := self._phenotypic_correlation) > _MOST_CORRELATION:
             raise InputError(
-                f"{first.name} and {second.name} are the same trait in other units. Choose two that differ."
+                f"{first.name} and {second.name} are all but the same trait (correlation {correlation:.4f}). To see "
+                "whether genes tell them apart, fit the heritability of what one leaves of the other."
             )
 
     @property

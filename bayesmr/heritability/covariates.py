@@ -1,5 +1,6 @@
 """Numeric and categorical covariates, and the design matrix that they make."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -32,6 +33,8 @@ def read_values(source: ValueSource, people: People) -> PersonTable:
                 "for each, in their order, or a Series or DataFrame indexed by ID."
             )
         source = pd.DataFrame(values, people.index).rename(columns=lambda number: f"column {number + 1}")
+    if not isinstance(source, str | os.PathLike | pd.Series | pd.DataFrame):
+        raise InputError(f"Phenotypes and covariates are files, DataFrames, Series or arrays, not {source!r:.60}.")
     return read_person_table(source, people)
 
 

@@ -17,6 +17,7 @@ from bayesmr.inference.results import figure
 
 _ODDS_RATIOS = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 4.0)
 _STRONG_COVARIATES = 0.5
+_FEWEST_IN_A_GROUP = 30
 _Z_95 = 1.959963984540054
 
 
@@ -125,6 +126,8 @@ class Disease:
 
     def warnings(self) -> list[str]:
         warnings = []
+        if (fewer := int(min(self.status.sum(), (1 - self.status).sum()))) < _FEWEST_IN_A_GROUP:
+            warnings.append(f"With only {fewer} cases or controls, the intervals on both scales are rough at best.")
         if self.risk.decided:
             warnings.append(
                 f"The covariates give away the status of {counted(self.risk.decided, 'person', 'people')} (separation, "

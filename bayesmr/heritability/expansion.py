@@ -154,7 +154,8 @@ def _moments(projection: Matrix, centred: Sequence[tuple[Component, float]], vec
         return function(stack.reshape(-1, size)).reshape(stack.shape)
 
     def inner(one: Matrix, other: Matrix) -> Floats:
-        return (one.reshape(len(one), -1) @ other.reshape(len(other), -1).T).astype(float)
+        """In double precision: for two highly correlated traits, the polynomials' terms nearly cancel."""
+        return one.reshape(len(one), -1).astype(float) @ other.reshape(len(other), -1).astype(float).T
 
     sums: list[Any] = [0.0] * 5
     for start in range(0, len(vectors), step := max(8, 256 // count)):

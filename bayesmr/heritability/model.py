@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -70,7 +70,10 @@ class TraitModel(Model):
         disease = None if prevalence is None else Disease.of(observed.values, observed.sample.design.basis, prevalence)
         object.__setattr__(self, "observed", observed)
         object.__setattr__(self, "disease", disease)
-        object.__setattr__(self, "parameters", with_priors(self._default_parameters(), priors))
+        parameters = self._default_parameters()
+        if disease and "h2_liability" in (priors or {}):  # A user's prior may reach 1, whatever the covariates explain.
+            parameters[2] = replace(parameters[2], prior=Prior("Uniform", 0, 1))
+        object.__setattr__(self, "parameters", with_priors(parameters, priors))
 
     def _default_parameters(self) -> list[Parameter]:
         """The priors are on heritability itself: priors on the two variances would find some in pure noise."""

@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesmr.errors import InputError, check_choice, counted
-from bayesmr.files import sha256
+from bayesmr.files import hashes_by_name
 from bayesmr.genotypes.adjustment import adjust_grm
 from bayesmr.genotypes.grm import GRM
 from bayesmr.genotypes.ledger import Ledger, Step
@@ -151,8 +151,7 @@ class Observed:
         lists = (path for grm in self.sample.relationships.values() for path in grm.sources)
         paths = tuple(dict.fromkeys([*self.sources, *lists]))
         read = [path for path in paths if study.adjust or not path.name.endswith(".grm.N.bin")]
-        hashes = {path.name: study.fingerprint(path) for path in read}
-        return {"n": len(self), "input_hashes": hashes, "input_paths": paths}
+        return {"n": len(self), "input_hashes": study.hashes(tuple(read)), "input_paths": paths}
 
     @property
     def ledger_tables(self) -> dict[str, pd.DataFrame]:
@@ -173,7 +172,7 @@ class Study:
     pcs: int = 0
     needs_matrix: bool = False
     _latest: dict[bytes, Sample] = field(default_factory=dict)
-    _hashes: dict[Path, str] = field(default_factory=dict)
+    _hashes: dict[tuple[Path, ...], dict[str, str]] = field(default_factory=dict)
 
     @property
     def people(self) -> People:
@@ -184,10 +183,11 @@ class Study:
         """Those who could be analysed, given a phenotype and covariates."""
         return self.people[~np.any([np.zeros(len(self.people)), *(out for *_, out in self.exclusions)], axis=0)]
 
-    def fingerprint(self, path: Path) -> str:
-        if path not in self._hashes:
-            self._hashes[path] = sha256(path) if path.is_file() else ""
-        return self._hashes[path]
+    def hashes(self, paths: tuple[Path, ...]) -> dict[str, str]:
+        """Each file is read once, however many traits are fitted."""
+        if paths not in self._hashes:
+            self._hashes[paths] = hashes_by_name([path for path in paths if path.is_file()])
+        return dict(self._hashes[paths])
 
     def select(self, trait: Trait) -> tuple[NDArray[np.bool_], Ledger]:
         """Who can be analysed for this trait, and why the others can't."""

@@ -166,3 +166,10 @@ def test_rg_command(small, two_traits, run, save):
     for traits, message in ((["one", "again"], "same trait"), (["one", "1"], "two different"), (["one", "x"], "'x'")):
         refused = run(*common, "--traits", *traits)
         assert refused.exit_code == 2 and message in refused.stderr
+
+
+def test_a_traits_h2_is_the_same_beside_any_mixture_of_it_and_another(small, two_traits):
+    mixed = two_traits.assign(other=two_traits.one + two_traits.other / 150)
+    assert mixed.corr().one.other > 0.99
+    plain, close = (BivariateModel(small.grm, traits).mle().estimates.loc["h2_1"] for traits in (two_traits, mixed))
+    np.testing.assert_allclose(close, plain, atol=0.005)

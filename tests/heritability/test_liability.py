@@ -82,6 +82,12 @@ def test_a_prior_on_the_prevalence_widens_the_interval(small):
     assert vague.estimates.estimate.prevalence == pytest.approx(stats.beta(1.5, 22).median(), rel=0.06)
 
 
+def test_a_beta_prior_on_the_liability_scale_is_accepted_beside_covariates(small):
+    status, priors = (small.trait > small.trait.median()).astype(int), {"h2_liability": "Beta(2, 5)"}
+    model = AnimalModel(small.grm, status, covariates=small.covariates, prevalence=0.05, priors=priors)
+    assert model.disease.ceiling < 1 and model.priors["h2_liability"].family == "Beta"
+
+
 @pytest.mark.parametrize("prevalence", [0, 1, 5, -0.1, float("nan"), "5%", "Normal(0.1, 0.1)", [0.1]])
 def test_a_bad_prevalence_is_refused(small, prevalence):
     with pytest.raises(InputError, match="prevalence"):
