@@ -91,9 +91,10 @@ def subset_grm(
         pair_counts = np.broadcast_to(np.float32(snps), row_start(size))
     else:
         pair_counts = np.subtract(snps, lost, out=lost)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        sums /= pair_counts
-    sums[pair_counts == 0] = 0
+    for row in range(size):
+        entries = slice(row_start(row), row_start(row + 1))
+        sums[entries] *= pair_counts[entries] > 0
+        sums[entries] /= np.maximum(pair_counts[entries], 1)
     unpack_in_place(matrix)
     notes = diagonal_notes(genotypes.people, matrix.diagonal(), pair_counts[row_start(np.arange(size) + 1) - 1])
     return GRM(matrix, genotypes.people, pair_counts, subset.ledger, genotypes.sources, snps, notes)
