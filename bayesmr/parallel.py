@@ -1,6 +1,5 @@
 """Running a task over many items, on this machine's cores or on a Dask cluster, with the same code."""
 
-import multiprocessing
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import (
@@ -8,7 +7,6 @@ from concurrent.futures import (
     BrokenExecutor,
     Executor,
     Future,
-    ProcessPoolExecutor,
     ThreadPoolExecutor,
     wait,
 )
@@ -21,6 +19,7 @@ from threadpoolctl import threadpool_limits
 from bayesmr.errors import FitError, InputError
 
 _CONNECT_SECONDS = 10
+_IDLE_SECONDS = 60
 
 
 def local_workers(workers: int | None = None) -> int:
@@ -63,8 +62,8 @@ def parallel_map[Item, Result](
     """Yield ``(position, task(item))`` for each item as it finishes. A task's exception is raised here.
 
     Tasks run on a Dask ``scheduler`` (an address or a client) if there is one, which reruns those of a worker that
-    dies. Otherwise they run on ``workers`` threads or, with ``processes``, in fresh processes; a script must then
-    guard its work with ``if __name__ == "__main__":``. Items are drawn only as workers come free.
+    dies. Otherwise they run on ``workers`` threads or, with ``processes``, in fresh processes. Items are drawn
+    only as workers come free.
     """
     if scheduler is None and local_workers(workers) == 1:
         yield from enumerate(map(task, items))
@@ -99,18 +98,14 @@ def _executor(workers: int | None, scheduler: Any, processes: bool) -> Iterator[
                 raise FitError("A task killed each worker that ran it. Give the workers more memory.") from error
     elif processes:
         try:
-            with ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _use_one_thread) as pool:
+            # Unlike the standard library's, loky's workers don't run the user's script again. Orphans time out.
+            from loky import ProcessPoolExecutor
+
+            one_thread = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+            with ProcessPoolExecutor(count, timeout=_IDLE_SECONDS, env=one_thread) as pool:
                 yield pool, lambda: count + 1
         except BrokenExecutor as error:
-            raise FitError(
-                "A worker process died. If memory ran out, use fewer workers. In a script, put the call under "
-                'if __name__ == "__main__":'
-            ) from error
+            raise FitError("A worker process died. If memory ran out, use fewer workers.") from error
     else:
         with threadpool_limits(1), ThreadPoolExecutor(count) as threads:
             yield threads, lambda: count + 1
-
-
-def _use_one_thread() -> None:
-    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"  # For libraries not yet loaded.
-    threadpool_limits(1)

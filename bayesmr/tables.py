@@ -187,10 +187,12 @@ def _rectangle(source: PathLike, header: list[str], rows: dict[int, list[str]]) 
         if len(row) != width:
             rows[line] = (row + [""] * width)[:width]
     cells = pd.DataFrame(list(rows.values()), index=list(rows), columns=header, dtype="str")
-    numbered = header == [str(number + 1) for number in range(width)]
-    used = (cells != "").any().to_numpy() | np.array([bool(name) and not numbered for name in header])
-    cells = cells.loc[:, used]
-    return cells.set_axis(header[: used.sum()], axis=1) if numbered else cells
+    used = (cells != "").any().to_numpy()
+    if header != [str(number + 1) for number in range(width)]:
+        return cells.loc[:, used | np.array(list(map(bool, header)))]
+    # Without a header, a column is known by its place, so only empty margins go.
+    first, last = np.flatnonzero(used)[[0, -1]]
+    return cells.iloc[:, first : last + 1].set_axis(header[: last + 1 - first], axis=1)
 
 
 def _read_rows(path: PathLike) -> dict[int, list[str]]:

@@ -150,3 +150,9 @@ def test_an_input_is_never_overwritten_even_through_a_link(tmp_path):
     with pytest.raises(bmr.InputError, match="an input"):
         write_text(tmp_path / "in", "result", inputs=[tmp_path / "link"])
     assert (tmp_path / "in").read_text() == "data"
+
+
+def test_an_empty_column_keeps_its_number_without_a_header(tmp_path):
+    (tmp_path / "t.csv").write_text("a,,1,\nb,,2,\n")
+    table = read_table(tmp_path / "t.csv", known=KNOWN, header_required=False)
+    assert list(table.cells.columns) == ["1", "2", "3"] and list(table.numbers("3")) == [1, 2]

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -73,3 +76,11 @@ def test_tail_probabilities_are_right_near_and_cautious_far_out(z):
         2 * stats.norm.sf(abs(z)),
     )
     assert found == pytest.approx(exact, rel=0.02) if abs(z) < 2.5 else exact < found < exact**0.6
+
+
+def test_a_plain_script_can_use_several_processes(pairs, tmp_path):
+    pairs.to_csv(tmp_path / "pairs.csv")
+    (tmp_path / "s.py").write_text(
+        "import bayesmr\nprint(len(bayesmr.screen('pairs.csv', 'pair', mle=True, workers=2)))"
+    )
+    assert subprocess.run([sys.executable, "s.py"], cwd=tmp_path, capture_output=True, text=True).stdout == "10\n"
