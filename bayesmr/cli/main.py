@@ -1,10 +1,10 @@
 """The ``bayesmr`` command: finds subcommands, and turns errors into one plain message."""
 
-import re
 import shlex
 import sys
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 
 import click
 
@@ -12,6 +12,11 @@ from bayesmr import __version__
 from bayesmr.errors import BayesMRError, InputError
 
 _COMMANDS = ["demo", "mr", "meta", "mvmr", "screen", "harmonise", "scan", "qc", "grm", "h2", "rg", "recipe", "report"]
+
+
+def _without_folder(argument: str) -> str:
+    option, equals, value = argument.partition("=") if argument.startswith("--") else ("", "", argument)
+    return option + equals + (Path(value).name if Path(value).parent.is_dir() and Path(value).name else value)
 
 
 class _Commands(click.Group):
@@ -24,7 +29,7 @@ class _Commands(click.Group):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         # Results record the command, without the folders, which are nobody else's business.
-        ctx.meta["command"] = shlex.join(["bayesmr", *(re.sub(r"^(--[\w-]+=)?.*[/\\]", r"\1", a) for a in args)])
+        ctx.meta["command"] = shlex.join(["bayesmr", *map(_without_folder, args)])
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> object:

@@ -55,8 +55,8 @@ def command(
         return fitting.fit(MultiStudyModel(read_studies(source, **options), priors=fitting.priors, **settings))
 
     def extras(fit: Any) -> dict[str, Any]:
-        shown = {"studies": fit.studies(), "methods": fit.compare()} if not by else {}
-        return shown | ({"leave_one_out": fit.leave_one_out()} if leave_one_out else {})
+        shown = {"studies": fit.studies, "methods": fit.compare} if not by else {}
+        return shown | ({"leave_one_out": fit.leave_one_out} if leave_one_out else {})
 
     sources = split_meta_analyses(tables[0], by) if by else [(None, tables[0] if len(tables) == 1 else list(tables))]
     deliver(((group, attempt(analyse, source)) for group, source in sources), fitting, extras)

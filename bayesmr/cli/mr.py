@@ -44,6 +44,4 @@ def command(
         wanted += ["compare"] * (not fitting.as_json)
         analysis = analysis.integrated_by(batch.integrator or "nuts")
         outcomes = [(None, analysis(parts[0][1]) if parts else analysis.fit(gwas.harmonise(**reading)))]
-    deliver(
-        outcomes, fitting, lambda fit: {name.replace("compare", "methods"): getattr(fit, name)() for name in wanted}
-    )
+    deliver(outcomes, fitting, lambda fit: {name.replace("compare", "methods"): getattr(fit, name) for name in wanted})

@@ -54,4 +54,4 @@ def command(
 
     data = read_multivariable(table or gwas.harmonise_table(), **reading)
     fit = fitting.fit(MultivariableModel(data, pleiotropy=pleiotropy, priors=fitting.priors))
-    deliver([(None, fit)], fitting, lambda result: {"methods": result.compare()})
+    deliver([(None, fit)], fitting, lambda result: {"methods": result.compare})

@@ -90,7 +90,7 @@ fitting_options = gathered(
     click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line, one line an analysis."),
     click.option("--report", metavar="FILE.html", help="Write a self-contained report."),
     click.option("--save", metavar="FILE.nc", help="Save the whole fit as netCDF."),
-    click.option("--csv", metavar="FILE.csv", help="Write the estimates as a table."),
+    click.option("--csv", metavar="FILE.csv", help="Write the estimates, and other printed tables beside them."),
 )
 
 batch_options = gathered(

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from bayesmr.cli.options import Fitting
-from bayesmr.errors import BayesMRError, InputError, counted, listing
+from bayesmr.errors import BayesMRError, InputError, attempt, counted, listing
 from bayesmr.files import PathLike, check_output
 
 
@@ -27,14 +27,15 @@ def check_outputs(fitting: Fitting, inputs: Iterable[PathLike | None]) -> None:
 def deliver(
     outcomes: Iterable[tuple[str | None, Any]],
     fitting: Fitting,
-    extras: Callable[[Any], dict[str, Any]] = lambda result: {},
+    extras: Callable[[Any], dict[str, Callable[[], Any]]] = lambda result: {},
 ) -> None:
     """Hand over each (group, result) as it arrives. The group of a lone analysis is None.
 
     A group's result may be its `BayesMRError`: the others go on, and the command fails at the end.
-    ``extras`` gives further tables to print with a result.
+    ``extras`` names functions that give further tables, to print with a result and to write beside the CSV.
     """
-    failed, summaries, inputs, names = dict[str, BayesMRError](), {}, set(), set[str]()
+    failed, inputs, names = dict[str, BayesMRError](), set(), set[str]()
+    exported: dict[str, dict[str | None, Any]] = {}
     for count, (group, result) in enumerate(outcomes):
         if isinstance(result, BayesMRError):
             if group is None:
@@ -45,12 +46,14 @@ def deliver(
                 empty = {"method": method, "n": 0, "warnings": [str(result)], "estimates": {}, "error": str(result)}
                 click.echo(json.dumps({"group": group} | empty))
             continue
+        found = {name: attempt(make) for name, make in extras(result).items()}
+        tables = {name: table for name, table in found.items() if not isinstance(table, BayesMRError)}
+        reasons = [str(reason) for name, reason in found.items() if name not in tables]
+        command = click.get_current_context().meta["command"]
+        result = replace(result, notes=(*result.notes, *reasons), details=result.details | {"command": command})
         click.echo(
-            _as_json(group, result, extras(result))
-            if fitting.as_json
-            else "\n" * bool(count) + _as_text(group, result, extras(result))
+            _as_json(group, result, tables) if fitting.as_json else "\n" * bool(count) + _as_text(group, result, tables)
         )
-        result = replace(result, details=result.details | {"command": click.get_current_context().meta["command"]})
         suffix = "" if group is None else _file_suffix(group, names)
         if fitting.save:
             result.save(_suffixed(fitting.save, suffix))
@@ -58,15 +61,16 @@ def deliver(
             from bayesmr.report.page import write_report
 
             write_report(result, _suffixed(fitting.report, suffix))
-        summaries[group] = result.estimates
+        for name, table in {"": result.estimates, **tables}.items() if fitting.csv else ():
+            exported.setdefault(name and f".{name}", {})[group] = table
         inputs.update(result.input_paths)
-    if fitting.csv and summaries:
+    for suffix, parts in exported.items():
         import pandas as pd
 
         from bayesmr.tables import write_table
 
-        table = summaries[None] if None in summaries else pd.concat(summaries, names=["group"])
-        write_table(table, fitting.csv, inputs=inputs)
+        table = parts[None] if None in parts else pd.concat(parts, names=["group"])
+        write_table(table, _suffixed(str(fitting.csv), suffix), inputs=inputs)
     if failed:
         first = next(iter(failed.values()))
         raise type(first)(f"{counted(len(failed), 'analysis', 'analyses')} failed ({listing(failed)}). {first}")
@@ -88,7 +92,7 @@ def _as_text(group: str | None, result: Any, tables: dict[str, Any]) -> str:
         shown = (
             table.drop(columns="note", errors="ignore")
             .rename_axis([None] * table.index.nlevels)
-            .to_string(float_format=figure, na_rep="-", max_rows=60)
+            .to_string(float_format=figure, na_rep="-")
         )
         notes = [f"{label}: {note}" for label, note in table.get("note", {}).items() if note]
         parts.append("\n".join([name.replace("_", " ").capitalize(), shown, *notes]))

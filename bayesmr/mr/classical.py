@@ -11,6 +11,7 @@ from bayesmr.inference.optimise import Z_95
 from bayesmr.inference.program import Floats
 from bayesmr.inference.sampling import resolve_seed
 from bayesmr.mr.data import MRData
+from bayesmr.mr.read import MRSource, as_mr_data
 from bayesmr.mr.whitening import independent, whitener
 
 _MODE_BINS, _MODE_BANDWIDTHS = 512, 80
@@ -63,11 +64,12 @@ def regress(design: Floats, response: Floats) -> tuple[Floats, Floats, dict[str,
     return coefficients, np.linalg.norm(inverse, axis=1), heterogeneity(q, len(design) - design.shape[1])
 
 
-def ivw(data: MRData, *, model: str = "random") -> Estimate:
+def ivw(data: MRSource, *, model: str = "random") -> Estimate:
     """Inverse-variance weighting (Burgess 2013, eq. 1-2): sum(X Y / sy^2) / sum(X^2 / sy^2).
 
     ``model="random"`` multiplies the variance by max(1, Q / (K - 1)). With LD it is generalised least squares.
     """
+    data = as_mr_data(data)
     check_choice("model", model, ["random", "fixed"])
     x, _, y, sy, *_ = independent(data)
     (slope,), (se,), spread = regress((x / sy)[:, None], y / sy)
@@ -76,11 +78,12 @@ def ivw(data: MRData, *, model: str = "random") -> Estimate:
     )
 
 
-def egger(data: MRData) -> Estimate:
+def egger(data: MRSource) -> Estimate:
     """MR-Egger (Bowden 2015): IVW with an intercept, each variant counted for its exposure-raising allele.
 
     A variant with X = 0 has no such allele; it keeps the coding that it came with, which is arbitrary.
     """
+    data = as_mr_data(data)
     _require(data, "MR-Egger", allow_ld=True)
     x, sx, y, sy = data.arrays
     rows = np.column_stack([x, np.where(x < 0, -1.0, 1.0), y])
@@ -98,8 +101,9 @@ def egger(data: MRData) -> Estimate:
     return Estimate("MR-Egger", coefficients[0], se[0], spread | details)
 
 
-def debiased_ivw(data: MRData) -> Estimate:
+def debiased_ivw(data: MRSource) -> Estimate:
     """Debiased IVW (Ye, Shao and Kang 2021): sum(X Y / sy^2) / sum((X^2 - sx^2) / sy^2), with overdispersion."""
+    data = as_mr_data(data)
     _require(data, "Debiased IVW", fewest=1)
     x, sx, y, sy = data.arrays
     information = np.sum((x**2 - sx**2) / sy**2)
@@ -111,8 +115,9 @@ def debiased_ivw(data: MRData) -> Estimate:
     return Estimate("Debiased IVW", slope, np.sqrt(variance) / information)
 
 
-def weighted_median(data: MRData, *, bootstrap: int = 2000, random_seed: int | None = None) -> Estimate:
+def weighted_median(data: MRSource, *, bootstrap: int = 2000, random_seed: int | None = None) -> Estimate:
     """The weighted median of the ratios (Bowden 2016), with a parametric bootstrap SE."""
+    data = as_mr_data(data)
     x, sx, y, sy = _canonical(data, "The weighted median")
     rng, weights = np.random.default_rng(resolve_seed(random_seed)), (x / sy) ** 2
     draws = [
@@ -122,8 +127,9 @@ def weighted_median(data: MRData, *, bootstrap: int = 2000, random_seed: int | N
     return Estimate("Weighted median", weighted_quantile((y / x)[None], weights)[0], np.concatenate(draws).std(ddof=1))
 
 
-def weighted_mode(data: MRData, *, bootstrap: int = 2000, random_seed: int | None = None) -> Estimate:
+def weighted_mode(data: MRSource, *, bootstrap: int = 2000, random_seed: int | None = None) -> Estimate:
     """The peak of the ratios' weighted kernel density (Hartwig 2017); the SE is the bootstrap's scaled MAD."""
+    data = as_mr_data(data)
     x, sx, y, sy = _canonical(data, "The weighted mode")
     rng, ratio = np.random.default_rng(resolve_seed(random_seed)), y / x
     se = np.hypot(sy, ratio * sx) / x
@@ -131,11 +137,12 @@ def weighted_mode(data: MRData, *, bootstrap: int = 2000, random_seed: int | Non
     return Estimate("Weighted mode", _mode(ratio[None], se**-2)[0], float(_mad(np.concatenate(draws))))
 
 
-def wald_ratios(data: MRData) -> pd.DataFrame:
+def wald_ratios(data: MRSource) -> pd.DataFrame:
     """Each variant's Y / X with its first-order SE, its F statistic, and Fieller's 95% limits.
 
     The limits are infinite where F < 3.84: such a variant can't rule out an effect of any size.
     """
+    data = as_mr_data(data)
     x, sx, y, sy = data.arrays
     a, b = x**2 - (Z_95 * sx) ** 2, x * y - Z_95**2 * data.rho * sx * sy
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -155,8 +162,19 @@ def mean_f(data: MRData) -> float:
     return float(z @ (z if data.ld is None else np.linalg.solve(data.ld, z)) / len(z))
 
 
-def leave_one_out(data: MRData) -> pd.DataFrame:
+def weakness(strength: float, variants: int) -> list[str]:
+    """A warning if instruments with this mean F statistic say next to nothing, even together."""
+    if (strength - 1) * np.sqrt(variants) > 6 or strength > 10:
+        return []
+    return [
+        f"The instruments are weak (mean F = {strength:.1f}) and too few to make up for it, so the data can hardly "
+        "bound the effect. A posterior's limits then depend on the prior, and a standard error is no guide."
+    ]
+
+
+def leave_one_out(data: MRSource) -> pd.DataFrame:
     """Random-effects IVW without each variant in turn."""
+    data = as_mr_data(data)
     if len(data) < 2:
         raise InputError("Leave-one-out needs at least 2 variants.")
     x, _, y, sy = data.arrays

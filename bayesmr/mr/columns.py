@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 from bayesmr.errors import InputError, counted, listing
 from bayesmr.inference.program import Floats
 from bayesmr.mr.data import NUMBERS, check_rho, ledger
+from bayesmr.sumstats.alleles import FLIPPED, FLIPPED_AND_SWAPPED, frequencies_clash, orient
 from bayesmr.tables import Table
 
 # Our name first; then TwoSampleMR's, MendelianRandomization's and others that leave no doubt.
 ALIASES = {
     "variant": ["variant", "snp", "rsid", "snps", "variant_id"],
-    "effect_allele": ["effect_allele", "effect_allele_exposure"],
-    "other_allele": ["other_allele", "other_allele_exposure"],
+    "effect_allele": ["effect_allele", "effect_allele_exposure", "ea"],
+    "other_allele": ["other_allele", "other_allele_exposure", "nea", "oa"],
     "eaf": ["eaf", "eaf_exposure"],
     "beta_exposure": ["beta_exposure", "exposure_beta", "bx"],
     "se_exposure": ["se_exposure", "exposure_se", "bxse"],
@@ -28,7 +29,7 @@ ALIASES = {
     "n_outcome": ["n_outcome", "samplesize_outcome"],
 }
 KNOWN_NAMES = [*NUMBERS, *(name for names in ALIASES.values() for name in names if name not in NUMBERS)]
-_SUMMARY_ROWS = {"total", "totals", "grand total", "sum", "mean", "average", "overall"}
+SUMMARY_ROWS = {"total", "totals", "grand total", "sum", "mean", "average", "overall"}
 _LARGEST_Z = 1e6
 
 
@@ -52,7 +53,7 @@ class Rows:
         names = names.copy()
         names[unnamed] = [f"{'line' if table.path else 'row'} {line}" for line in table.cells.index[unnamed]]
         rows = cls(table, names, np.ones(len(table), dtype=bool))
-        rows.drop(np.array([name.casefold() in _SUMMARY_ROWS for name in names], dtype=bool), "it sums up the table")
+        rows.drop(np.array([name.casefold() in SUMMARY_ROWS for name in names], dtype=bool), "it sums up the table")
         for flag, unwanted in [("mr_keep", False), ("remove", True)]:
             if column := table.find(flag):
                 text = pd.Series(table.text(column), dtype="str").str.lower()
@@ -100,6 +101,57 @@ class Rows:
         )
         missing = np.isnan(beta) | np.isnan(se) | ~self.keep
         return np.where(missing, np.nan, beta), np.where(missing, np.nan, se)
+
+    def side(self, side: str, odds_ratios: str | None = None) -> tuple[Floats, Floats, bool]:
+        """The exposure's or outcome's estimates and standard errors, and whether the estimates were logged."""
+        names = [*ALIASES[f"beta_{side}"], f"or_{side}"]
+        beta, se = self.association(names, ALIASES[f"se_{side}"])
+        logged = odds_ratios in (side, "both") or not self.table.find(*names[:-1])
+        if logged:
+            self.refuse(self.table.require(*names), beta <= 0, "is not an odds ratio, which must be positive.")
+            self.notes.append(
+                f"The {side}'s odds ratios were logged; their standard errors are taken to be of the log."
+            )
+        return np.log(beta) if logged else beta, se, logged
+
+    def extra(self, *names: str) -> Floats:
+        """A frequency or sample size, which the fit can do without: a cell that isn't a number counts as missing."""
+        try:
+            return self.numbers(*names)
+        except InputError:
+            text = pd.Series(self.text(*names), dtype="str")
+            grouped = text.str.fullmatch(r"[1-9][0-9]{0,2}(,[0-9]{3})+")
+            values = pd.to_numeric(text.str.replace(",", ".").mask(grouped, text.str.replace(",", "")), errors="coerce")
+            if unread := list(dict.fromkeys(text[values.isna() & (text != "")])):
+                self.notes.append(f"In the column {self.table.find(*names)}, {listing(unread, 3)} counted as missing.")
+            return values.to_numpy(dtype=float, na_value=np.nan)
+
+    def signs(self, trait: str, effect: np.ndarray, other: np.ndarray, frequency: Floats) -> Floats:
+        """What puts a trait with allele columns of its own on the ``effect`` allele. Rows that can't be are dropped.
+
+        A palindromic variant's letters are trusted unless other variants are on the other strand; frequency then decides.
+        """
+        alleles = [self.alleles(f"effect_allele_{trait}"), self.alleles(f"other_allele_{trait}"), effect, other]
+        known, own_frequency = self.keep & (alleles[0] != "") & (effect != ""), self.extra(f"eaf_{trait}")
+        signs, why = np.ones(len(effect)), np.full(len(effect), "", dtype=object)
+        if known.any():
+            alleles = [column[known] for column in alleles]
+            signs[known], why[known] = orient(*alleles, same_strand=True)
+            if np.isin(why, [FLIPPED, FLIPPED_AND_SWAPPED]).any():
+                signs[known], why[known] = orient(
+                    *alleles, frequency=own_frequency[known], reference_frequency=frequency[known]
+                )
+            self.drop(signs == 0, why)
+        if flipped := int((signs < 0).sum()):
+            self.notes.append(
+                f"The {trait} estimate of {counted(flipped, 'variant')} was for the other allele, and changed sign."
+            )
+        if (clash := self.keep & frequencies_clash(signs, own_frequency, frequency)).any():
+            self.warnings.append(
+                f"The effect allele's frequency is far apart in the two samples for {listing(self.names[clash])}: "
+                "an allele may be mislabelled, which reverses the variant's ratio."
+            )
+        return signs
 
     def rho(self, stated: float | None) -> Floats:
         """Each row's error correlation: the one stated, else the table's ``rho`` column, else 0."""
@@ -168,10 +220,11 @@ def split_table(table: Table, by: Sequence[str]) -> Iterator[tuple[str, Table]]:
         yield " / ".join(key) if isinstance(key, tuple) else str(key), converted.rows(rows)
 
 
-def odds_ratio_side(x: Floats, sx: Floats, y: Floats, sy: Floats) -> str | None:
+def odds_ratio_side(x: Floats, sx: Floats, y: Floats, sy: Floats, *, log_odds: bool = False) -> str | None:
     """The side whose "betas" are odds ratios, if either is.
 
     Betas near 1 can be real in large units, so they count only if their logs make more sense of the other side.
+    One or two variants can't show that, but ``log_odds`` near 1 would be a rare effect.
     """
 
     def near_one(beta: Floats, se: Floats) -> bool:
@@ -185,7 +238,8 @@ def odds_ratio_side(x: Floats, sx: Floats, y: Floats, sy: Floats) -> str | None:
 
     if near_one(y, sy):
         outshines_exposure = np.median(y / sy) > max(2 * np.median(np.abs(x) / sx), 10)
-        if misfit(x, y) > 2 * misfit(x, np.log(y)) + 10 or (outshines_exposure and len(y) < 3):
+        undecided = len(y) < 3 and (outshines_exposure or (log_odds and y.min() > 0.8))
+        if undecided or misfit(x, y) > 2 * misfit(x, np.log(y)) + 10:
             return "outcome"
     if near_one(x, sx) and len(x) > 2 and (x / sx).min() > 12 and np.median(np.abs(np.log(x)) / sx) > 2.5:
         both = near_one(y, sy)

@@ -15,7 +15,7 @@ from bayesmr.mr.columns import ALIASES, Rows, check_size, odds_ratio_side
 from bayesmr.mr.data import SummaryData, ledger
 from bayesmr.mr.from_gwas import found_outcome_scale
 from bayesmr.mr.read import MOST_VARIANTS, read_selection
-from bayesmr.mr.scale import Scale, resolve_outcome_scale
+from bayesmr.mr.scale import Scale, conversion_notes, resolve_outcome_scale
 from bayesmr.sumstats.harmonised import Harmonised
 from bayesmr.tables import TableSource, column_key, read_table
 
@@ -92,6 +92,9 @@ def read_multivariable(
     )
     for name, values in zip((*names, outcome), beta, strict=True):
         rows.drop(np.isnan(values), f"its estimate or standard error for {name} is missing")
+    effect, other = (rows.alleles(*ALIASES[kind], f"{kind}_{names[0]}") for kind in ("effect_allele", "other_allele"))
+    frequency = rows.extra(*ALIASES["eaf"], f"eaf_{names[0]}")
+    beta *= [rows.signs(name, effect, other, frequency) for name in (*names, outcome)]
     rows.drop_duplicates(
         [name.casefold() for name in rows.names], np.vstack([beta * np.where(beta[0] < 0, -1, 1), se]).T, "Keep one."
     )
@@ -110,6 +113,7 @@ def read_multivariable(
             "their logs; if they really are betas, say --outcome-scale continuous."
         )
     outcome_scale, factor = resolve_outcome_scale(outcome_scale, case_fraction)
+    rows.notes += conversion_notes(factor)
     beta[-1], se[-1] = factor * beta[-1], factor * se[-1]
     columns = {"variant": rows.names[rows.keep]}
     for name, estimates, errors in zip((*names, "outcome"), beta, se, strict=True):
@@ -151,8 +155,8 @@ def _from_harmonised(
     return replace(
         data,
         dropped=pd.concat([ledger(), found.dropped[["variant", "reason"]], data.dropped], ignore_index=True),
-        notes=found.steps,
-        warnings=found.warnings,
+        notes=(*found.steps, *data.notes),
+        warnings=(*found.warnings, *data.warnings),
         input_hashes=hashes_by_name(found.inputs),
         input_paths=found.inputs,
     )
@@ -162,7 +166,7 @@ def _correlation(names: list[str], pairs: Mapping[tuple[str, str], float]) -> Fl
     matrix = np.eye(len(names))
     for pair, value in pairs.items():
         keys = [column_key(name) for name in pair]
-        if len(set(keys)) != 2 or not set(keys) <= set(names):
+        if len(keys) != 2 or keys[0] == keys[1] or not set(keys) <= set(names):
             raise InputError(f"A correlation is given for {listing(pair)}; name two of {listing(names, 13)}.")
         first, second = map(names.index, keys)
         matrix[first, second] = matrix[second, first] = value

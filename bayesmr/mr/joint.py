@@ -29,7 +29,7 @@ def conditional(xp: Any, v: Values, exposures: int) -> tuple[Any, Any, Any]:
     entries = xp.concatenate([v["strength"], v["alignment"]], axis=-1)
     root = (entries[..., None, None] * v["layout"]).sum(axis=-3)
     # (I + L L')^-1, by one Sherman-Morrison update for each column of L.
-    precision, log_determinant = v["identity"], 0.0
+    precision, log_determinant = v["identity"], xp.zeros_like(root[..., 0, 0])
     for column in range(exposures):
         image = (precision * root[..., None, :, column]).sum(axis=-1)
         gain = 1 + (image * root[..., column]).sum(axis=-1)
@@ -40,7 +40,11 @@ def conditional(xp: Any, v: Values, exposures: int) -> tuple[Any, Any, Any]:
     sd = xp.sqrt(1 + (_times(v["rotation"], root) ** 2).sum(axis=-1))
     passing = complementary_error(xp, v["threshold"] / (sd * 2**0.5))
     selected = -xp.expm1(xp.log1p(-(1 - 1e-12) * passing).sum(axis=-1))
-    log_density = -0.5 * (v["w"] * noise).sum(axis=-2) - (0.5 * log_determinant + xp.log(selected))[..., None]
+    log_density = (
+        -0.5 * (v["w"] * noise).sum(axis=-2)
+        - 0.5 * log_determinant[..., None]
+        - xp.log(selected)[..., None] * v["chosen"]
+    )
 
     slope = _times(v["rotation"].T, v["effect"][..., None] * v["se_ratio"]) - v["rho"][:, None]
     mean = (v["rho"][:, None] * v["w"] + slope * (v["w"] - noise)).sum(axis=-2)

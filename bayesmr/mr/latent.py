@@ -55,6 +55,7 @@ def predict(
 ) -> tuple[Floats, Floats]:
     """X and Y for each draw and variant. X is drawn afresh, selection included, or else kept as observed."""
     xs, ys = [], []
+    thresholds = instruments.selection.threshold * instruments.selection.chosen[instruments.order]
     for v in batches(instruments, parameters):
         shape = (len(v["effect"]), len(instruments.order))
         log_weights = mixture.log_scale_weights(np, v)[..., None] + (0 if new_exposure else v["log_density_x"])
@@ -62,7 +63,7 @@ def predict(
         zx = np.broadcast_to(v["zx"], shape)
         if new_exposure:
             sd = (1 - v["shrinkage"][scale]) ** -0.5
-            zx = sd * ndtri(rng.random(shape) * ndtr(-instruments.threshold / sd)) * rng.choice([-1, 1], shape)
+            zx = sd * ndtri(rng.random(shape) * ndtr(-thresholds / sd)) * rng.choice([-1, 1], shape)
         groups = mixture.groups(np, v, pleiotropy)
         outcomes = []
         for group in groups:

@@ -11,10 +11,12 @@ from bayesmr.errors import check_choice, counted
 from bayesmr.inference.priors import Prior
 from bayesmr.inference.program import Program, describe_priors
 from bayesmr.inference.results import ESTIMATE_COLUMNS, estimate_table, figure, summarise
+from bayesmr.mr.classical import weakness
 from bayesmr.mr.multi_mle import maximum_likelihood
 from bayesmr.mr.multi_program import MultiProgram
 from bayesmr.mr.multi_results import MetaMaximumLikelihood, MetaPosterior
 from bayesmr.mr.studies import StudyData, StudySource, read_studies
+from bayesmr.mr.study_grid import Grid
 from bayesmr.mr.two_stage import study_estimates
 
 
@@ -119,6 +121,8 @@ class MultiStudyModel:
                 )
         if len(self.data.variants) < 3 and "tau_direct" in rows and interval == "credible":
             notes.append("So few variants can't reveal pleiotropy: the interval allows for it by the prior.")
+        pooled, se = Grid.of(self.data).pooled_exposure()
+        warnings = warnings + weakness(float(np.mean((pooled / se) ** 2)), len(se))
         fields = self.data.result_fields(notes, warnings, **self.settings)
         fields["tables"]["studies"] = pd.concat([own.where(studies["outcome_variants"] > 0, axis=0), studies], axis=1)
         return fields | {

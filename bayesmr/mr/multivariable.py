@@ -26,8 +26,8 @@ from bayesmr.mr import joint
 from bayesmr.mr.classical import regress
 from bayesmr.mr.default_priors import direct_prior, effect_prior
 from bayesmr.mr.exposures import MultivariableData, read_multivariable
-from bayesmr.mr.instruments import selection_threshold
 from bayesmr.mr.multivariable_classical import conditional_f, maximum_likelihood, multivariable_methods
+from bayesmr.mr.selection import Selection
 from bayesmr.tables import TableSource
 
 if TYPE_CHECKING:
@@ -146,6 +146,9 @@ class MultivariableModel:
         settings.setdefault("target_accept", 0.9)
         draws = sample(self.program, self._start, random_seed=random_seed, **settings)
         fields = self._fields(summarise(draws["effect"]).T, "credible", draws.diagnostics.problems)
+        selection = _selection(self.data)
+        fields["notes"] += tuple(selection.notes)
+        fields["details"]["threshold"] = selection.threshold
         if "tau_direct" in draws.values:
             fields["estimates"].loc["tau_direct"] = summarise(draws["tau_direct"])
         return MultivariablePosterior(draws=draws, **fields)
@@ -195,6 +198,11 @@ class MultivariableModel:
         return f"Multivariable Mendelian randomization: {size}, pleiotropy {self.pleiotropy}"
 
 
+def _selection(data: MultivariableData) -> Selection:
+    beta, se = data.estimates
+    return Selection.of(data.selection, np.abs(beta / se)[:-1].max(axis=0), data.table["variant"])
+
+
 def _arrays(data: MultivariableData) -> dict[str, Any]:
     """The data for `joint`, rotated to the principal axes of the exposure estimates."""
     (beta, se), count = data.estimates, len(data.exposures)
@@ -206,7 +214,7 @@ def _arrays(data: MultivariableData) -> dict[str, Any]:
     layout = np.zeros((len(cells), count, count))
     for entry, (row, column) in enumerate(cells):
         layout[entry, row, column] = sizes[row]
-    design = (beta[:-1] / se[-1]).T
+    selection, design = _selection(data), (beta[:-1] / se[-1]).T
     ivw, errors, spread = regress(design, z[-1])
     correlation = np.linalg.inv((design * errors).T @ (design * errors))
     return {
@@ -217,7 +225,8 @@ def _arrays(data: MultivariableData) -> dict[str, Any]:
         "rotation": rotation,
         "layout": layout,
         "identity": np.eye(count),
-        "threshold": selection_threshold(data.selection, np.abs(z[:-1]).max(axis=0), data.table["variant"]),
+        "threshold": selection.threshold,
+        "chosen": selection.chosen.astype(float),
         "constant": -np.log(np.sqrt(2 * np.pi) * se).sum(axis=0) - np.log(np.diag(root)).sum(),
         "ivw": ivw,
         "ivw_root": errors[:, None] * np.linalg.cholesky(correlation) * spread["dispersion"] ** 0.5,

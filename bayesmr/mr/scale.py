@@ -91,3 +91,7 @@ def resolve_outcome_scale(outcome_scale: str | None, case_fraction: float | None
     if not 0 < case_fraction < 1:
         raise InputError(f"case_fraction is {case_fraction}; give the share of cases, between 0 and 1.")
     return "log-odds", 1 / (case_fraction * (1 - case_fraction))
+
+
+def conversion_notes(factor: float, whose: str = "Outcome") -> list[str]:
+    return [f"{whose} estimates were multiplied by {factor:.4g}, from a linear 0/1 model to log odds."] * (factor != 1)

@@ -73,6 +73,10 @@ def screen(
                     log.write(json.dumps([key, row]) + "\n")
     except OSError as error:
         raise InputError(f"Can't write {checkpoint}: {error.strerror}. Mend that and run again to resume.") from error
+    if all("error" in done[key] for key in keys):
+        if checkpoint and Path(checkpoint).read_text(encoding="utf-8") == _HEADER:
+            Path(checkpoint).unlink()
+        raise InputError(f"No analysis could be fitted. The first: {done[keys[0]]['error']}")
     return _tidy([done[key] for key in keys], [group for group, _ in parts])
 
 

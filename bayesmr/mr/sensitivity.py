@@ -10,12 +10,14 @@ from bayesmr.errors import InputError
 from bayesmr.mr.classical import Estimate, debiased_ivw, egger, ivw, weighted_median, weighted_mode
 from bayesmr.mr.data import MRData
 from bayesmr.mr.profile import maximum_likelihood
+from bayesmr.mr.read import MRSource, as_mr_data
 
 RHO_VALUES = (-0.4, -0.2, -0.1, 0.0, 0.1, 0.2, 0.4)
 
 
-def compare_methods(data: MRData, *, random_seed: int | None = None) -> pd.DataFrame:
+def compare_methods(data: MRSource, *, random_seed: int | None = None) -> pd.DataFrame:
     """The classical estimators side by side, with normal intervals. ``note`` says why one is absent or fragile."""
+    data = as_mr_data(data)
     methods: dict[str, Callable[[MRData], Estimate]] = {
         "IVW, fixed effects": partial(ivw, model="fixed"),
         "IVW, random effects": ivw,
@@ -44,8 +46,9 @@ def _egger_note(found: Estimate, data: MRData) -> str:
     return note
 
 
-def rho_sweep(data: MRData, values: Iterable[float] = RHO_VALUES, *, pleiotropy: str = "balanced") -> pd.DataFrame:
+def rho_sweep(data: MRSource, values: Iterable[float] = RHO_VALUES, *, pleiotropy: str = "balanced") -> pd.DataFrame:
     """The MLE for each correlation between the errors, as in Burgess 2013, Table 3, which gives Wald limits."""
+    data = as_mr_data(data)
     rows = {}
     for rho in values:
         found = maximum_likelihood(data.with_rho(rho), overdispersion=pleiotropy != "none")

@@ -14,14 +14,13 @@ from bayesmr.inference.program import Parameter, Program, describe_priors, same_
 from bayesmr.inference.results import draws_dataset, estimate_table, figure, summarise
 from bayesmr.inference.sampling import Draws, resolve_seed, sample
 from bayesmr.mr import latent, mixture, starts
-from bayesmr.mr.classical import mean_f
+from bayesmr.mr.classical import mean_f, weakness
 from bayesmr.mr.data import MRData
 from bayesmr.mr.default_priors import direct_prior, effect_prior
 from bayesmr.mr.instruments import Instruments, prepare
 from bayesmr.mr.profile import maximum_likelihood
-from bayesmr.mr.read import read_mr
+from bayesmr.mr.read import MRSource, as_mr_data
 from bayesmr.mr.single_results import MRMaximumLikelihood, MRPosterior
-from bayesmr.tables import TableSource
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -62,13 +61,13 @@ class MRModel:
 
     def __init__(
         self,
-        data: MRData | TableSource,
+        data: MRSource,
         *,
         pleiotropy: str | None = None,
         priors: Mapping[str, Prior | str] | None = None,
         rho: float | None = None,
     ) -> None:
-        data = data if isinstance(data, MRData) else read_mr(data)
+        data = as_mr_data(data)
         data = data if rho is None else data.with_rho(rho)
         kind = pleiotropy or ("robust" if len(data) > 2 else "balanced")
         check_choice("pleiotropy", kind, PLEIOTROPY)
@@ -164,13 +163,11 @@ class MRModel:
         )
 
     def _posterior(self, draws: Draws) -> MRPosterior:
-        effect, threshold = summarise(draws["effect"]), self.instruments.threshold
+        effect, threshold = summarise(draws["effect"]), self.instruments.selection.threshold
         rows = self.data.scale.rows(effect)
         rows |= {name: summarise(draws[name]) for name in ("tau_direct", "invalid_share") if name in draws.values}
         notes, warnings = [], draws.diagnostics.problems + self._weakness() + _modes(draws["effect"])
-        if threshold:
-            guess = "" if self.data.selection else " If another sample chose them, set selection to 'independent'."
-            notes.append(f"Corrected for winner's curse, taking variants as chosen for |z| > {threshold:.2f}.{guess}")
+        notes += self.instruments.selection.notes
         if len(self.data) < 3 and self.pleiotropy != "none":
             notes.append("So few variants can't reveal pleiotropy: the interval's allowance for it is the prior's.")
         return MRPosterior(
@@ -188,13 +185,7 @@ class MRModel:
         return f"Mendelian randomization: {variants}, pleiotropy {pleiotropy}{overlap}"
 
     def _weakness(self) -> list[str]:
-        strength = mean_f(self.data)
-        if (strength - 1) * np.sqrt(len(self.data)) > 6 or strength > 10:
-            return []
-        return [
-            f"The instruments are weak (mean F = {strength:.1f}) and too few to make up for it, so the data can hardly "
-            "bound the effect. A posterior's limits then depend on the prior."
-        ]
+        return weakness(mean_f(self.data), len(self.data))
 
 
 def _modes(effect: np.ndarray) -> list[str]:

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from bayesmr.errors import InputError, counted, listing
-from bayesmr.mr.columns import ALIASES, KNOWN_NAMES, Rows, check_size, split_table
+from bayesmr.mr.columns import ALIASES, KNOWN_NAMES, SUMMARY_ROWS, Rows, check_size, split_table
 from bayesmr.mr.data import NUMBERS, SummaryData, check_rho, ledger
-from bayesmr.mr.scale import Scale, resolve_outcome_scale
+from bayesmr.mr.scale import Scale, conversion_notes, resolve_outcome_scale
 from bayesmr.mr.study_scales import check_study_scales
 from bayesmr.sumstats.alleles import BY_STRAND, FLIPPED, FLIPPED_AND_SWAPPED, frequencies_clash, orient
 from bayesmr.tables import Table, TableSource, read_table
@@ -18,6 +18,8 @@ from bayesmr.tables import Table, TableSource, read_table
 MOST_CELLS = 1_000_000
 MOST_STUDIES = 1000
 _KNOWN_NAMES = [*KNOWN_NAMES, "study", "role", "beta", "se"]
+_SIDES, _ALLELES = ("exposure", "outcome"), ("effect_allele", "other_allele")
+_VAGUE_ALLELES = ["a1", "allele1", "alt", "allele"]
 _ONLY_VARIANT = "the variant"
 
 type StudySource = TableSource | Table | Sequence[TableSource] | Mapping[str, TableSource]
@@ -74,7 +76,10 @@ def read_studies(
     # Letter case alone doesn't make another variant or study.
     for column in ("variant", "study"):
         table[column] = table.groupby(table[column].str.casefold(), sort=False)[column].transform("first")
-    reasons, notes = [reason for rows, _ in parts for reason in rows.reasons], []
+    reasons, notes = (
+        [reason for rows, _ in parts for reason in rows.reasons],
+        list(dict.fromkeys(note for rows, _ in parts for note in rows.notes)),
+    )
 
     def drop(which: pd.Series | np.ndarray, why: object) -> pd.DataFrame:
         labels = table["variant"] + " in " + table["study"]
@@ -82,6 +87,9 @@ def read_studies(
         return table[~which]
 
     signs, why = _alignment(table)
+    warnings = [warning for rows, _ in parts for warning in rows.warnings] + _doubts(table, outcome_scale)
+    if (table["effect_allele"] == "").all() and table["study"].nunique() > 1:
+        notes.append("No alleles are given, so each variant is taken to count the same one in every study.")
     table = _recoded(table, signs)
     table = drop(signs == 0, why)
     if (signs < 0).any():
@@ -104,9 +112,7 @@ def read_studies(
     for study, share in _by_study(table, "case_fraction", case_fraction).items():
         outcome_scale, factor = resolve_outcome_scale(None if outcome_scale == "log-odds" else outcome_scale, share)
         table.loc[table["study"] == study, ["beta_outcome", "se_outcome"]] *= factor
-        notes.append(
-            f"{study}'s outcome estimates were multiplied by {factor:.4g}, from a linear 0/1 model to log odds."
-        )
+        notes += conversion_notes(factor, f"{study}'s outcome")
     if not same_scale:
         check_study_scales(table, name)
     paths = {rows.table.path: rows.table.digest for rows, _ in parts if rows.table.path}
@@ -120,6 +126,7 @@ def read_studies(
             per,
         ),
         notes=tuple(notes),
+        warnings=tuple(warnings),
         input_hashes={path.name: digest for path, digest in paths.items()},
         input_paths=tuple(paths),
     )
@@ -166,26 +173,65 @@ def _rows(table: Table, study: str | None) -> tuple[Rows, pd.DataFrame]:
         rows.refuse(variant_column, table.text(variant_column) == "", "names no variant. Fill it in or remove the row.")
     variants = rows.names if variant_column else _ONLY_VARIANT
     columns = {"study": studies, "variant": variants, "place": [table.where(line) for line in table.cells.index]}
-    columns |= {name: rows.alleles(*ALIASES[name]) for name in ("effect_allele", "other_allele")}
-    if role_column := table.find("role"):
-        roles = np.array([role.lower() for role in table.text(role_column)])
-        rows.refuse(role_column, ~np.isin(roles, ["exposure", "outcome"]), "should be exposure or outcome.")
-        estimates = np.array(rows.association(["beta"], ["se"]))
-        sides = [np.where(roles == side, estimates, np.nan) for side in ("exposure", "outcome")]
-    else:
-        present = [side for side in ("exposure", "outcome") if table.find(*ALIASES[f"beta_{side}"])] or ["exposure"]
-        sides = [
-            np.array(rows.association(ALIASES[f"beta_{side}"], ALIASES[f"se_{side}"]))
-            if side in present
-            else np.full((2, len(table)), np.nan)
-            for side in ("exposure", "outcome")
-        ]
-    columns |= dict(zip(NUMBERS, np.concatenate(sides), strict=True))
-    rows.drop(np.isnan(sides[0][0]) & np.isnan(sides[1][0]), "it has no estimate with a standard error")
-    frequency = rows.numbers(*ALIASES["eaf"])
-    columns["eaf"] = np.where(np.isnan(frequency), rows.numbers("eaf_outcome"), frequency)
+    rows.drop(np.array([name.casefold() in SUMMARY_ROWS for name in studies], dtype=bool), "it sums up the studies")
+    exposure, outcome = _sides(rows)
+    rows.drop(np.isnan(exposure[0]) & np.isnan(outcome[0]), "it has no estimate with a standard error")
+    if not table.find(*ALIASES["effect_allele"], "effect_allele_outcome") and (vague := table.find(*_VAGUE_ALLELES)):
+        raise InputError(
+            f"{table.name} has the column {vague!r}, which doesn't say which allele the estimates are for. Name the "
+            "allele columns effect_allele and other_allele, so that the studies can be aligned."
+        )
+    effect, other, frequency = *(rows.alleles(*ALIASES[name]) for name in _ALLELES), rows.extra(*ALIASES["eaf"])
+    outcome[0] *= (signs := rows.signs("outcome", effect, other, frequency))
+    for name, own in zip(_ALLELES, (effect, other), strict=True):
+        columns[name] = np.where(effect == "", rows.alleles(f"{name}_outcome"), own)
+    outcome_frequency = 0.5 + signs * (rows.extra("eaf_outcome") - 0.5)
+    columns["eaf"] = np.where(np.isnan(frequency), outcome_frequency, frequency)
+    columns |= dict(zip(NUMBERS, [*exposure, *outcome], strict=True))
     columns["rho"] = np.where(np.isnan(rows.numbers("rho")), np.nan, rows.rho(None))
     return rows, pd.DataFrame(columns)[rows.keep]
+
+
+def _sides(rows: Rows) -> np.ndarray:
+    """Estimates and standard errors for the exposure, and then for the outcome; NaN where the row has none."""
+    table, sides = rows.table, np.full((2, 2, len(rows.table)), np.nan)
+    if role_column := table.find("role"):
+        roles = np.array([role.lower() for role in table.text(role_column)])
+        rows.refuse(role_column, ~np.isin(roles, _SIDES), "should be exposure or outcome.")
+        return np.where((roles == np.array(_SIDES)[:, None])[:, None], rows.association(["beta"], ["se"]), sides)
+    names = [[*ALIASES[f"beta_{side}"], f"or_{side}", *ALIASES[f"se_{side}"]] for side in _SIDES]
+    for place in [place for place in (0, 1) if table.find(*names[place])] or [0]:
+        side = _SIDES[place]
+        sides[place] = rows.side(side)[:2]
+        half = rows.keep & np.isnan(sides[place, 0]) & ~np.isnan(rows.numbers(*names[place]))
+        rows.reasons += [
+            (name, f"its {side} estimate has no standard error, so that side went") for name in rows.names[half]
+        ]
+    return sides
+
+
+def _doubts(table: pd.DataFrame, outcome_scale: str | None) -> list[str]:
+    """What may be wrong with the table, but can't be proved from it."""
+    doubts = []
+    unlabelled = table["effect_allele"] == ""
+    if (unlabelled & ~unlabelled.groupby(table["variant"]).transform("all")).any():
+        doubts.append(
+            f"{listing(table['study'][unlabelled].unique())} gave no alleles, and so could not be aligned with "
+            "the rest."
+        )
+    contents = (
+        table.sort_values("variant").groupby("study")[["variant", *NUMBERS]].apply(pd.DataFrame.to_csv, index=False)
+    )
+    if len(twins := contents.index[contents.duplicated(keep=False)]):
+        doubts.append(f"{listing(twins)} have identical estimates. If they are one study, the interval is too narrow.")
+    outcomes = table["beta_outcome"].dropna()
+    if outcome_scale != "continuous" and len(outcomes) > 2 and (outcomes > 0).all() and 0.8 < outcomes.median() < 3:
+        doubts.append(
+            "Every outcome estimate is positive, and they gather near 1 or above. If they are odds ratios, the "
+            "answer is "
+            "wrong: name the column or_outcome to have them logged."
+        )
+    return doubts
 
 
 def _reference_rows(table: pd.DataFrame) -> pd.DataFrame:

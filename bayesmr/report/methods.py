@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayesmr.errors import counted, listing
@@ -124,6 +125,8 @@ def _mr(fit: Any) -> list[str]:
         sentences += ["Linkage disequilibrium was allowed for with a signed correlation matrix."] * (
             fit.data.ld is not None
         )
+    elif (pairs := np.array(fit.details["error_correlation"])[np.tril_indices(len(fit.data.exposures) + 1, -1)]).any():
+        sentences.append(f"Correlations between the traits' errors ranged from {pairs.min():.3g} to {pairs.max():.3g}.")
     if threshold := fit.details.get("threshold"):
         sentences.append(
             f"Against winner's curse, the likelihood was conditioned on |z| > {threshold:.2f} for the exposure."

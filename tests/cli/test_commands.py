@@ -95,6 +95,8 @@ def test_a_stacked_two_sample_mr_frame_is_split(run):
         (["meta", "ldl.csv"], "no column 'study'"),
         (["mvmr", "ldl.csv"], "2 to 12 exposures"),
         (["screen", "ldl.csv", "--out", "out.csv"], "--by"),
+        (["screen", "pairs.csv", "--by", "id_exposure", "--out", "out.csv"], "no column 'id_exposure'"),
+        (["screen", "pairs.csv", "--by", "pair", "--rho", "2", "--out", "out.csv"], "between -1 and 1"),
         (["report", "ldl.csv", "--out", "r.html"], "not a whole saved fit"),
     ],
 )
@@ -137,8 +139,19 @@ def test_the_demo_writes_three_reports_that_a_saved_fit_rewrites(run, folder):
 
 
 def test_outputs_say_nothing_of_the_users_folders(run, folder):
-    run("mr", folder / "ldl.csv", "--mle", f"--report={folder}/r.html", "--save", folder / "f.nc")
-    assert "bayesmr mr ldl.csv --mle --report=r.html" in (folder / "r.html").read_text()
+    run(
+        "mr",
+        folder / "ldl.csv",
+        "--mle",
+        f"--report={folder}/r.html",
+        "--save",
+        folder / "f.nc",
+        "--exposure-name",
+        "mmol/L",
+    )
+    assert (
+        "bayesmr mr ldl.csv --mle --report=r.html --save f.nc --exposure-name mmol/L" in (folder / "r.html").read_text()
+    )
     assert all(folder.name.encode() not in (folder / name).read_bytes() for name in ("r.html", "f.nc"))
 
 
@@ -152,3 +165,10 @@ def test_heavy_libraries_wait_until_needed(run, arguments, unwanted):
     )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "click" in imported and not imported & {unwanted, "arviz", "matplotlib"}
+
+
+def test_further_tables_are_exported_and_never_end_a_run(run):
+    pd.read_csv("pairs.csv").drop(index=[1, 2, 3]).to_csv("pairs.csv", index=False)
+    result = run("mr", "pairs.csv", "--by", "pair", "--mle", "--leave-one-out", "--variants", "--csv", "all.csv")
+    assert result.exit_code == 0 and "needs at least 2 variants" in result.stdout
+    assert [len(pd.read_csv(f"all{name}.csv")) for name in ("", ".variants", ".leave_one_out")] == [3, 9, 8]

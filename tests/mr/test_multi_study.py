@@ -228,3 +228,41 @@ def test_published_ragged_data(shared):
         assert bmr.MultiStudyModel(shared / f"mr/data/{name}.tsv").sample().diagnostics.ok
     with pytest.raises(bmr.InputError, match="'ukb_heart_attack' seems to be on another scale"):
         bmr.read_studies(shared / "mr/data/ldl_cad_2x2studies.tsv")
+
+
+def test_each_sides_own_allele_columns_are_read():
+    table = study_data(variants=4, studies=1, random_seed=1).drop(columns="study")
+    exposure = table.drop(columns=OUTCOME).assign(EA="A", NEA="G")
+    outcome = table.drop(columns=EXPOSURE).assign(
+        effect_allele_outcome="G", other_allele_outcome="A", beta_outcome=-table.beta_outcome
+    )
+    for source in ({"x": exposure, "y": outcome}, {"both": exposure.merge(outcome)}):
+        assert bmr.read_studies(source).table.beta_outcome.dropna().tolist() == table.beta_outcome.tolist()
+    assert "could not be aligned" in bmr.read_studies({"x": exposure, "y": table}).warnings[0]
+    with pytest.raises(bmr.InputError, match="doesn't say which allele"):
+        bmr.read_studies({"x": table.assign(A1="A", A2="G")})
+
+
+def test_no_estimate_is_lost_or_doubled_in_silence():
+    table = study_data(variants=1, studies=4, random_seed=1)
+    ratios = table.assign(beta_outcome=np.exp(table.beta_outcome))
+    assert "odds ratios" in bmr.read_studies(ratios).warnings[0]
+    logged = bmr.read_studies(ratios.rename(columns={"beta_outcome": "or_outcome"}))
+    assert logged.table.beta_outcome.to_numpy() == pytest.approx(table.beta_outcome)
+    with pytest.raises(bmr.InputError, match="no column 'beta_outcome'"):
+        bmr.read_studies(table.rename(columns={"beta_outcome": "beta_outcom"}))
+    more = pd.concat(
+        [
+            table,
+            table[:1].assign(study="again"),
+            table[1:2].assign(study="Overall"),
+            table[2:3].assign(study="half", se_outcome=np.nan),
+        ]
+    )
+    data = bmr.read_studies(more)
+    assert len(data.dropped) == 2 and "again, study 1 have identical" in data.warnings[0]
+
+
+def test_null_instruments_get_a_warning():
+    table = study_data(variants=3, studies=3, strength=0, tau_exposure=0, random_seed=1)
+    assert "instruments are weak" in bmr.MultiStudyModel(table, fixed_effect=True).mle().warnings[0]

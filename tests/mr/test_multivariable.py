@@ -76,3 +76,10 @@ def test_bad_input_is_explained(data):
     ]:
         with pytest.raises(bmr.InputError, match=message):
             bmr.read_multivariable(table, **options)
+
+
+def test_a_traits_own_allele_columns_are_aligned(data):
+    table = data.table.assign(
+        effect_allele="A", other_allele="G", effect_allele_x2="G", other_allele_x2="A", beta_x2=-data.table.beta_x2
+    )
+    assert bmr.read_multivariable(table).table.equals(data.table)

@@ -94,8 +94,10 @@ def test_a_two_sample_mr_frame(three):
 
 
 def test_a_stated_selection_must_fit_the_data(three):
-    assert bmr.MRModel(bmr.read_mr(three, selection=1e-5)).instruments.threshold == pytest.approx(4.417, abs=1e-3)
-    assert bmr.MRModel(bmr.read_mr(three, selection="independent")).instruments.threshold == 0
+    assert bmr.MRModel(bmr.read_mr(three, selection=1e-5)).instruments.selection.threshold == pytest.approx(
+        4.417, abs=1e-3
+    )
+    assert bmr.MRModel(bmr.read_mr(three, selection="independent")).instruments.selection.threshold == 0
     with pytest.raises(bmr.InputError, match="but not rs1"):
         bmr.MRModel(bmr.read_mr(three, selection=1e-60))
 
@@ -103,3 +105,35 @@ def test_a_stated_selection_must_fit_the_data(three):
 def test_too_many_variants_are_refused(three):
     with pytest.raises(bmr.InputError, match="over the limit of 50,000"):
         bmr.read_mr(three.sample(50_001, replace=True, random_state=0))
+
+
+@pytest.mark.parametrize("selection", [None, 5e-8])
+def test_a_stray_weak_variant_leaves_the_others_corrected(selection):
+    table = bmr.simulate.summary_data("winners_curse", random_seed=1)
+    stray = table[:1].assign(variant="stray", beta_exposure=1.5 * table.se_exposure[0], beta_outcome=0.0)
+    models = [bmr.MRModel(bmr.read_mr(each, selection=selection)) for each in (table, pd.concat([table, stray]))]
+    without, added = (model.sample(integrator="importance") for model in models)
+    assert added.estimates.estimate["effect"] == pytest.approx(without.estimates.estimate["effect"], abs=0.004)
+    assert "5.45, but for 1 weak one" in added.notes[0]
+
+
+def test_a_merged_table_on_mixed_strands_is_aligned_like_two_files(three):
+    table = pd.concat([three, three[:1].assign(variant="rs4")], ignore_index=True)
+    table[["effect_allele", "other_allele"]] = [["A", "G"], ["A", "T"], ["C", "G"], ["A", "G"]]
+    table[["effect_allele_outcome", "other_allele_outcome"]] = [["T", "C"], ["A", "T"], ["G", "C"], ["A", "C"]]
+    table = table.assign(eaf=0.2, eaf_outcome=[0.2, 0.8, 0.2, 0.2], beta_outcome=table.beta_outcome * [1, -1, 1, 1])
+    data = bmr.read_mr(table)
+    assert bmr.ivw(data).estimate == pytest.approx(IVW, abs=1e-6) and list(data.dropped.variant) == ["rs4"]
+
+
+def test_untidy_optional_columns_do_not_block_the_fit(three):
+    data = bmr.read_mr(three.assign(n_exposure=["17,723", "900", ""], eaf=["NR", "0,2", "0.3"]))
+    np.testing.assert_equal(data.table[["n_exposure", "eaf"]].to_numpy().T, [[17723, 900, np.nan], [np.nan, 0.2, 0.3]])
+    assert "NR counted as missing" in data.notes[0]
+
+
+def test_doubtful_tables_are_flagged(three):
+    assert "too narrow" in bmr.read_mr(pd.concat([three, three]).drop(columns="variant")).warnings[0]
+    with pytest.raises(bmr.InputError, match="like odds ratios"):
+        bmr.read_mr(three[2:].assign(beta_outcome=1.15, se_outcome=0.03), outcome_scale="log-odds")
+    assert bmr.ivw(three).estimate == pytest.approx(IVW, abs=1e-6)

@@ -33,7 +33,7 @@ def fit():
 
 def test_the_likelihood_is_a_mixture_of_bivariate_normals():
     model = bmr.MRModel(summary_data("everything", random_seed=1)[:6], rho=-0.2)
-    arrays, c = model.program.data, model.instruments.threshold
+    arrays, c = model.program.data, model.instruments.selection.threshold
     values = {name: np.array(value) for name, value in POINT.items()} | {
         "strength_logit": np.linspace(-1, 1, model.program.sizes[-1])
     }

@@ -1,0 +1,64 @@
+"""Which threshold chose the variants, for the correction of winner's curse."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from bayesmr.errors import InputError, counted, listing
+from bayesmr.inference.program import Floats
+
+_GENOME_WIDE_Z = 5.4513
+_LOWEST_THRESHOLD = 1.96
+# Published estimates are rounded, so a variant that passed a threshold can seem to fall a little short of it.
+_ROUNDING_ALLOWANCE = 0.85
+_STRAY = 0.7
+
+
+@dataclass(frozen=True)
+class Selection:
+    threshold: float
+    """The |z| that chosen variants passed; 0 for no winner's curse."""
+    chosen: NDArray[np.bool_]
+    """False for the few variants far below it, which were added for some other reason."""
+    stated: bool
+
+    @classmethod
+    def of(cls, stated: float | str | None, z: Floats, names: Any) -> "Selection":
+        """Unless a p-value is stated, the threshold is as strict as the variants allow, up to genome-wide significance."""
+        if isinstance(stated, str):
+            return cls(0.0, np.ones(len(z), dtype=bool), True)
+        if stated is None:
+            return cls(_GENOME_WIDE_Z, np.ones(len(z), dtype=bool), False).allowed_by(z)
+        threshold = float(-ndtri(stated / 2))
+        chosen = z >= _ROUNDING_ALLOWANCE * threshold
+        if chosen.mean() < 0.75:
+            raise InputError(
+                f"selection says that the variants have p < {stated:g} for the exposure, but not "
+                f"{listing(names[~chosen])}. If another sample chose them, say 'independent'."
+            )
+        return cls(min(threshold, float(z[chosen].min())), chosen, True)
+
+    def allowed_by(self, z: Floats) -> "Selection":
+        """Lowered to the weakest of these |z|, leaving aside up to a tenth (one, from five variants) that stray far below."""
+        ordered = np.sort(z[self.chosen])
+        usual = min(self.threshold, ordered[max(len(ordered) // 10, int(len(ordered) >= 5))])
+        chosen = self.chosen & (z >= _STRAY * usual)
+        threshold = min(self.threshold, float(z[chosen].min()))
+        return Selection(threshold if self.stated or threshold > _LOWEST_THRESHOLD else 0.0, chosen, self.stated)
+
+    @property
+    def notes(self) -> list[str]:
+        if not self.threshold:
+            why = (
+                "another sample chose the variants"
+                if self.stated
+                else "weak variants show that no threshold chose them here"
+            )
+            return [f"There is no correction for winner's curse, as {why}."]
+        strays = int((~self.chosen).sum())
+        but = f", but for {counted(strays, 'weak one')}" if strays else ""
+        guess = "" if self.stated else " If another sample chose them, set selection to 'independent'."
+        return [f"Corrected for winner's curse, taking variants as chosen for |z| > {self.threshold:.2f}{but}.{guess}"]
