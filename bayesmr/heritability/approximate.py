@@ -51,7 +51,9 @@ class LanczosSolver:
 
             while True:
                 steps, probes = _STEPS[level], self._first_probes(batches)
-                advance(multiply, [*self._expected.values(), self._coupling, *probes], steps)
+                leading = [*self._expected.values(), self._coupling, probes[0]]
+                advance(multiply, leading + probes[1:], self._shortened(steps))
+                advance(multiply, leading, steps)
                 spectrum = self._spectrum(own, probes, steps)
                 earlier = [self._spectrum(own, probes, fewer) for fewer in _STEPS[max(level - 2, 0) : level]]
                 truncation = _truncation([*earlier, spectrum], wanted)
@@ -79,9 +81,16 @@ class LanczosSolver:
             self._probes.append(Recurrence(signs, keep_vectors=batch == 0))
         return self._probes[:batches]
 
+    def _shortened(self, steps: int) -> int:
+        """The steps for all probes but the first batch. Without a GRM they stop early, where their noise is settled,
+        and the first batch alone supplies what the later steps add."""
+        dense = self._projected.relatedness.matrix is not None
+        return steps if dense else _STEPS[max(_STEPS.index(steps) - 2, 0)]
+
     def _spectrum(self, own: Recurrence, probes: list[Recurrence], steps: int) -> Spectrum:
-        nodes, weights = _rules(probes, steps)
-        nodes, weights = compress(nodes, weights / len(nodes), 2 * steps)
+        short = self._shortened(steps)
+        terms = [(1, probes, short), (1, probes[:1], steps), (-1, probes[:1], short)][: 1 if short == steps else 3]
+        nodes, weights = np.hstack([_pooled(some, length) * [[1], [sign]] for sign, some, length in terms])
         trait_nodes, trait_weights = own.rule(steps)
         weights = match_moments(nodes, weights, self._projected.moments)
         return Spectrum(nodes, weights, trait_nodes[0], trait_weights[0], "lanczos")
@@ -94,10 +103,16 @@ class LanczosSolver:
         h2, profile = spectrum.grid(wanted)
         mass = grid_mass(profile)
         standard = (h2 - mass @ h2) / np.sqrt(mass @ (h2 - mass @ h2) ** 2)
-        nodes, weights = _rules(probes, steps)
-        influence = -0.5 * np.log(np.maximum(1 + np.multiply.outer(nodes - 1, h2), 1e-6)) @ (mass * standard)
-        left = influence - _polynomial_fit(nodes, weights, influence, len(self._projected.moments) - 1)(nodes)
-        return float(np.vecdot(weights, left).std(ddof=1) / np.sqrt(len(nodes)))
+
+        def influence(nodes: Floats) -> Floats:
+            return -0.5 * np.log(np.maximum(1 + np.multiply.outer(nodes - 1, h2), 1e-6)) @ (mass * standard)
+
+        short = self._shortened(steps)
+        nodes, weights = _rules(probes, short)
+        known = _polynomial_fit(nodes, weights, influence(nodes), len(self._projected.moments) - 1)
+        early = np.vecdot(weights, influence(nodes) - known(nodes))
+        late = np.subtract(*(np.vecdot(w, influence(d)) for d, w in map(probes[0].rule, (steps, short))))
+        return float(np.sqrt(early.var(ddof=1) / len(early) + late.var(ddof=1) / len(late)))
 
     def _diagonal(self, function: Function, steps: int) -> Floats:
         """The best line through f is exact, from A's own diagonal; the probes estimate the rest."""
@@ -112,6 +127,12 @@ class LanczosSolver:
 def _rules(probes: list[Recurrence], steps: int) -> tuple[Floats, Floats]:
     nodes, weights = zip(*(batch.rule(steps) for batch in probes), strict=True)
     return np.vstack(nodes), np.vstack(weights)
+
+
+def _pooled(probes: list[Recurrence], steps: int) -> Floats:
+    """The probes' mean rule: a row of nodes and a row of weights."""
+    nodes, weights = _rules(probes, steps)
+    return np.array(compress(nodes, weights / len(nodes), 2 * steps))
 
 
 def _polynomial_fit(nodes: Floats, weights: Floats, values: Floats, degree: int) -> Function:

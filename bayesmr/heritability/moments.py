@@ -11,8 +11,8 @@ from bayesmr.heritability.relatedness import Relatedness, project_out, random_si
 from bayesmr.inference.program import Floats
 
 _PROBES = 32
-# Without a GRM, this many batches of probes keep their noise in PCGC near 0.03 standard errors.
-_BATCHES_FOR_PCGC = 16
+# Without a GRM, this many batches of probes keep their noise in PCGC near 0.04 standard errors.
+_BATCHES_FOR_PCGC = 12
 _BATCHES_A_PASS = 4
 _NO_INFORMATION = 1e-6
 
