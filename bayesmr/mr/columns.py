@@ -129,7 +129,7 @@ class Rows:
     def signs(self, trait: str, effect: np.ndarray, other: np.ndarray, frequency: Floats) -> Floats:
         """What puts a trait with allele columns of its own on the ``effect`` allele. Rows that can't be are dropped.
 
-        A palindromic variant's letters are trusted unless other variants are on the other strand; frequency then decides.
+        A palindromic variant's letters are trusted unless others are on the opposite strand; frequency then decides.
         """
         alleles = [self.alleles(f"effect_allele_{trait}"), self.alleles(f"other_allele_{trait}"), effect, other]
         known, own_frequency = self.keep & (alleles[0] != "") & (effect != ""), self.extra(f"eaf_{trait}")

@@ -27,7 +27,7 @@ class Selection:
 
     @classmethod
     def of(cls, stated: float | str | None, z: Floats, names: Any) -> "Selection":
-        """Unless a p-value is stated, the threshold is as strict as the variants allow, up to genome-wide significance."""
+        """Unless stated, the threshold is as strict as the variants allow, up to genome-wide significance."""
         if isinstance(stated, str):
             return cls(0.0, np.ones(len(z), dtype=bool), True)
         if stated is None:
@@ -42,7 +42,7 @@ class Selection:
         return cls(min(threshold, float(z[chosen].min())), chosen, True)
 
     def allowed_by(self, z: Floats) -> "Selection":
-        """Lowered to the weakest of these |z|, leaving aside up to a tenth (one, from five variants) that stray far below."""
+        """Lowered to the weakest |z|, leaving aside up to a tenth (or one, from five up) that stray far below."""
         ordered = np.sort(z[self.chosen])
         usual = min(self.threshold, ordered[max(len(ordered) // 10, int(len(ordered) >= 5))])
         chosen = self.chosen & (z >= _STRAY * usual)

@@ -184,7 +184,7 @@ def test_alleles_are_aligned_across_studies():
 @pytest.mark.parametrize(("columns", "factor"), [(OUTCOME, 0.03), (OUTCOME, 0.2), (EXPOSURE, 38.67)])
 @pytest.mark.parametrize("studies", [2, 8])
 def test_a_study_on_another_scale_is_caught(columns, factor, studies):
-    table = study_data(studies=studies, tau_effect=0.03, random_seed=1)
+    table = study_data(studies=studies, strength=10, tau_effect=0.03, random_seed=1)
     table.loc[table.study == "study 2", columns] *= factor
     with pytest.raises(bmr.InputError, match="another scale"):
         bmr.read_studies(table)
