@@ -20,7 +20,7 @@ from bayesmr.heritability.bivariate import BivariateModel
 from bayesmr.heritability.partition import PartitionModel
 from bayesmr.simulate.cohort import simulate_cohort
 
-REPLICATES = {"animal": 500, "partition": 100, "bivariate": 100}
+REPLICATES = {"animal": 500, "partition": 400, "bivariate": 400}
 
 
 class Population:

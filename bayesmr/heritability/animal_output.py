@@ -51,6 +51,12 @@ def describe_fit(
 
     warnings = remarks.precision_warnings(spectrum.null_se, estimates.loc["h2"], spectrum.within(wanted)[1])
     warnings += remarks.trait_warnings(observed, disease) + _fit_warnings(details, len(observed))
+    if disease and _components_hold_status(observed, disease, spectrum):
+        warnings.append(
+            f"Principal components among the covariates explain {1 - disease.ceiling:.0%} of liability, which "
+            "h2_liability leaves out. That is right if it is ancestry; but in a large study, oversampled cases make "
+            "the disease's own genetic signal a component. --pcs, in place of ready-made components, tells them apart."
+        )
     return observed.provenance | {
         "title": remarks.title("SNP heritability", details, len(observed)),
         "headline": remarks.headline(estimates, details, interval),
@@ -98,6 +104,16 @@ def _grm_summary(observed: Observed) -> GRMSummary | None:
     if matrix is None or not observed.binary:
         return observed.sample.grm_summary
     return summarise_grm(matrix, {"cases": observed.values == 1, "controls": observed.values == 0})
+
+
+def _components_hold_status(observed: Observed, disease: Disease, spectrum: Spectrum) -> bool:
+    """Whether the user's covariates predict much of status along what is nearly an eigenvector of the GRM."""
+    sample = observed.sample
+    if sample.study.pcs or disease.ceiling > 0.9 or disease.case_share < 2 * disease.prevalence:
+        return False
+    direction = sample.design.basis.T @ (observed.values - observed.values.mean())
+    leaving = np.linalg.norm(sample.decomposition.projected.coupling @ direction) / np.linalg.norm(direction)
+    return bool(leaving < 0.5 * np.sqrt(2 / len(observed)) / spectrum.null_se)
 
 
 def _fit_notes(details: dict[str, Any], estimates: pd.DataFrame) -> list[str]:

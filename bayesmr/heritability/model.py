@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from bayesmr.genotypes.traits import read_trait
 from bayesmr.heritability import remarks
+from bayesmr.heritability.ancestry import spare_the_signal
 from bayesmr.heritability.covariates import ValueSource, read_values
 from bayesmr.heritability.disease import Disease
 from bayesmr.heritability.liability import Prevalence
@@ -68,6 +69,8 @@ class TraitModel(Model):
 
     def _set(self, observed: Observed, prevalence: Prevalence | None, priors: Priors) -> None:
         disease = None if prevalence is None else Disease.of(observed.values, observed.sample.design.basis, prevalence)
+        if disease:
+            observed, disease = spare_the_signal(observed, disease)
         object.__setattr__(self, "observed", observed)
         object.__setattr__(self, "disease", disease)
         parameters = self._default_parameters()

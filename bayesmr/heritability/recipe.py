@@ -9,7 +9,6 @@ from bayesmr.errors import InputError
 from bayesmr.genotypes.adjustment import adjust_grm
 from bayesmr.genotypes.chromosomes import on_chromosomes
 from bayesmr.genotypes.ledger import Ledger
-from bayesmr.genotypes.pca import principal_components
 from bayesmr.genotypes.people import PersonList
 from bayesmr.genotypes.qc import Thresholds, quality_control
 from bayesmr.genotypes.relationships import compute_grm
@@ -77,22 +76,29 @@ def run_recipe(
     values = replace(values, values=values.values[places])
 
     count = min(pcs, len(grm) // _PEOPLE_A_COMPONENT)
-    ancestry = Covariates({}).including(principal_components(grm, count).scores if count else {})
     sources = (*raw.sources, *labels.sources)
-    study = Study({"GRM": grm}, raw.covariates.among(places).including(ancestry.columns), (), sources)
+    study = Study({"GRM": grm}, raw.covariates.among(places), (), sources, pcs=count)
 
-    def fit(of: Study) -> Heritability:
-        model = AnimalModel.of(of.observe(values, table), prevalence=prevalence, priors=priors)
+    def model_of(study: Study) -> AnimalModel:
+        return AnimalModel.of(study.observe(values, table), prevalence=prevalence, priors=priors)
+
+    def fit(model: AnimalModel) -> Heritability:
         return model.mle() if mle else model.sample(random_seed=random_seed, draws=draws)
 
-    result = fit(study)
+    model = model_of(study)
+    result, components = fit(model), model.observed.sample.components
+    # Every other fit has the same principal components, whatever its SNPs.
+    ancestry = Covariates({}).including({} if components is None else components)
+    study = replace(study, covariates=study.covariates.including(ancestry.columns), pcs=0, _latest={})
     estimates, notes = result.estimates, []
     try:
         adjusted = adjust_grm(grm)
     except InputError as error:
         notes.append(f"There are no adjusted values. {error}")
     else:
-        again = fit(artefacts.on_grm(study, adjusted.grm)).estimates.filter(regex="^h2(_liability(_lee)?)?$", axis=0)
+        again = fit(model_of(artefacts.on_grm(study, adjusted.grm))).estimates.filter(
+            regex="^h2(_liability(_lee)?)?$", axis=0
+        )
         estimates = pd.concat([estimates, again.rename(lambda name: f"{name}_adjusted")])
         notes.append(
             f"Values that end in _adjusted allow for the finite number of SNPs (beta = {adjusted.factor:.3f}), as the "
@@ -114,7 +120,7 @@ def run_recipe(
         notes=(*result.notes, *notes, *labels.notes),
         warnings=(*result.warnings, *warnings),
         tables=result.tables | tables,
-        details=result.details | {"recipe": True, "pcs": count, "snps": grm.snps},
+        details=result.details | {"recipe": True, "pcs": len(ancestry.columns), "snps": grm.snps},
     )
 
 

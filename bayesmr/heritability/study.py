@@ -41,6 +41,7 @@ class Sample:
 
     study: "Study"
     kept: NDArray[np.bool_]
+    chosen_components: pd.DataFrame | None = None
 
     @cached_property
     def people(self) -> People:
@@ -53,11 +54,17 @@ class Sample:
     @cached_property
     def components(self) -> pd.DataFrame | None:
         """The principal components that were asked for."""
-        if not self.study.pcs:
-            return None
+        if self.chosen_components is not None or not self.study.pcs:
+            return self.chosen_components
+        return principal_components(self.total, self.study.pcs).scores
+
+    @property
+    def total(self) -> GRM:
+        """The GRM of all the SNPs, up to a factor."""
         weighted = (np.float32(grm.snps or 1) * grm.matrix for grm in self.relationships.values())
-        total = self.relatedness.matrix if len(self.grms) == 1 else reduce(np.add, weighted)
-        return principal_components(GRM(np.asarray(total), self.people), self.study.pcs).scores
+        return GRM(
+            np.asarray(self.relatedness.matrix if len(self.grms) == 1 else reduce(np.add, weighted)), self.people
+        )
 
     @cached_property
     def relationships(self) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 from bayesmr.errors import InputError
+from bayesmr.genotypes.pca import principal_components
 from bayesmr.genotypes.relationships import compute_grm
 from bayesmr.heritability.animal import AnimalModel
 from bayesmr.heritability.liability import fit_risk, liability_factor
@@ -72,6 +73,23 @@ def test_the_default_holds_under_ascertainment_where_eq_23_fails():
         assert table.h2_liability.iloc[3] == pytest.approx(fit.estimates.estimate.h2_liability)
     assert posterior.estimates.se.h2_liability == pytest.approx(reml.estimates.se.h2_liability, rel=0.06)
     assert set(posterior.tables["grm_summary"].group) == {"cases", "controls", "cases and controls"}
+
+
+def test_principal_components_do_not_take_the_signal_of_a_rare_disease():
+    cohort = simulate_cohort(1000, 1500, h2=0.5, prevalence=0.001, random_seed=2)
+    grm = compute_grm(cohort.genotypes)
+    fit = AnimalModel(grm, cohort.phenotype, prevalence=0.001, pcs=10).mle()
+    assert abs(fit.estimates.estimate.h2_liability - 0.5) < 3 * fit.estimates.se.h2_liability
+    given = AnimalModel(grm, cohort.phenotype, prevalence=0.001, covariates=principal_components(grm, 10).scores).mle()
+    assert given.estimates.upper.h2_liability < 0.4 and any("--pcs" in warning for warning in given.warnings)
+
+
+def test_principal_components_still_remove_ancestry():
+    rng, status = np.random.default_rng(0), np.arange(600) % 2
+    northern = rng.random(600) < np.where(status, 0.8, 0.2)
+    genotypes = rng.binomial(2, 0.4 + np.outer(northern, rng.normal(0, 0.07, 1500)))
+    fit = AnimalModel(compute_grm(genotypes), status, prevalence=0.01, pcs=5).mle()
+    assert fit.estimates.estimate.h2_liability < 3 * fit.estimates.se.h2_liability < 0.2
 
 
 def test_a_prior_on_the_prevalence_widens_the_interval(small):
