@@ -29,6 +29,18 @@ class Slopes:
         """The estimates' sum, and its standard error."""
         return float(self.estimates.sum()), float(np.sqrt(self.covariance.sum()))
 
+    @property
+    def whitening(self) -> Floats:
+        """Columns that standardise the errors of the sum and, separately, of the contrasts.
+
+        A larger estimate has a larger estimated variance, so weighting by the whole covariance would pull the sum down.
+        """
+        count = len(self.estimates)
+        contrasts = orthonormal(np.eye(count) - 1 / count)
+        sizes, directions = np.linalg.eigh(contrasts.T @ self.covariance @ contrasts)
+        standardised = contrasts @ directions / np.sqrt(np.maximum(sizes, 1e-12))
+        return np.column_stack([np.full(count, 1 / self.total[1]), standardised])
+
 
 def haseman_elston(grms: Sequence[Relatedness], trait: Floats, basis: Floats) -> Slopes:
     """h2 from the cross-products of the standardised residuals. With an intercept alone, this is GCTA's HE-CP."""

@@ -150,8 +150,7 @@ class PartitionModel(TraitModel):
         mirror = np.eye(len(self.names))[0] - len(self.names) ** -0.5
         data: dict[str, Any] = {"units": self._units, "mirror": mirror / np.linalg.norm(mirror)}
         if self.disease:
-            sizes, directions = np.linalg.eigh(self._pcgc.covariance)
-            data |= {"pcgc": self._pcgc.estimates, "pcgc_whitening": directions / np.sqrt(np.maximum(sizes, 1e-12))}
+            data |= {"pcgc": self._pcgc.estimates, "pcgc_whitening": self._pcgc.whitening}
         parts = ["h2_part", "vg_part", "h2_liability_part"][: 2 + bool(self.disease)]
 
         def build(expansion: Mapping[str, Any]) -> Program:
