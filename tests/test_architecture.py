@@ -16,7 +16,7 @@ LAYERS = [
     ["genotypes"],
     ["tables", "parallel", "memory"],
     ["files", "progress"],
-    ["errors"],
+    ["errors", "arrays"],
 ]
 
 

@@ -66,7 +66,7 @@ def open_inputs(
         raise InputError(f"--{flag} applies to genotypes, and the GRM is already computed. Use --bfile in its place.")
     check_files(fitting, [pheno, *values["covariates"], *values["factors"], values["keep"], values["remove"]], outputs)
 
-    from bayesmr.heritability.covariates import read_values
+    from bayesmr.genotypes.covariates import read_values
     from bayesmr.heritability.study import open_study
 
     study = open_study(_read_grms(grms) if grms else _from_genotypes(bfile, pheno, options, values), **values)
@@ -87,8 +87,8 @@ def _read_grms(prefixes: Sequence[str]) -> dict[str, Any]:
 
 
 def _from_genotypes(bfile: str, pheno: str, options: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
+    from bayesmr.genotypes.covariates import read_values
     from bayesmr.genotypes.sources import open_genotypes
-    from bayesmr.heritability.covariates import read_values
     from bayesmr.heritability.routes import Genotyped
     from bayesmr.heritability.study import check_partition
     from bayesmr.parallel import connected

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-type Floats = NDArray[np.float64]
+from bayesmr.arrays import Floats
 
 CONSTANT = "constant, or explained by the covariates"
 FIRTH = "Firth"

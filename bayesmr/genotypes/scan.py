@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from scipy.special import ndtr, stdtr
 
 from bayesmr.errors import InputError, counted
+from bayesmr.genotypes.covariates import Covariates, CovariateSource, ValueSource, read_covariates, read_values
 from bayesmr.genotypes.dataset import Genotypes
 from bayesmr.genotypes.regression import linear_fits, logistic_fits
 from bayesmr.genotypes.sources import GenotypeSource, open_genotypes
 from bayesmr.genotypes.subsets import choose_subset
 from bayesmr.genotypes.traits import Trait, read_trait
-from bayesmr.heritability.covariates import Covariates, CovariateSource, ValueSource, read_covariates, read_values
 from bayesmr.progress import progress_bar
 
 

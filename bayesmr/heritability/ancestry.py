@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from bayesmr.arrays import Floats
 from bayesmr.genotypes.grm import GRM
 from bayesmr.genotypes.pca import principal_components
 from bayesmr.heritability.disease import Disease
 from bayesmr.heritability.relatedness import row_blocks
 from bayesmr.heritability.study import Observed
-from bayesmr.inference.program import Floats
 from bayesmr.memory import require_memory
 
 _SUSPECT_SHARE = 0.03

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesmr.arrays import Floats
 from bayesmr.errors import FitError
 from bayesmr.heritability.component_likelihood import expanded_log_likelihood
 from bayesmr.heritability.expansion import Expansion, MixedModel
@@ -13,7 +14,7 @@ from bayesmr.inference.compiled import Density
 from bayesmr.inference.diagnostics import diagnose
 from bayesmr.inference.optimise import Bounds, Objective, curvature, maximise
 from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Floats, Parameter, Program, Values
+from bayesmr.inference.program import Parameter, Program, Values
 from bayesmr.inference.sampling import Draws, sample
 from bayesmr.progress import progress_bar
 

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from bayesmr.errors import InputError
+from bayesmr.genotypes.covariates import CovariateSource, ValueSource
 from bayesmr.genotypes.people import PersonList
 from bayesmr.heritability import remarks
 from bayesmr.heritability.animal_output import describe_fit, prior_sensitivity
-from bayesmr.heritability.covariates import CovariateSource, ValueSource
 from bayesmr.heritability.hsq import gcta_table
 from bayesmr.heritability.liability import Prevalence
 from bayesmr.heritability.likelihood import log_likelihood, variances
 from bayesmr.heritability.model import Priors, TraitModel, observe_trait
 from bayesmr.heritability.projected import Solution
+from bayesmr.heritability.reml import fit_reml
 from bayesmr.heritability.results import HeritabilityMLE, HeritabilityPosterior
 from bayesmr.heritability.spectrum import Range, grid_mass
 from bayesmr.heritability.study import open_study
@@ -96,8 +97,6 @@ class AnimalModel(TraitModel):
 
     def mle(self, *, constrained: bool = True) -> HeritabilityMLE:
         """REML. Unconstrained, a variance may be negative: that estimate is the one to pool across studies."""
-        from bayesmr.heritability.reml import fit_reml  # Its optimisers would slow every posterior's start.
-
         observed, disease = self.observed, self.disease
         if disease:
             disease.require_fixed_prevalence()

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from bayesmr.arrays import Floats
 from bayesmr.errors import counted
 from bayesmr.heritability import remarks
 from bayesmr.heritability.approximate import MOST_ERROR
@@ -16,7 +17,6 @@ from bayesmr.heritability.moments import haseman_elston
 from bayesmr.heritability.projected import Solution
 from bayesmr.heritability.spectrum import Range, Spectrum, grid_mass
 from bayesmr.heritability.study import Observed
-from bayesmr.inference.program import Floats
 from bayesmr.inference.results import estimate_table
 
 _OTHER_PRIORS = {"Beta(1, 3)": (1, 3), "Beta(2, 2)": (2, 2), "Beta(3, 1)": (3, 1)}

@@ -5,11 +5,11 @@ from itertools import pairwise
 
 import numpy as np
 
+from bayesmr.arrays import Floats, project_out
 from bayesmr.heritability.lanczos import Function, Recurrence, advance, compress, match_moments
 from bayesmr.heritability.projected import Projected, Solution
-from bayesmr.heritability.relatedness import project_out, random_signs
+from bayesmr.heritability.relatedness import random_signs
 from bayesmr.heritability.spectrum import Range, Spectrum, grid_mass
-from bayesmr.inference.program import Floats
 from bayesmr.progress import progress_bar
 
 MOST_ERROR = 0.05

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from scipy.linalg import block_diag
 from scipy.special import chdtrc
 
+from bayesmr.arrays import Floats, project_out
 from bayesmr.errors import InputError
+from bayesmr.genotypes.covariates import Design, ValueSource, read_values
 from bayesmr.genotypes.people import PersonTable
 from bayesmr.genotypes.traits import Trait, read_trait
 from bayesmr.heritability import component_likelihood as formulae
@@ -25,15 +27,13 @@ from bayesmr.heritability.anchoring import (
     jacobian,
 )
 from bayesmr.heritability.components import Block, Component, Pairs
-from bayesmr.heritability.covariates import Design, ValueSource, read_values
 from bayesmr.heritability.expansion import MixedModel
 from bayesmr.heritability.model import Model, Priors
-from bayesmr.heritability.relatedness import project_out
 from bayesmr.heritability.results import CorrelationMLE, CorrelationPosterior
 from bayesmr.heritability.study import Study, check_variation, open_study
 from bayesmr.inference.optimise import Z_95, maximise, profile_interval
 from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Floats, Parameter, Program, with_priors
+from bayesmr.inference.program import Parameter, Program, with_priors
 from bayesmr.inference.results import estimate_table, summarise
 
 _PARAMETERS = (

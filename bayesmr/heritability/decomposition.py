@@ -2,11 +2,11 @@
 
 from functools import cached_property
 
+from bayesmr.arrays import Floats
 from bayesmr.heritability.approximate import MOST_ERROR, LanczosSolver
 from bayesmr.heritability.exact import BYTES_A_PAIR, ExactSolver
 from bayesmr.heritability.projected import Projected, Solution
 from bayesmr.heritability.spectrum import Range
-from bayesmr.inference.program import Floats
 from bayesmr.memory import available_memory
 
 METHODS = ("auto", "exact", "lanczos")

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, counted
 from bayesmr.heritability.liability import Prevalence, Risk, fit_risk, liability_factor, read_prevalence
 from bayesmr.heritability.moments import Slopes, pcgc
 from bayesmr.heritability.relatedness import Relatedness
+from bayesmr.inference.optimise import Z_95
 from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Floats
 from bayesmr.inference.results import figure
 
 _ODDS_RATIOS = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 4.0)
 _STRONG_COVARIATES = 0.5
 _FEWEST_IN_A_GROUP = 30
-_Z_95 = 1.959963984540054
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +78,7 @@ class Disease:
         """The estimate, its SE, and the interval where its normal likelihood is within 1.92 of the best allowed."""
         lowest, highest = (0.0, self.ceiling) if constrained else (-np.inf, np.inf)
         best = np.clip(estimate, lowest, highest)
-        reach = np.hypot(estimate - best, _Z_95 * se)
+        reach = np.hypot(estimate - best, Z_95 * se)
         return np.array([best, se, max(estimate - reach, lowest), min(estimate + reach, highest)])
 
     def rows(self, h2: Floats, h2_liability: Floats) -> dict[str, Floats]:

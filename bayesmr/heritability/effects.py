@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from bayesmr.heritability.covariates import Design
+from bayesmr.arrays import Floats
+from bayesmr.genotypes.covariates import Design
 from bayesmr.heritability.projected import Projected, Solution
-from bayesmr.inference.program import Floats
 
 _GROUPS_OF_DRAWS = 12
 

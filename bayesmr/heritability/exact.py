@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from bayesmr.arrays import Floats
 from bayesmr.heritability.projected import Projected, Solution
 from bayesmr.heritability.spectrum import Spectrum
-from bayesmr.inference.program import Floats
 from bayesmr.memory import require_memory
 from bayesmr.progress import progress_bar
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy.linalg import get_lapack_funcs, solve_triangular
 
+from bayesmr.arrays import Floats
 from bayesmr.errors import InputError
 from bayesmr.genotypes.triangle import mirror_lower
 from bayesmr.heritability.components import Component, Matrix
 from bayesmr.heritability.relatedness import random_signs, row_blocks
-from bayesmr.inference.program import Floats
 from bayesmr.memory import require_memory
 
 MOST_OBSERVATIONS = 45_000

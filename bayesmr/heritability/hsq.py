@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmr.inference.program import Floats
+from bayesmr.arrays import Floats
 
 
 def gcta_table(variances: Floats, covariance: Floats, liability_factor: float | None) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesmr.inference.program import Floats
+from bayesmr.arrays import Floats
 
 type Function = Callable[[Floats], Floats]
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, log_ndtr, logit, ndtri
 
+from bayesmr.arrays import Floats
 from bayesmr.errors import InputError
 from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Floats
 
 type Prevalence = float | Prior | str
 

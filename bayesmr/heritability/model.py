@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
+from bayesmr.genotypes.covariates import ValueSource, read_values
 from bayesmr.genotypes.traits import read_trait
 from bayesmr.heritability import remarks
 from bayesmr.heritability.ancestry import spare_the_signal
-from bayesmr.heritability.covariates import ValueSource, read_values
 from bayesmr.heritability.disease import Disease
 from bayesmr.heritability.liability import Prevalence
 from bayesmr.heritability.moments import Slopes

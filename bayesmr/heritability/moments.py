@@ -6,9 +6,9 @@ from itertools import batched
 
 import numpy as np
 
+from bayesmr.arrays import Floats, project_out
 from bayesmr.heritability.liability import Risk, orthonormal
-from bayesmr.heritability.relatedness import Relatedness, project_out, random_signs, row_blocks
-from bayesmr.inference.program import Floats
+from bayesmr.heritability.relatedness import Relatedness, random_signs, row_blocks
 
 _PROBES = 32
 # Without a GRM, this many batches of probes keep their noise in PCGC near 0.04 standard errors.

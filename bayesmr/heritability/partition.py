@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesmr.arrays import Floats, project_out
 from bayesmr.errors import InputError
+from bayesmr.genotypes.covariates import ValueSource
 from bayesmr.heritability import component_likelihood as formulae
 from bayesmr.heritability import remarks
 from bayesmr.heritability.anchoring import Anchored, approximation_warnings, find_maximum, is_identified
 from bayesmr.heritability.components import Block, Component, Pairs
-from bayesmr.heritability.covariates import ValueSource
 from bayesmr.heritability.expansion import Expansion, MixedModel
 from bayesmr.heritability.hsq import gcta_table
 from bayesmr.heritability.liability import Prevalence
 from bayesmr.heritability.model import Priors, TraitModel, observe_trait
-from bayesmr.heritability.relatedness import project_out
 from bayesmr.heritability.results import HeritabilityMLE, HeritabilityPosterior
 from bayesmr.heritability.study import check_partition, open_study
 from bayesmr.inference.optimise import Z_95
 from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Floats, Parameter, Program
+from bayesmr.inference.program import Parameter, Program
 from bayesmr.inference.results import estimate_table, summarise
 
 _LEAST_RESIDUAL = 1e-6

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
+from bayesmr.arrays import Floats, project_out
 from bayesmr.heritability.lanczos import Function
-from bayesmr.heritability.relatedness import Relatedness, project_out
+from bayesmr.heritability.relatedness import Relatedness
 from bayesmr.heritability.spectrum import Spectrum
-from bayesmr.inference.program import Floats
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ import pandas as pd
 from bayesmr.errors import InputError
 from bayesmr.genotypes.adjustment import adjust_grm
 from bayesmr.genotypes.chromosomes import on_chromosomes
+from bayesmr.genotypes.covariates import Covariates, CovariateSource, ValueSource, read_covariates, read_values
 from bayesmr.genotypes.ledger import Ledger
 from bayesmr.genotypes.people import PersonList
 from bayesmr.genotypes.qc import Thresholds, quality_control
@@ -16,7 +17,6 @@ from bayesmr.genotypes.sources import GenotypeSource, open_genotypes
 from bayesmr.genotypes.traits import read_trait
 from bayesmr.heritability import artefacts
 from bayesmr.heritability.animal import AnimalModel
-from bayesmr.heritability.covariates import Covariates, CovariateSource, ValueSource, read_covariates, read_values
 from bayesmr.heritability.liability import Prevalence, read_prevalence
 from bayesmr.heritability.model import Priors
 from bayesmr.heritability.results import Heritability

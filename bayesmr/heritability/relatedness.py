@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesmr.arrays import Floats
 from bayesmr.errors import InputError
-from bayesmr.inference.program import Floats
 
 _CELLS_AT_ONCE = 2**21
 
@@ -53,11 +53,6 @@ def row_blocks(size: int, matrices: int = 1) -> Iterator[slice]:
     """Slices of a square matrix's rows, each small enough to work on in the processor's cache."""
     step = max(1, _CELLS_AT_ONCE // (size * matrices))
     return (slice(start, min(start + step, size)) for start in range(0, size, step))
-
-
-def project_out(basis: Floats, columns: Floats) -> Floats:
-    """What is left of ``columns`` after regression on an orthonormal ``basis``."""
-    return columns - basis @ (basis.T @ columns)
 
 
 def random_signs(size: int, count: int, batch: int = 0) -> Floats:

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import lambertw
 
+from bayesmr.arrays import Floats
 from bayesmr.heritability.likelihood import log_likelihood
 from bayesmr.heritability.spectrum import Range, Spectrum
 from bayesmr.inference.compiled import Density
 from bayesmr.inference.optimise import HALF_CHI_SQUARE_95, maximise, profile_interval
 from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Floats, Parameter, Program
+from bayesmr.inference.program import Parameter, Program
 
 
 @dataclass(frozen=True, eq=False)

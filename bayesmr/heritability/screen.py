@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from bayesmr.errors import BayesMRError, InputError, listing
+from bayesmr.genotypes.covariates import ValueSource, read_values
 from bayesmr.genotypes.people import PersonTable
 from bayesmr.genotypes.traits import Trait, read_trait
 from bayesmr.heritability.animal import AnimalModel
-from bayesmr.heritability.covariates import ValueSource, read_values
 from bayesmr.heritability.liability import Prevalence
 from bayesmr.heritability.model import Priors
 from bayesmr.heritability.results import Heritability

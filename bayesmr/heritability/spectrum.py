@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayesmr.arrays import Floats
 from bayesmr.heritability.likelihood import restricted_log_likelihood
-from bayesmr.inference.program import Floats
 
 type Range = tuple[float, float]
 

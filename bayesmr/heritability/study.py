@@ -12,22 +12,22 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from bayesmr.arrays import Floats, project_out
 from bayesmr.errors import InputError, check_choice, counted
 from bayesmr.files import hashes_by_name
 from bayesmr.genotypes.adjustment import adjust_grm
+from bayesmr.genotypes.covariates import Covariates, CovariateSource, Design, read_covariates
 from bayesmr.genotypes.grm import GRM
 from bayesmr.genotypes.ledger import Ledger, Step
 from bayesmr.genotypes.pca import principal_components
 from bayesmr.genotypes.people import People, PersonList, PersonTable, listed_people
 from bayesmr.genotypes.relationships import diagonal_notes
 from bayesmr.genotypes.traits import Trait
-from bayesmr.heritability.covariates import Covariates, CovariateSource, Design, read_covariates
 from bayesmr.heritability.decomposition import METHODS, Decomposition
 from bayesmr.heritability.grm_summary import GRMSummary, summarise_grm
 from bayesmr.heritability.projected import Projected
-from bayesmr.heritability.relatedness import Relatedness, project_out
+from bayesmr.heritability.relatedness import Relatedness
 from bayesmr.heritability.routes import Genotyped, Relationships, open_relationships
-from bayesmr.inference.program import Floats
 from bayesmr.memory import require_memory
 
 FEWEST_PEOPLE = 10

@@ -23,8 +23,9 @@ import numpy as np
 from platformdirs import user_cache_path
 
 from bayesmr import __version__
+from bayesmr.arrays import Floats
 from bayesmr.files import atomic_paths
-from bayesmr.inference.program import Floats, Program
+from bayesmr.inference.program import Program
 from bayesmr.progress import progress_bar
 
 _ENTRY = """\

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
+from bayesmr.arrays import Floats
 from bayesmr.errors import counted
-from bayesmr.inference.program import Floats
 
 MOST_R_HAT = 1.01
 FEWEST_EFFECTIVE_DRAWS = 400

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaln
 
+from bayesmr.arrays import Floats
 from bayesmr.inference.compiled import Density
 from bayesmr.inference.diagnostics import MOST_PARETO_K, Diagnostics
-from bayesmr.inference.program import Floats, Program
+from bayesmr.inference.program import Program
 from bayesmr.inference.sampling import Draws, resolve_seed
 
 _FREEDOM = 7.0

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from bayesmr.arrays import Floats
 from bayesmr.inference.optimise import Objective, maximise
-from bayesmr.inference.program import Floats
 
 _STEP = 1e-4
 

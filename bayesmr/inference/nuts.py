@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from bayesmr.arrays import Floats
 from bayesmr.errors import FitError
 from bayesmr.inference.compiled import Density, copy_point
-from bayesmr.inference.program import Floats
 from bayesmr.progress import progress_bar
 
 # nutpie's names, and ArviZ's.

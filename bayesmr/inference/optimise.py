@@ -6,10 +6,9 @@ A `Density` whose priors are all ``Flat`` is the log likelihood; limits on its p
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy import optimize
 
+from bayesmr.arrays import Floats
 from bayesmr.errors import FitError
-from bayesmr.inference.program import Floats
 
 type Objective = Callable[[Floats], tuple[float, Floats]]
 """Returns a value to maximise and its gradient."""
@@ -23,6 +22,8 @@ def maximise(
     objective: Objective, start: Floats, scale: Floats, bounds: Bounds | None = None, tolerance: float = 1e-8
 ) -> tuple[Floats, float]:
     """The local maximum and its value. ``scale`` is a rough standard error for each coordinate."""
+    from scipy import optimize  # Here, as it takes longer to import than most posteriors take to sample.
+
     start, scale = np.asarray(start, dtype=float), np.asarray(scale, dtype=float)
     limits = np.array(bounds if bounds is not None else [(-np.inf, np.inf)] * len(start), dtype=float)
     start = np.clip(start, *limits.T)
@@ -58,6 +59,8 @@ def find_root(
     function: Callable[[float], float], one_side: float, other_side: float, tolerance: float = 1e-10
 ) -> float:
     """Where a function that changes sign between two points is zero."""
+    from scipy import optimize
+
     return float(optimize.brentq(function, one_side, other_side, xtol=tolerance * abs(other_side - one_side)))
 
 

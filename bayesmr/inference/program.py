@@ -6,13 +6,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import erfc
 
+from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, listing
 from bayesmr.inference.priors import Prior
 
-type Floats = NDArray[np.float64]
 type Values = Mapping[str, Any]
 """Data arrays and parameters by name. With NumPy, parameters may have leading axes, such as chain and draw."""
 

@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 
 from bayesmr import __version__
+from bayesmr.arrays import Floats
 from bayesmr.files import PathLike
 from bayesmr.inference.diagnostics import Diagnostics
 from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Floats
 from bayesmr.inference.sampling import Draws
 from bayesmr.inference.storage import save_result
 from bayesmr.tables import write_table

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from bayesmr.arrays import Floats
 from bayesmr.errors import InputError
 from bayesmr.inference.compiled import Density
 from bayesmr.inference.diagnostics import Diagnostics, diagnose
 from bayesmr.inference.nuts import Settings, run_chains
 from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Floats, Program, Values
+from bayesmr.inference.program import Program, Values
 from bayesmr.parallel import local_workers
 
 DEFAULT_SEED = 1

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, ndtr
 
+from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, check_choice
 from bayesmr.inference.optimise import Z_95
-from bayesmr.inference.program import Floats
 from bayesmr.inference.sampling import resolve_seed
 from bayesmr.mr.data import MRData
 from bayesmr.mr.read import MRSource, as_mr_data

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, counted, listing
-from bayesmr.inference.program import Floats
 from bayesmr.mr.data import NUMBERS, check_rho, ledger
 from bayesmr.sumstats.alleles import FLIPPED, FLIPPED_AND_SWAPPED, frequencies_clash, orient
 from bayesmr.tables import Table

@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, counted, listing
-from bayesmr.inference.program import Floats
 from bayesmr.inference.results import Result
 from bayesmr.mr.scale import Scale
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
+from bayesmr.arrays import Floats
 from bayesmr.errors import InputError
-from bayesmr.inference.program import Floats
 from bayesmr.mr.data import MRData
 
 

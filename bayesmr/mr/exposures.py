@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, counted, listing
 from bayesmr.files import hashes_by_name
-from bayesmr.inference.program import Floats
 from bayesmr.inference.results import Result
 from bayesmr.mr.columns import ALIASES, Rows, check_size, odds_ratio_side
 from bayesmr.mr.data import SummaryData, ledger

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtri
 
+from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, counted
 from bayesmr.genotypes.scan import Sample, read_sample, scan_trait
 from bayesmr.genotypes.sources import GenotypeSource
 from bayesmr.genotypes.traits import Trait
-from bayesmr.inference.program import Floats
 from bayesmr.mr.classical import Estimate
 from bayesmr.mr.data import MRData, ledger
 from bayesmr.mr.ld import MOST_CORRELATED_VARIANTS

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import log_ndtr
 
-from bayesmr.inference.program import Floats
+from bayesmr.arrays import Floats
 from bayesmr.mr.data import MRData
 from bayesmr.mr.selection import Selection
 from bayesmr.mr.whitening import independent

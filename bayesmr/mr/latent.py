@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from bayesmr.inference.program import Floats, Values
+from bayesmr.arrays import Floats
+from bayesmr.inference.program import Values
 from bayesmr.inference.sampling import draw_batches
 from bayesmr.mr import mixture
 from bayesmr.mr.instruments import Instruments

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, listing
-from bayesmr.inference.program import Floats
 from bayesmr.mr.columns import ALIASES, Rows
 from bayesmr.mr.data import MRData, ledger
 from bayesmr.sumstats.alleles import orient

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import stdtrit
 
+from bayesmr.arrays import Floats
 from bayesmr.inference.compiled import Density
 from bayesmr.inference.laplace import Marginal
 from bayesmr.inference.optimise import Z_95, curvature, maximise, profile_interval
 from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Floats
 from bayesmr.mr.multi_program import MultiProgram
 
 

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from bayesmr.arrays import Floats
 from bayesmr.errors import InputError
-from bayesmr.inference.program import Floats, Values
+from bayesmr.inference.program import Values
 from bayesmr.inference.results import ESTIMATE_COLUMNS, MaximumLikelihood, Posterior, draws_dataset, summarise
 from bayesmr.inference.sampling import draw_batches, resolve_seed
 from bayesmr.mr import hierarchy

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from bayesmr.arrays import Floats
 from bayesmr.errors import check_choice, counted, listing
 from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Floats, Parameter, Program, Values, describe_priors, same_supports, with_priors
+from bayesmr.inference.program import Parameter, Program, Values, describe_priors, same_supports, with_priors
 from bayesmr.inference.results import (
     ESTIMATE_COLUMNS,
     MaximumLikelihood,

@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from bayesmr.arrays import Floats
 from bayesmr.inference.compiled import Density
 from bayesmr.inference.optimise import HALF_CHI_SQUARE_95, curvature, maximise, profile_interval
 from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Floats, Parameter, Program
+from bayesmr.inference.program import Parameter, Program
 from bayesmr.mr.classical import Estimate, heterogeneity, regress
 from bayesmr.mr.exposures import MultivariableData
 from bayesmr.mr.joint import profile_log_likelihood

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from bayesmr.arrays import Floats
 from bayesmr.errors import InputError
 from bayesmr.inference.compiled import Density
 from bayesmr.inference.optimise import HALF_CHI_SQUARE_95, curvature, find_root
 from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Floats, Parameter, Program, Values
+from bayesmr.inference.program import Parameter, Program, Values
 from bayesmr.mr.classical import heterogeneity
 from bayesmr.mr.data import MRData
 from bayesmr.mr.whitening import independent

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, check_choice
-from bayesmr.inference.program import Floats
 from bayesmr.inference.results import figure
 
 OUTCOME_SCALES = ["log-odds", "linear-binary", "continuous"]

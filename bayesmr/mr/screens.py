@@ -13,10 +13,10 @@ import pandas as pd
 from scipy.special import ndtr
 
 from bayesmr import __version__
+from bayesmr.arrays import Floats
 from bayesmr.errors import BayesMRError, InputError
 from bayesmr.files import PathLike, check_output, sha256
 from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Floats
 from bayesmr.inference.results import ESTIMATE_COLUMNS, Posterior
 from bayesmr.mr.batches import Analysis, run_each
 from bayesmr.mr.read import split_analyses

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, counted, listing
-from bayesmr.inference.program import Floats
 
 _GENOME_WIDE_Z = 5.4513
 _LOWEST_THRESHOLD = 1.96

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from bayesmr.inference.program import Floats, Program, Values
+from bayesmr.arrays import Floats
+from bayesmr.inference.program import Program, Values
 from bayesmr.mr.classical import weighted_quantile
 
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmr.inference.program import Floats, Values
+from bayesmr.arrays import Floats
+from bayesmr.inference.program import Values
 from bayesmr.mr import hierarchy
 from bayesmr.mr.studies import StudyData
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from bayesmr.arrays import Floats
 from bayesmr.errors import InputError
-from bayesmr.inference.program import Floats
 from bayesmr.mr.columns import odds_ratio_side
 from bayesmr.mr.data import NUMBERS
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from bayesmr.arrays import Floats
 from bayesmr.inference.optimise import Z_95
-from bayesmr.inference.program import Floats
 from bayesmr.mr.classical import Estimate, regress
 from bayesmr.mr.studies import StudyData
 from bayesmr.mr.study_grid import Grid

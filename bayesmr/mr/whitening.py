@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesmr.inference.program import Floats
+from bayesmr.arrays import Floats
 from bayesmr.mr.data import MRData
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc, ndtri
 
+from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, counted, listing
 from bayesmr.inference.diagnostics import MOST_PARETO_K
-from bayesmr.inference.program import Floats
 from bayesmr.inference.results import Posterior, Result
 
 _MAIN = ["effect", "rg", "h2_liability", "h2"]

@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import betaincinv, ndtri
 
+from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, listing
-from bayesmr.inference.program import Floats
 from bayesmr.inference.results import Posterior
 from bayesmr.report.checks import main_draws, predictive_scores
 from bayesmr.report.drawing import (

@@ -6,13 +6,11 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
+from bayesmr.arrays import Floats
 from bayesmr.errors import InputError
 from bayesmr.memory import require_memory
-
-type Floats = NDArray[np.float64]
 
 _CELLS_AT_ONCE = 2**19
 

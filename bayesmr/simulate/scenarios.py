@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from bayesmr.arrays import Floats
 from bayesmr.errors import check_choice
 
-type Floats = NDArray[np.float64]
 type Rng = np.random.Generator
 
 _GENOME_WIDE_Z = 5.4513

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy.special import ndtri, ndtri_exp
 
+from bayesmr.arrays import Floats
 from bayesmr.sumstats.cells import Cells
 from bayesmr.sumstats.formats import ESTIMATES, Flag
 from bayesmr.sumstats.layout import Layout
@@ -22,8 +23,6 @@ from bayesmr.tables import column_key
 NO_ESTIMATE = "no usable estimate or standard error"
 # R reads a column of Ts as TRUE, and PLINK writes 0 for an allele that it never saw.
 _MISSPELLED_ALLELES = {"TRUE": "T", "0": ""}
-
-type Floats = NDArray[np.float64]
 
 
 def z_from_log_p(log_p: Floats | float) -> Floats:

@@ -10,10 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from bayesmr.arrays import Floats, project_out
 from bayesmr.errors import InputError, counted, listing
 from bayesmr.genotypes.people import People, PersonSource, PersonTable, read_person_table
-from bayesmr.heritability.relatedness import project_out
-from bayesmr.inference.program import Floats
 
 type ValueSource = PersonSource | NDArray[Any]
 """A table with IDs, or an array with a row for each genotyped person, in their order."""
