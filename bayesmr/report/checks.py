@@ -10,6 +10,7 @@ from scipy.special import bdtrc, ndtri
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, counted, listing
 from bayesmr.inference.diagnostics import MOST_PARETO_K
+from bayesmr.inference.priors import Prior
 from bayesmr.inference.results import Posterior, Result
 
 _MAIN = ["effect", "rg", "h2_liability", "h2"]
@@ -49,7 +50,7 @@ def review(fit: Result) -> Review:
             tables["sampler"] = _sampler_table(fit)
             checks.append(_energy_check(fit))
         # A flat prior is the same at any power, so a model with those refits under others instead.
-        if any(prior.family not in ("Uniform", "Flat") for prior in fit.priors.values()):
+        if any(prior.family not in ("Uniform", "Flat") for prior in _beliefs(fit).values()):
             tables["sensitivity"] = prior_sensitivity(fit)
             checks.append(_sensitivity_check(tables["sensitivity"]))
         if "prior_sensitivity" in fit.tables:
@@ -57,7 +58,7 @@ def review(fit: Result) -> Review:
         if "log_likelihood" in fit.idata.children and fit.n > 2:
             tables["influence"] = influence(fit)
             checks.append(_influence_check(tables["influence"]))
-    if hasattr(fit, "posterior_predictive") or ("people" in fit.tables and "cases" not in fit.details):
+    if hasattr(fit, "posterior_predictive") or (predicts_people(fit) and "cases" not in fit.details):
         checks.append(_predictive_check(predictive_scores(fit)))
     if not checks:
         checks.append(Check("passed", "Fit", "The likelihood has a proper maximum, and the data raised no warning."))
@@ -74,12 +75,16 @@ def main_draws(fit: Posterior) -> dict[str, Floats]:
     }
 
 
+def _beliefs(fit: Posterior) -> dict[str, Prior]:
+    """The priors to question. Those of vectors of offsets are a hierarchy's structure, not a belief."""
+    return {name: prior for name, prior in fit.priors.items() if name not in fit.draws.dims or name == "effect"}
+
+
 def prior_sensitivity(fit: Posterior) -> pd.DataFrame:
     """How far the posterior moves when the priors are raised to a power near 1 (Kallioinen et al. 2024)."""
     from arviz_stats.base import array_stats
 
-    # The vectors of standard offsets are a hierarchy's structure, not a prior belief.
-    densities = [x.to_numpy() for name, x in fit.idata["log_prior"].items() if x.ndim == 2 or name == "effect"]
+    densities = [x.to_numpy() for name, x in fit.idata["log_prior"].items() if name in _beliefs(fit)]
     log_prior = sum((x.reshape(*x.shape[:2], -1).sum(axis=2) for x in densities), np.zeros(1))
     rows = {}
     for name, draws in main_draws(fit).items():
@@ -118,12 +123,16 @@ def influence(fit: Posterior) -> pd.DataFrame:
     return table.sort_values("shift", key=np.abs, ascending=False)
 
 
+def predicts_people(fit: Result) -> bool:
+    return "loo_z" in fit.tables.get("people", ())
+
+
 def predictive_scores(fit: Any) -> Floats:
     """Where each observation falls among the model's predictions of it, as a z score."""
-    if "people" in fit.tables:
+    if predicts_people(fit):
         return fit.tables["people"]["loo_z"].dropna().to_numpy()
     if not hasattr(fit, "posterior_predictive"):
-        raise InputError("Predictive checks need a posterior. Fit with sample().")
+        raise InputError("Predictive checks need an MR posterior, or heritability from one GRM.")
     tree = fit.posterior_predictive()
     replicates, observed = (
         tree[group]["beta_outcome"].to_numpy() for group in ("posterior_predictive", "observed_data")

@@ -3,6 +3,7 @@
 from bayesmr.inference.results import Posterior, Result
 from bayesmr.report import heritability_plots as plots
 from bayesmr.report.blocks import Grid, Section, grid, picture
+from bayesmr.report.checks import predicts_people
 from bayesmr.report.posterior_plots import plot_predictive
 
 _ESTIMATE_TABLES = {
@@ -43,7 +44,7 @@ def heritability_sections(fit: Result) -> list[Section]:
         ]
     if "partition" in has:
         estimate.append(picture("Partition", "Fitted jointly, with 95% intervals.", plots.plot_partition, fit))
-    if "people" in has:
+    if predicts_people(fit):
         estimate.append(
             picture(
                 "Predictions",

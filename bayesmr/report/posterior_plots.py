@@ -9,7 +9,7 @@ from scipy.special import betaincinv, ndtri
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, listing
 from bayesmr.inference.results import Posterior
-from bayesmr.report.checks import main_draws, predictive_scores
+from bayesmr.report.checks import main_draws, predictive_scores, predicts_people
 from bayesmr.report.drawing import (
     BLUE,
     GREY,
@@ -102,7 +102,7 @@ def plot_energy(fit: Posterior, ax: Axes | None = None) -> Axes:
 
 def plot_predictive(fit: Any, ax: Axes | None = None) -> Axes:
     """Do the data look like the model's predictions? The points should follow the line."""
-    if "cases" in fit.details and "people" in fit.tables:
+    if "cases" in fit.details and predicts_people(fit):
         people = fit.tables["people"].dropna(subset="loo_prediction").sort_values("loo_prediction")
         groups = np.array_split(people[["loo_prediction", "phenotype"]].to_numpy(), min(10, len(people)))
         expected, found = np.array([group.mean(axis=0) for group in groups]).T
