@@ -16,6 +16,7 @@ LINE_STYLES = ["-", "--", ":", "-."]
 LINE_COLOURS = [BLUE, ORANGE, INK, GREY]
 FIGURE_SIZE = (5.2, 3.5)
 MOST_LABELS = 30
+_INCHES_A_LABEL = 0.115
 
 
 def plain(text: object, most: int = 48) -> str:
@@ -78,7 +79,7 @@ def intervals(
     )
     ax.plot(estimate, rows, **dots(count) | style)
     if labels is not None:
-        named = count <= 2 * MOST_LABELS
+        named = count * _INCHES_A_LABEL <= ax.bbox.height / ax.figure.dpi
         ax.set_yticks(np.arange(count) if named else [], [plain(label, 30) for label in labels] if named else [])
         ax.tick_params(axis="y", length=0, labelsize=9 if count <= MOST_LABELS else 8)
         ax.set_ylim(count - 0.4, -0.6)

@@ -14,6 +14,7 @@ from bayesmr.report.drawing import (
     BLUE,
     GREY,
     INK,
+    MOST_LABELS,
     ORANGE,
     PALE_BLUE,
     dots,
@@ -47,7 +48,7 @@ def plot_scatter(fit: MRResult, ax: Axes | None = None) -> Axes:
         ax.hlines(y, x - 1.96 * sx, x + 1.96 * sx, **bars)
         ax.vlines(x, y - 1.96 * sy, y + 1.96 * sy, **bars)
     invalid = (variants["p_invalid"] > 0.5).to_numpy() if "p_invalid" in variants else np.zeros(count, dtype=bool)
-    ax.plot(x[~invalid], y[~invalid], marker="o", color=INK, **dots(count))
+    ax.plot(x[~invalid], y[~invalid], marker="o", color=INK if count <= 300 else GREY, **dots(count))
     if invalid.any():
         ax.plot(x[invalid], y[invalid], marker="X", color=ORANGE, label="Likely invalid", **dots(min(count, 100) // 4))
     named = np.arange(count) if count <= 8 else np.flatnonzero(invalid & (invalid.sum() <= 5))
@@ -69,13 +70,14 @@ def plot_scatter(fit: MRResult, ax: Axes | None = None) -> Axes:
 
 
 def plot_forest(fit: MRResult, ax: Axes | None = None) -> Axes:
-    """Each variant's Wald ratio with Fieller's limits, in order of size, against the fit."""
+    """Wald ratios with Fieller's limits, in order of size, against the fit; of many, the 60 most precise."""
     require(fit, MRResult, _SINGLE)
     ratios = fit.variants().rename(columns={"ratio": "estimate", "ratio_lower": "lower", "ratio_upper": "upper"})
-    ratios, effect = ratios.sort_values("estimate"), fit.estimates.loc["effect"]
+    ratios, effect = ratios.nsmallest(2 * MOST_LABELS, "ratio_se").sort_values("estimate"), fit.estimates.loc["effect"]
     ax = tall(ax, len(ratios), effect_label(fit))
     mark_estimate(ax, effect)
     intervals(ax, ratios, list(ratios.index), color=INK)
+    ax.set_ylabel("" if len(ratios) == fit.n else f"The {len(ratios)} most precise of {fit.n:,} variants")
     frame_intervals(ax, ratios, 0, effect.lower, effect.upper)
     legend(ax)
     return ax
