@@ -11,6 +11,7 @@ from concurrent.futures import (
     wait,
 )
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -66,9 +67,11 @@ def parallel_map[Item, Result](
     only as workers come free.
     """
     if scheduler is None and local_workers(workers) == 1:
-        yield from enumerate(map(task, items))
+        with threadpool_limits(1):
+            yield from enumerate(map(task, items))
         return
     waiting = enumerate(items)
+    task = task if scheduler is None else partial(_on_one_thread, task)
     running: dict[Future[Result], int] = {}
     with _executor(workers, scheduler, processes) as (executor, capacity):
         try:
@@ -82,6 +85,12 @@ def parallel_map[Item, Result](
         finally:
             for future in running:
                 future.cancel()
+
+
+def _on_one_thread(task: Callable[[Any], Any], item: Any) -> Any:
+    """BLAS rounds differently on more threads, so every task gets one wherever it runs."""
+    threadpool_limits(1)
+    return task(item)
 
 
 @contextmanager

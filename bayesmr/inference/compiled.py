@@ -4,16 +4,16 @@ PyTensor's Numba function is wrapped in a small generated module with a C entry 
 A later process loads that entry point without importing PyMC or PyTensor, or building a graph.
 """
 
-import contextlib
 import ctypes
 import functools
 import hashlib
 import inspect
 import os
+import pickle
+import subprocess
 import sys
 import tempfile
-import warnings
-from collections.abc import Callable
+from contextlib import suppress
 from importlib.metadata import version
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -24,6 +24,7 @@ from platformdirs import user_cache_path
 
 from bayesmr import __version__
 from bayesmr.arrays import Floats
+from bayesmr.errors import FitError
 from bayesmr.files import atomic_paths
 from bayesmr.inference.program import Program
 from bayesmr.progress import progress_bar
@@ -147,27 +148,30 @@ class Density:
         identity = [source, structure, list(self._inputs), program.options, _environment(), *map(_code, functions)]
         key = hashlib.sha256(repr(identity).encode()).hexdigest()[:24]
         if key not in _loaded:
-
-            def build() -> Any:
-                from bayesmr.inference.graph import jit_density
-
-                return jit_density(program, self._inputs, gradient=gradient)
-
-            _loaded[key] = _load_or_compile(f"bayesmr_density_{key}", source, _POINTER, build)
+            name = f"bayesmr_density_{key}"
+            try:
+                _loaded[key] = _entry(name, source, _POINTER)
+            except Exception:  # Nothing is cached, so Numba looked for ``density`` in vain; or the cache is damaged.
+                _compile_apart(name, source, program, self._inputs, gradient)
+                _loaded[key] = _entry(name, source, _POINTER)
         return _loaded[key]
 
 
 @functools.cache
 def copy_point() -> Any:
     """The ``cfunc`` that tells nutpie what to store of each draw: the point as it is."""
-    return _load_or_compile("bayesmr_copy_point", _COPY, "int64", contextlib.nullcontext)
+    try:
+        return _entry("bayesmr_copy_point", _COPY, "int64")
+    except Exception:
+        _forget("bayesmr_copy_point")
+        return _entry("bayesmr_copy_point", _COPY, "int64")
 
 
-def _load_or_compile(name: str, source: str, second_argument: str, build: Callable[[], Any]) -> Any:
+def _entry(name: str, source: str, second_argument: str, density: Any = None) -> Any:
+    """The module's entry point from Numba's cache, or else compiled against ``density`` and cached."""
     import numba
 
-    folder = cache_folder()
-    path = folder / f"{name}.py"
+    path = cache_folder() / f"{name}.py"
     if not path.exists() or path.read_text() != source:
         with atomic_paths(path) as (draft,):
             draft.write_text(source)
@@ -177,19 +181,39 @@ def _load_or_compile(name: str, source: str, second_argument: str, build: Callab
     module: Any = module_from_spec(spec)
     sys.modules[name] = module
     spec.loader.exec_module(module)
+    if density:
+        module.density = density
     signature = f"int64(int64, {second_argument}, {_POINTER}, {_POINTER}, voidptr)"
-    compile_entry = numba.cfunc(signature, cache=True, error_model="numpy")
-    try:
-        return compile_entry(module.entry)
-    except Exception:  # Nothing is cached, so Numba looked for ``density`` in vain; or the cache is damaged.
-        for stale in folder.glob(f"__pycache__/{name}.*.nbi"):
-            stale.unlink(missing_ok=True)
-    with progress_bar("Compiling the model; later runs skip this", 0, delay=0), warnings.catch_warnings():
-        warnings.simplefilter("ignore", numba.NumbaWarning)
-        with build() as module.density:
-            compile_entry(module.entry)
-        # Fresh code can round differently from the cached copy. Use the copy, so a seed gives what it will later.
-        return compile_entry(module.entry)
+    return numba.cfunc(signature, cache=True, error_model="numpy")(module.entry)
+
+
+def _forget(name: str) -> None:
+    for index in cache_folder().glob(f"__pycache__/{name}.*.nbi"):
+        index.unlink(missing_ok=True)
+
+
+def _compile_apart(*job: Any) -> None:
+    """Fill the cache from another process. Code compiled in this one would round differently from the cached copy,
+    and a seed would then give other draws on the first run than on later ones."""
+    paths = {"BAYESMR_CACHE": str(cache_folder()), "PYTHONPATH": os.pathsep.join(sys.path)}
+    paths["PYTENSOR_FLAGS"] = f"numba__cache=False,base_compiledir={cache_folder() / 'pytensor'}"
+    command = [sys.executable, "-c", f"from {__name__} import _compile; _compile()"]
+    with progress_bar("Compiling the model; later runs skip this", 0, delay=0):
+        done = subprocess.run(command, input=pickle.dumps(job), env=os.environ | paths, capture_output=True)
+    if done.returncode:
+        reason = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise FitError(f"The model could not be compiled into {cache_folder()}: {reason}")
+
+
+def _compile() -> None:
+    from bayesmr.inference.graph import jit_density
+
+    name, source, program, inputs, gradient = pickle.load(sys.stdin.buffer)
+    with suppress(Exception):
+        _entry(name, source, _POINTER)
+        return  # Another process got there first.
+    _forget(name)
+    _entry(name, source, _POINTER, jit_density(program, inputs, gradient))
 
 
 @functools.cache

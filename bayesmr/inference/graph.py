@@ -1,7 +1,6 @@
 """From a `Program`, through PyMC's log density, to a Numba function."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,15 +13,7 @@ from bayesmr.inference.program import Program
 from bayesmr.inference.vector_math import use_vector_math
 
 
-@contextmanager
-def jit_density(program: Program, inputs: Mapping[str, Any], *, gradient: bool) -> Iterator[Any]:
-    """`_density`, to be compiled within the block. PyTensor's own cache is off meanwhile: code linked from it rounds
-    differently from fresh code, and a seed's draws would then depend on what had been compiled before."""
-    with pytensor.config.change_flags(numba__cache=False, numba__fastmath=True, floatX="float64"):
-        yield _density(program, inputs, gradient)
-
-
-def _density(program: Program, inputs: Mapping[str, Any], gradient: bool) -> Any:
+def jit_density(program: Program, inputs: Mapping[str, Any], gradient: bool) -> Any:
     """The same model's log density as a Numba function of the unconstrained parameters and then ``inputs``.
 
     ``inputs`` holds the data and the priors' arguments, all left symbolic so that one compilation serves any data.

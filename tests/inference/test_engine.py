@@ -161,4 +161,4 @@ def test_the_cache_survives_races_damage_and_being_unwritable(tmp_path):
         file.write_bytes(file.read_bytes()[:100])
     (tmp_path / "file").touch()
     for process in [start(tmp_path / "cache"), start(tmp_path / "file" / "cache")]:
-        assert process.communicate()[0].split() == [answer, "True"]
+        assert process.communicate()[0].split() == [answer, "False"]
