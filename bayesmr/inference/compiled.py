@@ -206,14 +206,17 @@ def _compile_apart(*job: Any) -> None:
 
 
 def _compile() -> None:
+    from filelock import FileLock
+
     from bayesmr.inference.graph import jit_density
 
     name, source, program, inputs, gradient = pickle.load(sys.stdin.buffer)
-    with suppress(Exception):
-        _entry(name, source, _POINTER)
-        return  # Another process got there first.
-    _forget(name)
-    _entry(name, source, _POINTER, jit_density(program, inputs, gradient))
+    with FileLock(cache_folder() / f"{name}.lock"):
+        with suppress(Exception):
+            _entry(name, source, _POINTER)
+            return  # Another process got there first.
+        _forget(name)
+        _entry(name, source, _POINTER, jit_density(program, inputs, gradient))
 
 
 @functools.cache

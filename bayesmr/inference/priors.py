@@ -94,6 +94,11 @@ class Prior:
         return {name: value for name, value in self.arguments.items() if name in names}
 
     @property
+    def width(self) -> float:
+        """The scale argument of a prior on the whole line; infinite for a flat one."""
+        return self.values[-1] if self.values else math.inf
+
+    @property
     def support(self) -> tuple[float, float]:
         return _FAMILIES[self.family].support(*self.values)
 

@@ -106,4 +106,4 @@ def coordinates(xp: Any, v: Values, pleiotropy: str) -> tuple[dict[str, Any], An
     narrowing = 1 / xp.sqrt(1 + v["crowding"] * share)
     shift = narrowing * v["invalid_shift"]
     bias = v["imbalance"] * _undetected(xp, tau, share) + 0.4 * share * shift * xp.sqrt(1 + tau**2)
-    return {"effect": v["effect"] - bias / v["reach"], "invalid_shift": shift}, xp.log(narrowing)
+    return {"effect": v["effect"] - bias * v["shear"], "invalid_shift": shift}, xp.log(narrowing)

@@ -37,7 +37,7 @@ class MultiProgram:
         defaults = _parameters(grid, sizes, pleiotropy, fixed_effect, fixed_exposure)
         parameters = with_priors(defaults, priors)
         guide = parameters[0].prior.arguments
-        width = guide.get("sigma", guide.get("beta", guide.get("b", np.inf)))
+        width = parameters[0].prior.width if np.isinf(parameters[0].prior.support[0]) else np.inf
         arrays = grid.likelihood_arrays() | pilot(grid, direct=pleiotropy != "none")
         arrays |= {"prior_mean": guide.get("mu", guide.get("alpha", 0.0)), "prior_precision": width**-2.0}
         program = Program(

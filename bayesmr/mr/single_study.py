@@ -77,10 +77,12 @@ class MRModel:
         own = {"none": (), "balanced": (direct,), "robust": (direct, *_ROBUST)}[kind]
         parameters = with_priors([effect, *own, _STRENGTH], priors)
         straighten = kind == "robust" and same_supports(parameters, [effect, *own, _STRENGTH])
+        # A prior on the effect that is tighter than the data leaves nothing to straighten there.
+        reach = instruments.arrays["reach"]
         program = Program(
             parameters,
             mixture.log_likelihood,
-            instruments.arrays,
+            instruments.arrays | {"shear": 1 / reach if parameters[0].prior.width * reach > 0.5 else 0.0},
             coords={"strength": range(len(instruments.arrays["strength_offset"]))},
             options={"pleiotropy": kind},
             derived=mixture.derived,
