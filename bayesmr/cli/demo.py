@@ -18,7 +18,7 @@ def command(folder: str) -> None:
         target.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Can't make the folder {folder}: {error.strerror}. Give another.") from error
-    click.echo("The first run on a machine compiles three models, which takes a minute or so.", err=True)
+    click.echo("The first run on a machine compiles three models, which takes a minute or two.", err=True)
     import bayesmr as bmr
     from bayesmr.tables import write_table
 
