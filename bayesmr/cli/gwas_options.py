@@ -1,6 +1,5 @@
 """Options that name GWAS files and say how to choose instruments from them."""
 
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 import click
 
-from bayesmr.cli.options import pairs, with_options
+from bayesmr.cli.options import gathered, pairs
 from bayesmr.errors import InputError
 
 _SETTINGS = ("p_threshold", "clump_r2", "clump_kb", "region", "proxy_r2", "screen_p")
@@ -113,32 +112,26 @@ def _each_side(name: str, help: str, **settings: Any) -> list[Callable[..., Any]
     ]
 
 
-def gwas_options(function: Callable[..., None]) -> Any:
-    """Add the options, and pass them to the command as one argument, ``gwas``."""
-
-    @with_options(
-        click.option("--exposure", multiple=True, metavar="FILE[::TRAIT]", help="A GWAS, or a list of instruments."),
-        click.option("--outcome", metavar="FILE[::TRAIT]", help="The outcome's GWAS."),
-        click.option("--reference", metavar="BFILE", help="Genotypes for clumping, proxies and LD."),
-        click.option("--p-threshold", type=float, metavar="P", help="[default: 5e-8; none for a list of instruments]"),
-        click.option("--clump-r2", type=float, metavar="R2", help="[default: 0.001; 0.3 with --region]"),
-        click.option("--clump-kb", type=float, metavar="KB", help="[default: 10000]"),
-        click.option("--no-clump", is_flag=True, help="Keep every variant that passes the threshold."),
-        click.option("--region", metavar="CHR:START-END", help="A cis analysis, with LD from --reference."),
-        click.option("--proxy-r2", type=float, metavar="R2", help="The least r2 of a proxy.  [default: 0.8]"),
-        click.option("--no-proxies", is_flag=True, help="Drop instruments that the outcome lacks."),
-        click.option("--same-strand", is_flag=True, help="The files share a strand: keep all A/T and C/G variants."),
-        click.option("--screen", multiple=True, metavar="FILE[::TRAIT]", help="Drop variants that affect this trait."),
-        click.option("--screen-p", type=float, metavar="P", help="[default: 0.01]"),
-        click.option("--steiger-filter", is_flag=True, help="Drop variants that explain more of the outcome."),
-        *_each_side("columns", "Columns by role: effect_allele=A1,eaf=FRQ.", multiple=True, metavar="ROLE=NAME,..."),
-        click.option("--screen-columns", multiple=True, metavar="ROLE=NAME,...", help="The same for --screen."),
-        *_each_side("alleles", "A .frq or .bim file, for PLINK 1.9's output.", metavar="FILE"),
-        *_each_side("n", "The sample size, where the file has none.", type=float, metavar="N"),
-        *_each_side("from-z", "Turn z-scores into effects in standard deviations.", is_flag=True),
-    )
-    @functools.wraps(function)
-    def command(**values: Any) -> None:
-        function(gwas=GWASFiles(**{field.name: values.pop(field.name) for field in fields(GWASFiles)}), **values)
-
-    return command
+gwas_options = gathered(
+    "gwas",
+    GWASFiles,
+    click.option("--exposure", multiple=True, metavar="FILE[::TRAIT]", help="A GWAS, or a list of instruments."),
+    click.option("--outcome", metavar="FILE[::TRAIT]", help="The outcome's GWAS."),
+    click.option("--reference", metavar="BFILE", help="Genotypes for clumping, proxies and LD."),
+    click.option("--p-threshold", type=float, metavar="P", help="[default: 5e-8; none for a list of instruments]"),
+    click.option("--clump-r2", type=float, metavar="R2", help="[default: 0.001; 0.3 with --region]"),
+    click.option("--clump-kb", type=float, metavar="KB", help="[default: 10000]"),
+    click.option("--no-clump", is_flag=True, help="Keep every variant that passes the threshold."),
+    click.option("--region", metavar="CHR:START-END", help="A cis analysis, with LD from --reference."),
+    click.option("--proxy-r2", type=float, metavar="R2", help="The least r2 of a proxy.  [default: 0.8]"),
+    click.option("--no-proxies", is_flag=True, help="Drop instruments that the outcome lacks."),
+    click.option("--same-strand", is_flag=True, help="The files share a strand: keep all A/T and C/G variants."),
+    click.option("--screen", multiple=True, metavar="FILE[::TRAIT]", help="Drop variants that affect this trait."),
+    click.option("--screen-p", type=float, metavar="P", help="[default: 0.01]"),
+    click.option("--steiger-filter", is_flag=True, help="Drop variants that explain more of the outcome."),
+    *_each_side("columns", "Columns by role: effect_allele=A1,eaf=FRQ.", multiple=True, metavar="ROLE=NAME,..."),
+    click.option("--screen-columns", multiple=True, metavar="ROLE=NAME,...", help="The same for --screen."),
+    *_each_side("alleles", "A .frq or .bim file, for PLINK 1.9's output.", metavar="FILE"),
+    *_each_side("n", "The sample size, where the file has none.", type=float, metavar="N"),
+    *_each_side("from-z", "Turn z-scores into effects in standard deviations.", is_flag=True),
+)

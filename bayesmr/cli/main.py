@@ -3,7 +3,6 @@
 import shlex
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 
 import click
@@ -24,8 +23,7 @@ class _Commands(click.Group):
         return _COMMANDS
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        known = cmd_name in _COMMANDS and find_spec(f"bayesmr.cli.{cmd_name}")
-        return import_module(f"bayesmr.cli.{cmd_name}").command if known else None
+        return import_module(f"bayesmr.cli.{cmd_name}").command if cmd_name in _COMMANDS else None
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         # Results record the command, without the folders, which are nobody else's business.

@@ -24,6 +24,8 @@ from bayesmr.progress import progress_bar
 if TYPE_CHECKING:
     import xarray as xr
 
+_CELLS_FOR_MOMENTS = 2_000_000
+
 
 class MetaResult(EffectResult):
     kind = "meta"
@@ -48,7 +50,7 @@ class MetaResult(EffectResult):
     def exposure_associations(self) -> pd.DataFrame:
         """Every variant's true exposure association in every study; ``imputed`` where the study gave no estimate."""
         sums, count = np.zeros((2, *self._grid.x.shape)), 0
-        for v in self._batches(most=200):
+        for v in self._batches(most=max(200, _CELLS_FOR_MOMENTS // self._grid.x.size)):
             mean, variance = _xi_moments(v)
             sums += [mean.sum(axis=0), (mean**2 + variance).sum(axis=0)]
             count += len(mean)

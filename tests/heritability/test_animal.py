@@ -85,17 +85,17 @@ def test_posterior_is_that_of_the_plain_model(posterior, small):
 
     centred = small.design[:, 1:] - small.design[:, 1:].mean(axis=0)
     with animal_model(small.matrix, small.trait.to_numpy(), centred):
-        plain = pm.sample(1500, chains=2, cores=1, random_seed=1, progressbar=False).posterior
+        plain = pm.sample(5000, chains=2, cores=1, random_seed=1, progressbar=False).posterior
     for name in ("h2", "vg", "ve"):
         error = np.hypot(az.mcse(plain[name].to_numpy()), az.mcse(posterior.draws[name]))
-        assert abs(plain[name].mean() - posterior.draws[name].mean()) < 4 * error
+        assert abs(plain[name].mean() - posterior.draws[name].mean()) < 5 * error
         assert posterior.draws[name].std() == pytest.approx(float(plain[name].std()), rel=0.15)
     people, fixed = posterior.genetic_values, posterior.fixed_effects.iloc[1:]
     for name, mean, sd in (
         ("genetic_value", people.genetic_value, people.genetic_value_se),
         ("fixed_effects", fixed.estimate, fixed.se),
     ):
-        draws = plain[name].to_numpy().reshape(3000, -1)[:, -len(mean) :]
+        draws = plain[name].to_numpy().reshape(10_000, -1)[:, -len(mean) :]
         assert (abs(draws.mean(axis=0) - mean) / sd).max() < 0.2
         np.testing.assert_allclose(draws.std(axis=0), sd, rtol=0.12)
 

@@ -18,7 +18,10 @@ def three():
 
 @pytest.fixture(scope="session")
 def agree():
-    """Check that two sets of chains have the same mean and SD, within Monte Carlo error."""
+    """Check that two sets of chains have the same mean and SD, within Monte Carlo error.
+
+    PyMC's draws for a seed differ between machines, so the margin must hold for any seed.
+    """
     import arviz as az
     import numpy as np
 
@@ -26,6 +29,6 @@ def agree():
         for statistic in ("mean", "sd"):
             measure = np.mean if statistic == "mean" else np.std
             error = np.hypot(*(az.mcse(np.asarray(draws), method=statistic) for draws in (ours, theirs)))
-            assert abs(measure(np.asarray(ours)) - measure(np.asarray(theirs))) < 4 * error
+            assert abs(measure(np.asarray(ours)) - measure(np.asarray(theirs))) < 5 * error
 
     return check

@@ -30,7 +30,7 @@ def ragged():
 
 @pytest.fixture(scope="module")
 def fit(ragged):
-    return bmr.MultiStudyModel(ragged).sample()
+    return bmr.MultiStudyModel(ragged).sample(draws=4000)
 
 
 def dense(data, beta, tau, direct, mean_scale, means=None):
@@ -79,14 +79,14 @@ def test_the_collapsed_likelihood_is_the_dense_normal(ragged):
 def test_the_fast_form_equals_the_plain_model(ragged, fit, agree):
     with multi_study(ragged.table, fit.priors):
         plain = pm.sample(
-            1500, chains=4, random_seed=1, quiet=True, progressbar=False, nuts={"target_accept": 0.95}
+            6000, chains=4, random_seed=1, quiet=True, progressbar=False, nuts={"target_accept": 0.95}
         ).posterior
     for name in ("effect", "tau_effect", "tau_exposure", "tau_direct"):
         agree(fit.draws[name], plain[name])
     ours = fit.exposure_associations().loc[list(zip(ragged.table.study, ragged.table.variant, strict=True))]
     xi = plain["xi"].to_numpy().reshape(-1, len(ragged))
-    assert np.abs((ours.xi - xi.mean(axis=0)) / xi.std(axis=0)).max() < 0.25
-    assert ours.xi_sd.to_numpy() == pytest.approx(xi.std(axis=0), rel=0.15)
+    assert np.abs((ours.xi - xi.mean(axis=0)) / xi.std(axis=0)).max() < 0.1
+    assert ours.xi_sd.to_numpy() == pytest.approx(xi.std(axis=0), rel=0.1)
     assert ours.imputed.sum() == ragged.table.beta_exposure.isna().sum()
 
 
