@@ -1,33 +1,18 @@
-"""A program's log density as machine code, compiled once a machine.
-
-PyTensor's Numba function is wrapped in a small generated module with a C entry point, which Numba caches on disk.
-A later process loads that entry point without importing PyMC or PyTensor, or building a graph.
-"""
+"""A program's log density as a C function of a point and one buffer that holds all the data."""
 
 import ctypes
 import functools
-import hashlib
 import inspect
-import os
-import pickle
-import subprocess
-import sys
-import tempfile
-from contextlib import suppress
 from importlib.metadata import version
-from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from platformdirs import user_cache_path
 
-from bayesmr import __version__
 from bayesmr.arrays import Floats
-from bayesmr.errors import FitError
-from bayesmr.files import atomic_paths
+from bayesmr.files import sha256
+from bayesmr.inference.machine_code import Function, cached_function
 from bayesmr.inference.program import Program
-from bayesmr.progress import progress_bar
 
 _ENTRY = """\
 import numpy as np
@@ -40,9 +25,11 @@ def entry(count, points_pointer, gradient_pointer, density_pointer, packed):
 {data}
 {body}
 """
-# nutpie's calling convention: count is the dimension, and a positive status is a point to step back from.
+# nutpie's calling convention: count is the dimension, and a positive status is a point to step back from. An
+# exception can't leave a C function, so it leaves the density at NaN.
 _WITH_GRADIENT = """\
     x, gradient = carray(points_pointer, count), carray(gradient_pointer, count)
+    density_pointer[0] = np.nan
     out = density({arguments})
 {copies}
     density_pointer[0] = out[0].item()
@@ -53,14 +40,7 @@ _MANY_POINTS = """\
         x = points[row]
         density_pointer[row] = density({arguments})[0].item()
     return 0"""
-_COPY = """\
-def entry(count, _, point_pointer, stored_pointer, packed):
-    for index in range(count):
-        stored_pointer[index] = point_pointer[index]
-    return 0
-"""
-_POINTER = "CPointer(float64)"
-_loaded: dict[str, Any] = {}
+_SIGNATURE = "int64(int64, CPointer(float64), CPointer(float64), CPointer(float64), voidptr)"
 
 
 class Density:
@@ -92,20 +72,20 @@ class Density:
     def at(self, points: Floats) -> Floats:
         """The log density alone at each row of ``points``. This is a second, quicker, compiled function."""
         points = np.ascontiguousarray(points, dtype=float).reshape(-1, self.dimension)
-        values = np.empty(len(points))
+        values = np.full(len(points), np.nan)
         self._run(self._entry_without_gradient, len(points), points, values, values)
         return values
 
     @functools.cached_property
-    def entry(self) -> Any:
-        """The Numba ``cfunc`` with the gradient."""
+    def entry(self) -> Function:
+        """The C function with the gradient."""
         return self._load(gradient=True)
 
     @functools.cached_property
-    def _entry_without_gradient(self) -> Any:
+    def _entry_without_gradient(self) -> Function:
         return self._load(gradient=False)
 
-    def _run(self, entry: Any, count: int, *arrays: Floats) -> None:
+    def _run(self, entry: Function, count: int, *arrays: Floats) -> None:
         _callable(entry.address)(count, *(array.ctypes.data for array in arrays), self.packed.ctypes.data)
 
     def _pack(self) -> Any:
@@ -141,111 +121,37 @@ class Density:
         )
         return _ENTRY.format(header=slot, data="\n".join(data), body=body)
 
-    def _load(self, gradient: bool) -> Any:
+    def _load(self, gradient: bool) -> Function:
         program, source = self.program, self._source(gradient)
         functions = [function for function in (program.log_likelihood, program.coordinates) if function]
         structure = [(p.name, p.prior.family, p.prior.shape, p.dim) for p in program.parameters]
-        identity = [source, structure, list(self._inputs), program.options, _environment(), *map(_code, functions)]
-        key = hashlib.sha256(repr(identity).encode()).hexdigest()[:24]
-        if key not in _loaded:
-            name = f"bayesmr_density_{key}"
-            try:
-                _loaded[key] = _entry(name, source, _POINTER)
-            except Exception:  # Nothing is cached, so Numba looked for ``density`` in vain; or the cache is damaged.
-                _compile_apart(name, source, program, self._inputs, gradient)
-                _loaded[key] = _entry(name, source, _POINTER)
-        return _loaded[key]
+        identity = [source, structure, list(self._inputs), program.options, _compilers(), *map(_code, functions)]
+        return cached_function(identity, functools.partial(_build, source, program, self._inputs, gradient))
 
 
-@functools.cache
-def copy_point() -> Any:
-    """The ``cfunc`` that tells nutpie what to store of each draw: the point as it is."""
-    try:
-        return _entry("bayesmr_copy_point", _COPY, "int64")
-    except Exception:
-        _forget("bayesmr_copy_point")
-        return _entry("bayesmr_copy_point", _COPY, "int64")
-
-
-def _entry(name: str, source: str, second_argument: str, density: Any = None) -> Any:
-    """The module's entry point from Numba's cache, or else compiled against ``density`` and cached."""
+def _build(source: str, program: Program, inputs: dict[str, Any], gradient: bool) -> Any:
     import numba
-
-    path = cache_folder() / f"{name}.py"
-    if not path.exists() or path.read_text() != source:
-        with atomic_paths(path) as (draft,):
-            draft.write_text(source)
-            # Numba checks the file's date, so processes that race to write it must agree on one.
-            os.utime(draft, (0, 0))
-    spec: Any = spec_from_file_location(name, path)
-    module: Any = module_from_spec(spec)
-    sys.modules[name] = module
-    spec.loader.exec_module(module)
-    if density:
-        module.density = density
-    signature = f"int64(int64, {second_argument}, {_POINTER}, {_POINTER}, voidptr)"
-    return numba.cfunc(signature, cache=True, error_model="numpy")(module.entry)
-
-
-def _forget(name: str) -> None:
-    for index in cache_folder().glob(f"__pycache__/{name}.*.nbi"):
-        index.unlink(missing_ok=True)
-
-
-def _compile_apart(*job: Any) -> None:
-    """Fill the cache from another process. Code compiled in this one would round differently from the cached copy,
-    and a seed would then give other draws on the first run than on later ones."""
-    paths = {"BAYESMR_CACHE": str(cache_folder()), "PYTHONPATH": os.pathsep.join(sys.path)}
-    paths["PYTENSOR_FLAGS"] = f"numba__cache=False,base_compiledir={cache_folder() / 'pytensor'}"
-    command = [sys.executable, "-c", f"from {__name__} import _compile; _compile()"]
-    with progress_bar("Compiling the model; later runs skip this", 0, delay=0):
-        done = subprocess.run(command, input=pickle.dumps(job), env=os.environ | paths, capture_output=True)
-    if done.returncode:
-        reason = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise FitError(f"The model could not be compiled into {cache_folder()}: {reason}")
-
-
-def _compile() -> None:
-    from filelock import FileLock
 
     from bayesmr.inference.graph import jit_density
 
-    name, source, program, inputs, gradient = pickle.load(sys.stdin.buffer)
-    with FileLock(cache_folder() / f"{name}.lock"):
-        with suppress(Exception):
-            _entry(name, source, _POINTER)
-            return  # Another process got there first.
-        _forget(name)
-        _entry(name, source, _POINTER, jit_density(program, inputs, gradient))
+    scope = {"density": jit_density(program, inputs, gradient)}
+    exec(source, scope)
+    return numba.cfunc(_SIGNATURE, error_model="numpy")(scope["entry"])
 
 
 @functools.cache
-def cache_folder() -> Path:
-    """``$BAYESMR_CACHE`` or the user's cache folder; where that can't be written, a folder that lasts one process."""
-    folder = Path(os.environ.get("BAYESMR_CACHE") or user_cache_path("bayesmr"))
-    try:
-        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError:
-        scratch = _loaded["scratch folder"] = tempfile.TemporaryDirectory(prefix="bayesmr-")
-        folder = Path(scratch.name)
-        os.environ.setdefault("PYTENSOR_FLAGS", f"base_compiledir={folder}")
-    return folder
-
-
-@functools.cache
-def _environment() -> list[str]:
-    compilers = [Path(__file__).with_name(name).read_text(encoding="utf-8") for name in ("graph.py", "vector_math.py")]
-    return [__version__, *compilers, sys.version, *map(version, ["pymc", "pytensor", "numba"])]
+def _compilers() -> list[str]:
+    sources = [Path(__file__).with_name(name) for name in ("graph.py", "vector_math.py")]
+    return [*map(sha256, sources), *map(version, ["pymc", "pytensor"])]
 
 
 @functools.cache
 def _code(function: Any) -> list[str]:
-    """A function's name, the source of its module, and that of the package's functions which the module imports."""
+    """A function's name, and hashes of its module and of the package's modules whose functions that one imports."""
     imported = [item for item in function.__globals__.values() if inspect.isfunction(item)]
     files = {item.__code__.co_filename for item in imported if item.__module__.startswith("bayesmr")}
     files.add(function.__code__.co_filename)
-    return [function.__qualname__, *(Path(file).read_text(encoding="utf-8") for file in sorted(files))]
+    return [function.__qualname__, *map(sha256, sorted(files))]
 
 
 @functools.cache

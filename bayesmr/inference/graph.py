@@ -8,9 +8,13 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pytensor.graph import clone_replace, rewrite_graph
+from pytensor.graph.rewriting.basic import in2out, node_rewriter
+from pytensor.tensor.math import Dot, Sum
 
 from bayesmr.inference.program import Program
 from bayesmr.inference.vector_math import use_vector_math
+
+_AFTER_FUSION = 150
 
 
 def jit_density(program: Program, inputs: Mapping[str, Any], gradient: bool) -> Any:
@@ -44,6 +48,28 @@ def jit_density(program: Program, inputs: Mapping[str, Any], gradient: bool) -> 
     density = rewrite_graph(density, include=["canonicalize", "stabilize", "local_remove_check_parameter"])
     outputs = [density, *pt.grad(density, list(free.values()))] if gradient else [density]
     outputs = rewrite_graph(outputs, include=["canonicalize", "stabilize"], custom_rewrite=use_vector_math)
+    outputs = rewrite_graph(outputs, include=[], custom_rewrite=in2out(_product_as_sum))
+    mode = pytensor.compile.get_mode("NUMBA").register((in2out(_sum_as_vector), _AFTER_FUSION))
     with model:
-        function = pm.compile([*free.values(), *symbols.values()], outputs, mode="NUMBA", on_unused_input="ignore")
+        function = pm.compile([*free.values(), *symbols.values()], outputs, mode=mode, on_unused_input="ignore")
     return function.vm.jit_fn
+
+
+@node_rewriter([Dot])
+def _product_as_sum(graph: Any, node: Any) -> Any:
+    """PyTensor finds BLAS through Python objects, which saved machine code can't hold."""
+    left, right = node.inputs
+    if left.broadcastable[0]:
+        return [(left.T * right).sum(axis=0, keepdims=True)]
+    if right.broadcastable[1]:
+        return [(left * right.T).sum(axis=1, keepdims=True)]
+    return [(left[:, :, None] * right).sum(axis=1)]
+
+
+@node_rewriter([Sum])
+def _sum_as_vector(graph: Any, node: Any) -> Any:
+    """Numba takes seconds to compile the sum of a matrix, so one with a single row or column is summed as a vector."""
+    (terms,), (total,) = node.inputs, node.outputs
+    if terms.ndim > 1 and terms.squeeze().ndim == 1 and all(total.broadcastable):
+        return [pt.shape_padleft(terms.squeeze().sum(), total.ndim)]
+    return None

@@ -1,18 +1,16 @@
 """Chains of nutpie's No-U-Turn sampler on a compiled density."""
 
 import functools
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.machinery import PathFinder
-from importlib.util import find_spec, module_from_spec
 from typing import Any
 
 import numpy as np
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import FitError
-from bayesmr.inference.compiled import Density, copy_point
+from bayesmr.inference.compiled import Density
+from bayesmr.inference.machine_code import Function, assembled_function, extension_module
 from bayesmr.progress import progress_bar
 
 # nutpie's names, and ArviZ's.
@@ -25,6 +23,15 @@ _STATISTICS = {
     "step_size": "step_size",
     "mean_tree_accept": "acceptance_rate",
 }
+# What nutpie calls to store a draw: it copies the point as it is.
+_COPY_POINT = """
+define i64 @copy_point(i64 %count, i64 %stored_count, ptr %point, ptr %stored, ptr %data) {
+    %bytes = mul i64 %count, 8
+    call void @llvm.memcpy.p0.p0.i64(ptr %stored, ptr %point, i64 %bytes, i1 false)
+    ret i64 0
+}
+declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
+"""
 
 
 @dataclass(frozen=True)
@@ -74,7 +81,7 @@ def run_chains(
 
 def _launch(density: Density, start: Floats, seed: int, settings: Settings, done: dict[int, int] | None) -> Any:
     """Each chain is its own sampler, so that its start and seed don't depend on the number of cores."""
-    core, size = _nutpie_core(), density.dimension
+    core, size = extension_module("nutpie._lib"), density.dimension
     options = core.PyNutsSettings.Diag(seed)
     options.update(
         {
@@ -87,7 +94,7 @@ def _launch(density: Density, start: Floats, seed: int, settings: Settings, done
     packed, sizes = density.packed.ctypes.data, dict[str, int]()
     model = core.PyMcModel(
         core.LogpFunc(density.entry.address, packed, density),
-        core.ExpandFunc(size, size, copy_point().address, packed, density),
+        core.ExpandFunc(size, size, _copy_point().address, packed, density),
         core.PyVariable.new_variables(["point"], ["float64"], [(size,)], sizes, {}),
         size,
         sizes,
@@ -100,12 +107,5 @@ def _launch(density: Density, start: Floats, seed: int, settings: Settings, done
 
 
 @functools.cache
-def _nutpie_core() -> Any:
-    """nutpie's compiled sampler alone: importing its package brings ArviZ and matplotlib, which take seconds."""
-    name = "nutpie._lib"
-    if name not in sys.modules:
-        package: Any = find_spec("nutpie")
-        spec: Any = PathFinder.find_spec(name, package.submodule_search_locations)
-        sys.modules[name] = module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[name])
-    return sys.modules[name]
+def _copy_point() -> Function:
+    return assembled_function("copy_point", _COPY_POINT)

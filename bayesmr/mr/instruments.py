@@ -57,6 +57,8 @@ def prepare(data: MRData) -> Instruments:
         "shrinkage": 1 - 1 / variances,
         "log_density_x": -0.5 * zx**2 / variances[:, None] - normaliser - np.log(sx * sy),
         "strength_offset": np.log(expected[:-1] / np.cumsum(expected[::-1])[-2::-1]),
+        "breaks_at": np.eye(len(variances), len(variances) - 1),
+        "breaks_before": np.tri(len(variances), len(variances) - 1, -1),
         # The outcome SEs by which a slope of 1 moves a typical variant.
         "reach": np.sqrt(np.mean(np.maximum(zx**2, 1) * (sx / sy) ** 2)),
         "crowding": 0.6 * min(len(zx), 100),

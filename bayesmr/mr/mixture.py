@@ -61,8 +61,8 @@ def _undetected(xp: Any, tau: Any, invalid_share: Any) -> Any:
 def log_scale_weights(xp: Any, v: Values) -> Any:
     """The share of the reported variants at each scale, by breaking a stick."""
     logits = v["strength_logit"] + v["strength_offset"]
-    taken, left = logistic_log(xp, logits), xp.cumsum(logistic_log(xp, -logits), axis=-1)
-    return xp.concatenate([taken + left - logistic_log(xp, -logits), left[..., -1:]], axis=-1)
+    taken, passed = logistic_log(xp, logits)[..., None, :], logistic_log(xp, -logits)[..., None, :]
+    return (taken * v["breaks_at"] + passed * v["breaks_before"]).sum(axis=-1)
 
 
 def conditional(v: Values, group: Group) -> Conditional:

@@ -95,6 +95,6 @@ def test_a_second_run_imports_nothing_slow(small, run, save):
     run(*arguments)
     script = (
         f"import sys; from bayesmr.cli.main import main; main({arguments!r}, standalone_mode=False); "
-        "assert not {'pymc', 'scipy.stats', 'xarray', 'arviz'} & set(sys.modules)"
+        "assert not {'pytensor', 'numba', 'scipy.stats', 'xarray', 'arviz'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)

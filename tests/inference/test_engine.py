@@ -7,7 +7,7 @@ import numpy as np
 import pymc as pm
 import pytest
 from arviz_stats.base import array_stats
-from scipy import integrate, stats
+from scipy import integrate, optimize, stats
 
 import bayesmr as bmr
 from bayesmr.inference.compiled import Density
@@ -105,6 +105,25 @@ def test_the_compiled_density_serves_new_data():
         assert (value, gradient[0]) == pytest.approx((-0.5 * (1 - centre) ** 2, centre - 1))
 
 
+def no_data(xp, v):
+    return 0 * v["x0"]
+
+
+def test_every_family_of_prior_compiles():
+    parameters = tuple(Parameter(f"x{place}", Prior.parse(text)) for place, text in enumerate(PRIORS))
+    point = np.linspace(-1, 1, len(PRIORS))
+
+    def log_density(free):
+        return sum(
+            p.prior.log_density(p.constrain(x)) + np.log((p.constrain(x + 1e-4) - p.constrain(x - 1e-4)) / 2e-4)
+            for p, x in zip(parameters, free, strict=True)
+        )
+
+    value, gradient = Density(Program(parameters, no_data, {}))(point)
+    assert value == pytest.approx(log_density(point), abs=1e-6)
+    assert gradient == pytest.approx(optimize.approx_fprime(point, log_density, 1e-5), abs=1e-4)
+
+
 def test_a_chain_stuck_in_a_negligible_mode_is_restarted():
     draws = sample(toy([0.0, 40], -20.0), apart)
     assert draws.diagnostics.ok and draws.diagnostics.attempts == 2
@@ -157,7 +176,7 @@ def test_the_cache_survives_races_damage_and_being_unwritable(tmp_path):
     answer = racing[0][0]
     assert float(answer) == pytest.approx(3.0757, abs=1e-4) and racing[1][0] == answer
     assert start(tmp_path / "cache").communicate()[0].split() == [answer, "False"]
-    for file in tmp_path.glob("cache/__pycache__/*.nbc"):
+    for file in tmp_path.glob("cache/*.code"):
         file.write_bytes(file.read_bytes()[:100])
     (tmp_path / "file").touch()
     for process in [start(tmp_path / "cache"), start(tmp_path / "file" / "cache")]:
