@@ -34,6 +34,8 @@ def attempt[T](function: Callable[..., T], *arguments: Any) -> T | BayesMRError:
         return function(*arguments)
     except BayesMRError as error:
         return error
+    except (ArithmeticError, LookupError, ValueError) as error:  # As linear algebra raises for degenerate data.
+        return FitError(f"The computation broke down ({type(error).__name__}: {error}). Look for extreme values.")
 
 
 def check_choice(name: str, value: object, choices: Sequence[object]) -> None:

@@ -15,7 +15,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from bayesmr.errors import FitError, InputError
 
@@ -67,8 +67,11 @@ def parallel_map[Item, Result](
     only as workers come free.
     """
     if scheduler is None and local_workers(workers) == 1:
-        with threadpool_limits(1):
-            yield from enumerate(map(task, items))
+        libraries = ThreadpoolController()
+        for position, item in enumerate(items):
+            with libraries.limit(limits=1):
+                result = task(item)
+            yield position, result
         return
     waiting = enumerate(items)
     task = task if scheduler is None else partial(_on_one_thread, task)
@@ -85,6 +88,16 @@ def parallel_map[Item, Result](
         finally:
             for future in running:
                 future.cancel()
+
+
+def in_order[Result](finished: Iterable[tuple[int, Result]]) -> Iterator[Result]:
+    """The results of `parallel_map`, each as soon as those before it are there."""
+    early, turn = {}, 0
+    for position, result in finished:
+        early[position] = result
+        while turn in early:
+            yield early.pop(turn)
+            turn += 1
 
 
 def _on_one_thread(task: Callable[[Any], Any], item: Any) -> Any:

@@ -23,10 +23,11 @@ from bayesmr.files import PathLike, sha256, write_text
 type TableSource = PathLike | pd.DataFrame
 
 MOST_BYTES = 256 * 2**20
-MISSING = frozenset({"", "na", "n/a", "#na", "#n/a", "nan", "-nan", "null", "none", "<na>", ".", "-"})
+_MISSING_NUMBER = frozenset({"", "na", "n/a", "#na", "#n/a", "nan", "-nan", "null", "none", "<na>", ".", "-"})
+# "-" is an allele, and "none" a level.
+MISSING_TEXT = _MISSING_NUMBER - {"-", "none"}
 # What reading a damaged gzip, bzip2 or xz stream raises.
 READ_ERRORS: Any = (OSError, EOFError, IsalError, LZMAError)
-_MISSING_TEXT = MISSING - {"-", "none"}
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 _LINES_INSPECTED = 200
 _NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|[iI]nf(?:inity)?)"
@@ -94,7 +95,7 @@ class Table:
     def text(self, column: str) -> NDArray[np.object_]:
         """A column as trimmed text, with missing cells as ``""``."""
         values = (str(cell).strip() for cell in self.cells[column].to_numpy(dtype=object, na_value=""))
-        return np.array(["" if text.lower() in _MISSING_TEXT else text for text in values], dtype=object)
+        return np.array(["" if text.lower() in MISSING_TEXT else text for text in values], dtype=object)
 
     def numbers(self, column: str) -> NDArray[np.float64]:
         """A column as floats, with missing cells as NaN. Anything else that isn't a number is an error."""
@@ -102,7 +103,7 @@ class Table:
         if values.dtype.kind in "fiub":
             return values.to_numpy(dtype=float, na_value=np.nan, copy=True)
         values = values.astype("str").fillna("").str.strip()
-        values = values.mask(values.str.lower().isin(MISSING))
+        values = values.mask(values.str.lower().isin(_MISSING_NUMBER))
         if not (values.isna() | values.str.fullmatch(_NUMBER)).all():
             values = self._respelled(column, values)
         return values.astype("float64").to_numpy(copy=True)

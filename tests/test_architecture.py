@@ -14,7 +14,7 @@ LAYERS = [
     ["inference"],
     ["sumstats"],
     ["genotypes"],
-    ["tables", "parallel", "memory"],
+    ["tables", "parallel", "checkpoints", "memory"],
     ["files", "progress"],
     ["errors", "arrays"],
 ]

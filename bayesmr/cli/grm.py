@@ -5,27 +5,14 @@ from typing import Any
 
 import click
 
-from bayesmr.cli.options import with_options
-
-genotype_options = with_options(
-    click.option(
-        "--bfile", required=True, metavar="P", help="PLINK prefix, or a .bed, .pgen, .vcf(.gz), .bcf or .bgen file."
-    ),
-    click.option("--out", required=True, metavar="PREFIX", help="Where to write."),
-    click.option("--maf", type=float, default=0.01, show_default=True, help="Least minor allele frequency."),
-    click.option("--keep", metavar="FILE", help="Use only these people (FID IID, or IID)."),
-    click.option("--remove", metavar="FILE", help="Leave out these people."),
-    click.option("--extract", metavar="FILE", help="Use only these SNPs."),
-    click.option("--exclude", metavar="FILE", help="Leave out these SNPs."),
-    click.option("--chr", "chromosomes", metavar="LIST", help="Chromosomes, as 1-5,7.  [default: the autosomes]"),
-    click.option("--autosomes", type=click.IntRange(1), metavar="N", help="How many autosomes the species has."),
-    click.option("--workers", "--threads", type=click.IntRange(1), metavar="N", help="Threads.  [default: all cores]"),
-    click.option("--scheduler", metavar="ADDRESS", help="Compute the GRM on this Dask scheduler."),
-)
+from bayesmr.cli import genotype_options as shared
 
 
 @click.command("grm")
-@genotype_options
+@shared.bfile_option
+@shared.prefix_option
+@shared.people_options
+@shared.snp_options
 @click.option(
     "--diagonal",
     type=click.Choice(["standard", "yang"]),
@@ -34,7 +21,7 @@ genotype_options = with_options(
     help="standard is GCTA's; yang is Lee 2011's.",
 )
 @click.option("--pcs", type=click.IntRange(1), metavar="N", help="Also write N principal components.")
-@click.option("--adjust", is_flag=True, help="Adjust for the finite number of SNPs, as GCTA's --grm-adj 0.")
+@shared.adjust_option
 def command(bfile: str, out: str, pcs: int | None, adjust: bool, **choices: Any) -> None:
     """Compute a genomic relationship matrix, in GCTA's format.
 
@@ -52,7 +39,7 @@ def command(bfile: str, out: str, pcs: int | None, adjust: bool, **choices: Any)
     paths += [Path(f"{out}.eigenvec"), Path(f"{out}.eigenval")] if pcs else []
     for path in paths:
         check_output(path)
-    grm = compute_grm(bfile, **choices)
+    grm = compute_grm(bfile, **shared.given(choices))
     components = principal_components(grm, pcs) if pcs else None
     if adjust:
         grm = adjust_grm(grm).grm

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from bayesmr.cli.options import Fitting, by_option, fitting_options, pairs, scale_options
-from bayesmr.cli.output import check_outputs, deliver
+from bayesmr.cli.output import check_inputs, check_outputs, deliver
 from bayesmr.errors import InputError, attempt
 
 
@@ -41,6 +41,7 @@ def command(
     Give one long TABLE with a study column, or one TABLE a study. Each has the columns beta_exposure, se_exposure,
     beta_outcome and se_outcome, where either side may be missing; or role, beta and se.
     """
+    check_inputs(tables)
     check_outputs(fitting, tables)
     if by and len(tables) > 1:
         raise InputError("--by needs one long table. Join the studies' tables, with a study column.")

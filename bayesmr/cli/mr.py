@@ -6,7 +6,7 @@ import click
 
 from bayesmr.cli.gwas_options import GWASFiles, gwas_options
 from bayesmr.cli.options import Batch, Fitting, batch_options, fitting_options, mr_options
-from bayesmr.cli.output import check_outputs, deliver
+from bayesmr.cli.output import check_inputs, check_outputs, deliver
 from bayesmr.errors import InputError
 
 
@@ -30,6 +30,7 @@ def command(
     """
     if bool(table) == gwas.given or (batch.by and not table):
         raise InputError("Give either a harmonised TABLE (which --by needs), or --exposure FILE and --outcome FILE.")
+    check_inputs([table, reading["ld"]])
     check_outputs(fitting, [table, reading["ld"], *gwas.paths])
     wanted = [name for name in ("compare", "rho_sweep", "leave_one_out", "variants") if reading.pop(name)]
     reading = {name: value for name, value in reading.items() if value is not None}

@@ -13,7 +13,7 @@ from bayesmr.cli.options import (
     pairs,
     selection_option,
 )
-from bayesmr.cli.output import check_outputs, deliver
+from bayesmr.cli.output import check_inputs, check_outputs, deliver
 from bayesmr.errors import InputError
 
 
@@ -45,6 +45,7 @@ def command(
     """
     if bool(table) == gwas.given:
         raise InputError("Give either a harmonised TABLE, or --exposure FILE for each exposure and --outcome FILE.")
+    check_inputs([table])
     check_outputs(fitting, [table, *gwas.paths])
     *reading["exposures"], reading["outcome"] = (traits or "outcome").split(",")
     given = pairs("--correlation", correlation, "ldl,tg=0.3")

@@ -79,6 +79,10 @@ class Batch:
 mle_option = click.option("--mle", is_flag=True, help="Maximum likelihood, not the posterior.")
 seed_option = click.option("--seed", type=click.IntRange(0), metavar="N", help="Random seed.  [default: 1]")
 by_option = click.option("--by", multiple=True, metavar="COLUMN", help="One analysis for each value of this column.")
+workers_option = click.option(
+    "--workers", "--threads", type=click.IntRange(1), metavar="N", help="Cores to use.  [default: all]"
+)
+scheduler_option = click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster.")
 
 fitting_options = gathered(
     "fitting",
@@ -100,8 +104,8 @@ batch_options = gathered(
     click.option(
         "--integrator", type=click.Choice(["nuts", "importance"]), help="[default: nuts; with --by, importance]"
     ),
-    click.option("--workers", type=click.IntRange(1), metavar="N", help="Processes for --by.  [default: all cores]"),
-    click.option("--scheduler", metavar="ADDRESS", help="Run the analyses on this Dask cluster."),
+    workers_option,
+    scheduler_option,
 )
 
 outcome_scale_option = click.option(

@@ -14,14 +14,21 @@ from bayesmr.errors import BayesMRError, InputError, attempt, counted, listing
 from bayesmr.files import PathLike, check_output
 
 
-def check_outputs(fitting: Fitting, inputs: Iterable[PathLike | None]) -> None:
+def check_outputs(fitting: Fitting, inputs: Iterable[PathLike | None], further: Iterable[str | None] = ()) -> None:
     """Refuse bad output paths before any long work."""
-    paths = [path for path in (fitting.report, fitting.save, fitting.csv) if path]
-    sources = [source for source in inputs if source]
-    for path in paths:
+    sources, taken = list(filter(None, inputs)), set()
+    for path in filter(None, (fitting.report, fitting.save, fitting.csv, *further)):
         check_output(path, inputs=sources)
-    if len({Path(path).resolve() for path in paths}) < len(paths):
-        raise InputError("Two of --report, --save and --csv name the same file. Give each its own.")
+        if Path(path).resolve() in taken:
+            raise InputError(f"{path} is named for two outputs. Give each its own file.")
+        taken.add(Path(path).resolve())
+
+
+def check_inputs(paths: Iterable[PathLike | None]) -> None:
+    """Refuse a missing input before any long work."""
+    for path in filter(None, paths):
+        if not Path(path).exists():
+            raise InputError(f"Can't read {path}: there is no such file. Check the path.")
 
 
 def deliver(

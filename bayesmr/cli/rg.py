@@ -5,16 +5,15 @@ from typing import Any
 
 import click
 
-from bayesmr.cli.h2 import open_inputs, study_options
 from bayesmr.cli.options import Fitting, fitting_options
 from bayesmr.cli.output import deliver
+from bayesmr.cli.study_options import open_inputs, study_options
 
 
 @click.command()
 @click.option("--grm", metavar="PREFIX", help="A GRM in GCTA's files.")
 @study_options
 @click.option("--traits", nargs=2, default=("1", "2"), metavar="A B", help="Two names or numbers.  [default: 1 2]")
-@click.option("--case", metavar="VALUE", help="The value that marks a case, if not coded 0/1 or 1/2.")
 @fitting_options
 def command(fitting: Fitting, grm: str | None, traits: Sequence[str], case: str | None, **values: Any) -> None:
     """Genetic correlation of two traits, on the same, overlapping or separate people."""

@@ -5,22 +5,21 @@ from typing import Any
 
 import click
 
+from bayesmr.cli import genotype_options as shared
 from bayesmr.errors import InputError
 
 
 @click.command("scan")
-@click.option("--bfile", required=True, metavar="PREFIX", help="Genotypes.")
-@click.option("--pheno", required=True, metavar="FILE", help="Phenotypes: FID, IID, then a column a trait.")
-@click.option("--trait", metavar="NAME|NUMBER", help="The trait to scan.  [default: 1]")
+@shared.bfile_option
+@shared.pheno_option
+@shared.trait_option
 @click.option("--exposure", metavar="NAME|NUMBER", help="With --outcome, in place of --trait: prepare MR.")
 @click.option("--outcome", metavar="NAME|NUMBER", help="See --exposure.")
-@click.option("--case", metavar="VALUE", help="The value that marks a case, if not coded 0/1 or 1/2.")
-@click.option("--qcovar", "covariates", multiple=True, metavar="FILE", help="Numeric covariates.")
-@click.option("--covar", "factors", multiple=True, metavar="FILE", help="Categorical covariates.")
-@click.option("--keep", metavar="FILE", help="Analyse only these people.")
-@click.option("--remove", metavar="FILE", help="Leave these people out.")
-@click.option("--extract", metavar="FILE", help="Only these variants: for MR, the instruments.")
-@click.option("--chr", "chromosomes", metavar="LIST", help="Chromosomes, as 1-5,X.  [default: the autosomes]")
+@shared.case_option
+@shared.covariate_options
+@shared.people_options
+@shared.extract_option
+@shared.chromosome_option
 @click.option("--out", required=True, metavar="FILE.tsv", help="The table to write.")
 def command(
     bfile: str, pheno: str, trait: str | None, exposure: str | None, outcome: str | None, out: str, **options: Any
@@ -28,7 +27,7 @@ def command(
     """Turn a cohort into summary statistics, by linear or logistic regression on each variant.
 
     With --trait it writes a GWAS file. With --exposure and --outcome it prints 2SLS and LIML, and writes a table for
-    bayesmr mr that includes the error correlation rho.
+    bayesmr mr that includes the error correlation rho. --extract then lists the instruments.
     """
     from bayesmr.files import check_output
     from bayesmr.genotypes.scan import scan

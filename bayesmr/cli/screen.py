@@ -31,10 +31,10 @@ def command(table: str, out: str, batch: Batch, seed: int | None, **options: Any
     results = screen(table, random_seed=seed, checkpoint=checkpoint, **vars(batch), **options)
     write_table(results, out, inputs=inputs)
     checkpoint.unlink()
-    failed, found = results["error"] != "", results[results["q"] < 0.05].sort_values("p")
+    failed, found = results["error"] != "", results[results["q_value"] < 0.05].sort_values("p_value")
     click.echo(f"Wrote {counted(len(results), 'analysis', 'analyses')} to {out}; {len(found):,} have q < 0.05.")
     if len(found):
-        click.echo(found[["n", "estimate", "lower", "upper", "q"]].head(10).to_string(float_format=figure))
+        click.echo(found[["n", "estimate", "lower", "upper", "q_value"]].head(10).to_string(float_format=figure))
     if failed.any():
         click.echo(
             f"{failed.sum():,} failed; the error column says why. The first: {results['error'][failed].iloc[0]}",

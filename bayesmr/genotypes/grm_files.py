@@ -17,7 +17,7 @@ from bayesmr.genotypes.people import People, as_people
 from bayesmr.genotypes.triangle import mirror_lower, row_start
 from bayesmr.memory import require_memory
 
-WITHOUT_A_GRM = "Use fewer people, or bayesmr h2 --bfile, which needs no GRM."
+WITHOUT_A_GRM = "Use fewer people, or bayesmr h2 --bfile, which needs no GRM for one trait at a time without --adjust."
 _ENTRY = np.dtype("<f4")
 _CHUNK = 2**20
 

@@ -20,6 +20,7 @@ from bayesmr.genotypes.triangle import mirror_lower, row_start
 from bayesmr.genotypes.windows import check_maf, common_enough, minor, read_windows, without_rare
 from bayesmr.memory import require_memory
 
+LADDER_MISSING, LADDER_MAF = (200, 20, 7, 4), (0.01, 0.05)
 MAF_EDGES = (0.05, 0.1, 0.2, 0.3, 0.4)
 _SNPS_AT_ONCE = 4096
 
@@ -37,8 +38,8 @@ class Rung:
 def nested_grms(
     source: GenotypeSource,
     *,
-    most_missing: Sequence[int] = (200, 20, 7, 4),
-    maf: Sequence[float] = (0.01, 0.05),
+    most_missing: Sequence[int] = LADDER_MISSING,
+    maf: Sequence[float] = LADDER_MAF,
     diagonal: str = "standard",
     workers: int | None = None,
     scheduler: Any = None,

@@ -21,7 +21,7 @@ from bayesmr.genotypes.sources import GenotypeSource, open_genotypes
 from bayesmr.genotypes.subsets import choose_subset
 from bayesmr.genotypes.windows import check_maf, common_enough, read_windows, without_rare
 from bayesmr.memory import require_memory
-from bayesmr.parallel import parallel_map
+from bayesmr.parallel import in_order, parallel_map
 from bayesmr.progress import progress_bar
 
 _SNPS_A_TASK = 2048
@@ -84,12 +84,10 @@ class ImplicitGRM:
         columns = given.reshape(len(self), -1)
         scale = (np.sqrt(self.snps) / np.maximum(self._called, 1))[:, None]
         task = partial(_piece_product, (scale * columns).astype(np.float32))
-        total, early, summed = np.zeros(columns.shape), {}, 0
-        for place, product in parallel_map(task, self._pieces, workers=self.workers, scheduler=self.scheduler):
-            early[place] = product
-            while summed in early:  # In a fixed order, so that rounding doesn't depend on which worker is first.
-                total += early.pop(summed)
-                summed += 1
+        products = parallel_map(task, self._pieces, workers=self.workers, scheduler=self.scheduler)
+        total = np.zeros(columns.shape)
+        for product in in_order(products):  # So that rounding doesn't depend on which worker is first.
+            total += product
         missed = self.diagonal[:, None] - scale**2 * self._squares[:, None]
         return (scale * total + missed * columns).reshape(given.shape)
 

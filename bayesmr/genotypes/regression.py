@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from bayesmr.arrays import Floats
+from bayesmr.arrays import Floats, project_out
 
 CONSTANT = "constant, or explained by the covariates"
 FIRTH = "Firth"
@@ -28,7 +28,7 @@ def linear_fits(dosages: Floats, trait: Floats, basis: Floats) -> Fits:
 
     Everything follows from sums of products, from which each variant's uncalled people are subtracted.
     """
-    others = np.column_stack([basis, trait - basis @ (basis.T @ trait)])
+    others = np.column_stack([basis, project_out(basis, trait)])
     missing = np.isnan(dosages)
     centred = np.where(missing, 0, dosages)
     called = len(trait) - missing.sum(axis=1)

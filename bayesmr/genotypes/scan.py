@@ -62,7 +62,7 @@ def read_sample(
     return Sample(
         chosen.genotypes,
         tuple(Trait(trait.name, trait.values[rows], trait.binary) for trait in whole),
-        Covariates({name: values[rows] for name, values in adjusters.columns.items()}),
+        adjusters.among(rows),
         (*notes, *(note for trait in whole for note in trait.notes)),
         (*chosen.genotypes.sources, *adjusters.sources, *filter(None, [table.table.path])),
     )

@@ -1,5 +1,6 @@
 """A person table's column as a trait: quantitative, or cases and controls in any of the usual codings."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,6 +35,9 @@ def read_trait(
     column = table.column(trait)
     name = column if table.has_header else f"trait {table.columns.index(column) + 1}"
     where = f"{table.table.name}, column {column!r}"
+    with suppress(InputError):  # Numbers are the usual case, and far quicker to read than words.
+        if case is None:
+            return code_trait(table.numbers(column), name, where, disease=disease)
     words = pd.Series(table.levels(column), dtype="str").str.casefold()
     found = set(words) - {""}
     if found and found <= _CONTROL_WORDS | _CASE_WORDS and case is None:

@@ -1,17 +1,15 @@
 """Principal components that adjust for ancestry without taking a disease's own genetic signal with them."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesmr.arrays import Floats
-from bayesmr.genotypes.grm import GRM
 from bayesmr.genotypes.pca import principal_components
 from bayesmr.heritability.disease import Disease
-from bayesmr.heritability.relatedness import row_blocks
 from bayesmr.heritability.study import Observed
-from bayesmr.memory import require_memory
 
 _SUSPECT_SHARE = 0.03
 _FEWEST_PEOPLE = 100
@@ -52,20 +50,15 @@ def _explained(components: pd.DataFrame, status: Floats) -> float:
     return float(((status @ basis) ** 2).sum() / (len(status) * status.var()))
 
 
-def _within_groups(grm: GRM, status: Floats, count: int) -> pd.DataFrame:
+def _within_groups(grm: Any, status: Floats, count: int) -> pd.DataFrame:
     """Everyone's scores on the axes of the genotypes with each group's mean removed.
 
     Only axes that stand out from the noise, or go with status, are kept. The others are blind to status by
     construction, so fitting them would take variance out of the GRM and none out of the trait, and inflate h2.
     """
-    require_memory(grm.matrix.nbytes, "Finding components within cases and controls", "Use fewer people.")
-    contrast = ((status - status.mean()) / (status.std() * np.sqrt(len(status)))).astype(np.float32)
-    image = grm.matrix @ contrast
-    half, within = image - contrast * (contrast @ image) / 2, grm.matrix.copy()
-    for rows in row_blocks(len(status)):
-        within[rows] -= np.outer(half[rows], contrast) + np.outer(contrast[rows], half)
-    found = principal_components(GRM(within, grm.people), min(count + _FURTHER_COMPONENTS, len(status) - 2))
-    scores = (grm.matrix @ found.scores.to_numpy(dtype=np.float32)).astype(float)
+    contrast = (status - status.mean()) / (status.std() * np.sqrt(len(status)))
+    found = principal_components(grm, min(count + _FURTHER_COMPONENTS, len(status) - 2), apart_from=contrast)
+    scores = np.array(getattr(grm, "matrix", grm) @ found.scores.to_numpy(dtype=np.float32), dtype=float)
     scores /= np.linalg.norm(scores, axis=0)
     real = found.eigenvalues > _ABOVE_THE_NOISE * found.eigenvalues[-1]
     real |= (contrast @ scores) ** 2 > max(_SUSPECT_SHARE / 4, 25 / len(status))

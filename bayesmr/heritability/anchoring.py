@@ -21,6 +21,7 @@ from bayesmr.progress import progress_bar
 type ToVariances = Callable[[Floats], Floats]
 """From points, along the last axis, to variances. It must accept complex numbers."""
 
+STARTING_H2 = 0.3
 _MOST_ANCHORS = 40
 _MOST_HALVINGS = 10
 _ROUNDING = 0.05
@@ -99,7 +100,7 @@ class Anchored:
         )
         return cls(model, variances, build(expansion.data), expansion, point)
 
-    def sample(self, random_seed: int | None, sampler: Mapping[str, Any]) -> tuple[Draws, float]:
+    def sample(self, random_seed: int | None, settings: Mapping[str, Any]) -> tuple[Draws, float]:
         """Draws, and the root-mean-square error of the log likelihood behind them, among the farther half.
 
         Where the expansion is off and time allows, the exact likelihood corrects the draws and the error is zero.
@@ -114,7 +115,7 @@ class Anchored:
             parts = np.split(self.mode + step, np.cumsum(program.sizes)[:-1])
             return {p.name: p.constrain(part) for p, part in zip(program.parameters, parts, strict=True)}
 
-        draws = sample(program, start, random_seed=random_seed, **sampler)
+        draws = sample(program, start, random_seed=random_seed, **settings)
         variances = self.variances(np, draws.values)
         pooled = variances.reshape(-1, variances.shape[-1])
         order = np.argsort(self.expansion.distance(pooled))

@@ -1,29 +1,22 @@
 """The animal model with one GRM: Lee et al. (2011), eq. 9."""
 
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from bayesmr.errors import InputError
 from bayesmr.genotypes.covariates import CovariateSource, ValueSource
 from bayesmr.genotypes.people import PersonList
-from bayesmr.heritability import remarks
 from bayesmr.heritability.animal_output import describe_fit, prior_sensitivity
 from bayesmr.heritability.hsq import gcta_table
 from bayesmr.heritability.liability import Prevalence
-from bayesmr.heritability.likelihood import log_likelihood, variances
 from bayesmr.heritability.model import Priors, TraitModel, observe_trait
 from bayesmr.heritability.projected import Solution
-from bayesmr.heritability.reml import fit_reml
 from bayesmr.heritability.results import HeritabilityMLE, HeritabilityPosterior
-from bayesmr.heritability.spectrum import Range, grid_mass
+from bayesmr.heritability.spectral import SpectralModel
+from bayesmr.heritability.spectrum import Range
 from bayesmr.heritability.study import open_study
-from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Program, Values
-from bayesmr.inference.results import estimate_table, summarise
-from bayesmr.inference.sampling import sample
+from bayesmr.inference.program import Program
 
 _UNCONSTRAINED: Range = (-100.0, 100.0)
 
@@ -79,58 +72,38 @@ class AnimalModel(TraitModel):
         study = open_study({"GRM": grm}, **people, pcs=pcs, adjust=adjust, spectrum=spectrum)
         self._set(observe_trait(study, phenotype, trait, prevalence, case), prevalence, priors)
 
-    def sample(self, *, random_seed: int | None = None, **sampler: Any) -> HeritabilityPosterior:
-        """Draw from the posterior. ``sampler`` may set draws, tune, chains, target_accept, retries and cores."""
-        draws = sample(self.program, self._start, random_seed=random_seed, **sampler)
-        rows = {name: summarise(draws[name]) for name in ("h2", "vg", "ve")}
-        central = None
-        if self.disease:
-            central = summarise(draws["h2_liability"])
-            liability = self.disease.draws(draws["h2"], draws["h2_liability"], draws.settings["seed"])
-            draws = draws.including(**liability)
-            rows |= {name: summarise(values) for name, values in liability.items()}
+    def sample(self, *, random_seed: int | None = None, **settings: Any) -> HeritabilityPosterior:
+        """The posterior. Settings are ``draws``, ``tune``, ``chains``, ``target_accept``, ``retries`` and ``cores``."""
+        found = self.spectral.sample(settings | {"random_seed": random_seed})
+        draws = found.fit
         h2, variance = draws["h2"].ravel(), np.exp(draws["log_variance"]).ravel()
-        fields = self._describe(self._solution, self._range, rows, central, h2, variance, "credible")
+        fields = describe_fit(self.observed, self.spectral, self._solution, found, h2, variance, "credible")
         fields["warnings"] = (*draws.diagnostics.problems, *fields["warnings"])
-        fields["tables"]["prior_sensitivity"] = prior_sensitivity(self._solution.spectrum, self._range, rows["h2"])
+        fields["tables"]["prior_sensitivity"] = prior_sensitivity(self.spectral, found.rows["h2"])
         return HeritabilityPosterior(draws=draws, **fields)
 
     def mle(self, *, constrained: bool = True) -> HeritabilityMLE:
         """REML. Unconstrained, a variance may be negative: that estimate is the one to pool across studies."""
-        observed, disease = self.observed, self.disease
+        disease = self.disease
         if disease:
             disease.require_fixed_prevalence()
-        wanted = self._range if constrained else _UNCONSTRAINED
-        solution = self._solution if constrained else observed.sample.decomposition.solve(observed.values, wanted)
-        if solution.spectrum.null_se > remarks.UNIDENTIFIED_SE:
-            raise InputError(
-                "h2 is not identified: everyone is equally related in this GRM, so genes can't be told from "
-                "environment. Check that it is the right GRM."
-            )
-        fit = fit_reml(solution.spectrum, wanted, observed.sample.relatedness.scale)
-        central = disease.confidence(*self._pcgc.total, constrained=constrained) if disease else None
-        rows = fit.rows | (disease.rows(fit.rows["h2"], central) if disease and central is not None else {})
-        fields = self._describe(solution, wanted, rows, central, [fit.h2], [fit.variance], "confidence")
-        components = np.array([rows["vg"][0], rows["ve"][0]])
-        fields["tables"]["gcta"] = gcta_table(components, fit.covariance, disease.factor if disease else None)
+        solution = self._solution if constrained else self._solve(_UNCONSTRAINED)
+        model = self._reduced(solution, self._range if constrained else _UNCONSTRAINED)
+        found = model.mle()
+        fields = describe_fit(self.observed, model, solution, found, [found.fit.h2], [found.fit.variance], "confidence")
+        components = np.array([found.rows["vg"][0], found.rows["ve"][0]])
+        fields["tables"]["gcta"] = gcta_table(components, found.fit.covariance, disease.factor if disease else None)
         fields["details"]["constrained"] = constrained
         return HeritabilityMLE(**fields)
 
     @cached_property
+    def spectral(self) -> SpectralModel:
+        """The model without the GRM. The first use decomposes it."""
+        return self._reduced(self._solution, self._range)
+
+    @property
     def program(self) -> Program:
-        """The model for `bayesmr.inference`. The first use decomposes the GRM."""
-        spectrum, (h2, *others) = self._solution.spectrum, self.parameters
-        if h2.prior.family == "Uniform":
-            lower, upper = spectrum.within(h2.prior.support)
-            if lower >= upper:
-                raise InputError(f"This GRM allows h2 up to {upper:.3g}, which is below the prior {h2.prior}.")
-            h2 = replace(h2, prior=Prior("Uniform", lower, upper))
-        data: dict[str, Any] = {**spectrum.data, "mean_diagonal": self.observed.sample.relatedness.scale}
-        if self.disease:
-            data["pcgc"], data["pcgc_se"] = self._pcgc.total
-        return Program(
-            (h2, *others), log_likelihood, data, options={"liability": bool(self.disease)}, derived=variances
-        )
+        return self.spectral.program
 
     @property
     def _range(self) -> Range:
@@ -138,32 +111,11 @@ class AnimalModel(TraitModel):
 
     @cached_property
     def _solution(self) -> Solution:
-        return self.observed.sample.decomposition.solve(self.observed.values, self._range)
+        return self._solve(self._range)
 
-    def _start(self, rng: np.random.Generator, chain: int) -> Values:
-        """Apart, at a draw from the likelihood to the power of a quarter."""
-        spectrum = self._solution.spectrum
-        grid, profile = spectrum.grid(self.program.priors["h2"].support)
-        h2 = rng.choice(grid[1:-1], p=grid_mass(profile[1:-1] / 4))
-        start = {"h2": h2, "log_variance": rng.normal(np.log(spectrum.variance(h2)), 3 / np.sqrt(len(self.observed)))}
-        if self.disease:
-            ceiling = self.disease.ceiling
-            start["h2_liability"] = np.clip(rng.normal(*self._pcgc.total), 0.02 * ceiling, 0.98 * ceiling)
-        return start
+    def _solve(self, wanted: Range) -> Solution:
+        return self.observed.sample.decomposition.solve(self.observed.values, wanted)
 
-    def _describe(
-        self,
-        solution: Solution,
-        wanted: Range,
-        rows: dict[str, Any],
-        central: Any,
-        h2: Any,
-        variance: Any,
-        interval: str,
-    ) -> dict[str, Any]:
-        estimates = estimate_table(rows)
-        fields = describe_fit(self.observed, self.disease, solution, wanted, estimates, h2, variance, interval)
-        if self.disease:
-            fields["tables"]["prevalence_sensitivity"] = self.disease.sensitivity(rows["h2"], central)
-            fields["details"]["pcgc"], fields["details"]["pcgc_se"] = self._pcgc.total
-        return fields
+    def _reduced(self, solution: Solution, wanted: Range) -> SpectralModel:
+        scale, pcgc = self.observed.sample.relatedness.scale, self._pcgc.total if self.disease else (np.nan, np.nan)
+        return SpectralModel(solution.spectrum, wanted, self.parameters, scale, self.disease, pcgc)

@@ -15,7 +15,8 @@ from bayesmr.heritability.effects import effect_tables
 from bayesmr.heritability.grm_summary import GRMSummary, summarise_grm
 from bayesmr.heritability.moments import haseman_elston
 from bayesmr.heritability.projected import Solution
-from bayesmr.heritability.spectrum import Range, Spectrum, grid_mass
+from bayesmr.heritability.spectral import Estimates, SpectralModel
+from bayesmr.heritability.spectrum import Spectrum, grid_mass
 from bayesmr.heritability.study import Observed
 from bayesmr.inference.results import estimate_table
 
@@ -25,21 +26,20 @@ _ERROR_WORTH_A_WARNING = 5 * MOST_ERROR
 
 def describe_fit(
     observed: Observed,
-    disease: Disease | None,
+    model: SpectralModel,
     solution: Solution,
-    wanted: Range,
-    estimates: pd.DataFrame,
+    found: Estimates[Any],
     h2: ArrayLike,
     variance: ArrayLike,
     interval: str,
 ) -> dict[str, Any]:
     """The fields of a result, given its estimates and its draws (or one value) of h2 and the total variance."""
-    sample, spectrum = observed.sample, solution.spectrum
-    details = remarks.trait_details(observed, disease) | _fit_details(observed, spectrum, wanted)
+    sample, spectrum, disease, estimates = observed.sample, model.spectrum, model.disease, estimate_table(found.rows)
+    details = remarks.trait_details(observed, disease) | _fit_details(observed, model)
     fixed_effects, people = effect_tables(
         observed.values, sample.design, sample.decomposition.projected, solution, np.array(h2), np.array(variance)
     )
-    grid, profile = spectrum.grid(wanted)
+    grid, profile = spectrum.grid(model.wanted)
     tables = observed.ledger_tables | {
         "fixed_effects": fixed_effects,
         "people": people.set_axis(sample.people.index),
@@ -48,30 +48,24 @@ def describe_fit(
     if summary := _grm_summary(observed):
         tables |= {"grm_summary": summary.moments, "grm_histograms": summary.histograms}
         details["close_pairs"] = summary.close_pairs
-
-    warnings = remarks.precision_warnings(spectrum.null_se, estimates.loc["h2"], spectrum.within(wanted)[1])
-    warnings += remarks.trait_warnings(observed, disease) + _fit_warnings(details, len(observed))
-    if disease and _components_hold_status(observed, disease, spectrum):
-        warnings.append(
-            f"Principal components among the covariates explain {1 - disease.ceiling:.0%} of liability, which "
-            "h2_liability leaves out. That is right if it is ancestry; but in a large study, oversampled cases make "
-            "the disease's own genetic signal a component. --pcs, in place of ready-made components, tells them apart."
-        )
+    if disease and found.central is not None:
+        tables["prevalence_sensitivity"] = disease.sensitivity(found.rows["h2"], found.central)
+        details["pcgc"], details["pcgc_se"] = model.pcgc
     return observed.provenance | {
         "title": remarks.title("SNP heritability", details, len(observed)),
         "headline": remarks.headline(estimates, details, interval),
         "estimates": estimates,
-        "warnings": tuple(warnings),
+        "warnings": (*model.warnings(found.rows["h2"]), *sample_warnings(observed, model)),
         "notes": (*_fit_notes(details, estimates), *remarks.trait_notes(observed, disease, details)),
         "tables": tables,
         "details": details,
     }
 
 
-def prior_sensitivity(spectrum: Spectrum, wanted: Range, reported: Floats) -> pd.DataFrame:
+def prior_sensitivity(model: SpectralModel, reported: Floats) -> pd.DataFrame:
     """h2's posterior under other priors, by quadrature, stretched over the range that the model allows."""
-    h2, profile = spectrum.grid(wanted)
-    share = np.clip(h2 / wanted[1], 1e-9, 1 - 1e-9)
+    h2, profile = model.spectrum.grid(model.wanted)
+    share = np.clip(h2 / model.wanted[1], 1e-9, 1 - 1e-9)
     rows = {"as fitted": reported}
     for name, (alpha, beta) in _OTHER_PRIORS.items():
         mass = grid_mass(profile + (alpha - 1) * np.log(share) + (beta - 1) * np.log1p(-share))
@@ -80,8 +74,8 @@ def prior_sensitivity(spectrum: Spectrum, wanted: Range, reported: Floats) -> pd
     return estimate_table(rows).rename_axis("prior")
 
 
-def _fit_details(observed: Observed, spectrum: Spectrum, wanted: Range) -> dict[str, Any]:
-    sample, best = observed.sample, spectrum.peak(wanted)
+def _fit_details(observed: Observed, model: SpectralModel) -> dict[str, Any]:
+    sample, spectrum, tests = observed.sample, model.spectrum, model.tests()
     regression = haseman_elston([sample.relatedness], observed.values, sample.design.basis).total
     details = {
         "spectrum": spectrum.method,
@@ -90,13 +84,11 @@ def _fit_details(observed: Observed, spectrum: Spectrum, wanted: Range) -> dict[
         "mean_diagonal": sample.relatedness.scale,
         "smallest_eigenvalue": float(spectrum.nodes.min() * sample.relatedness.scale),
         "null_se": spectrum.null_se,
-        "h2_reml": best,
-        "h2_unconstrained": spectrum.peak((-1.0, wanted[1])) if best == 0 else best,
         "haseman_elston": regression[0],
         "haseman_elston_se": regression[1],
-        "log_likelihood": float(spectrum.profile(best)) - sample.design.log_determinant,
+        "log_likelihood": float(spectrum.profile(tests["h2_reml"])) - sample.design.log_determinant,
     }
-    return details | remarks.likelihood_ratio_test(2 * float(spectrum.profile(best) - spectrum.profile(0.0)))
+    return details | tests
 
 
 def _grm_summary(observed: Observed) -> GRMSummary | None:
@@ -146,17 +138,25 @@ def _fit_notes(details: dict[str, Any], estimates: pd.DataFrame) -> list[str]:
     return notes
 
 
-def _fit_warnings(details: dict[str, Any], people: int) -> list[str]:
-    warnings = []
-    if details["spectrum_error"] > (MOST_ERROR if details["from_grm"] else _ERROR_WORTH_A_WARNING):
+def sample_warnings(observed: Observed, model: SpectralModel) -> list[str]:
+    """Reasons for doubt that are known before the fit."""
+    disease, error, summary = model.disease, model.spectrum.error, observed.sample.grm_summary
+    warnings = remarks.trait_warnings(observed, disease)
+    if error > (MOST_ERROR if summary else _ERROR_WORTH_A_WARNING):
         warnings.append(
-            f"The Lanczos spectrum is accurate only to {details['spectrum_error']:.2f} standard errors here. Where "
-            "memory allows, fit a GRM with --spectrum exact."
+            f"The Lanczos spectrum is accurate only to {error:.2f} standard errors here. Where memory allows, fit a "
+            "GRM with --spectrum exact."
         )
-    if details.get("close_pairs", 0) > 0.005 * people:
-        liability = " The liability scale also assumes distant relatives." if details["scale"] == "liability" else ""
+    if summary and summary.close_pairs > 0.005 * len(observed):
+        liability = " The liability scale also assumes distant relatives." if disease else ""
         warnings.append(
-            f"The sample has {counted(details['close_pairs'], 'pair')} of close relatives, so h2 also reflects "
+            f"The sample has {counted(summary.close_pairs, 'pair')} of close relatives, so h2 also reflects "
             f"untyped variants and shared environment.{liability} For SNP heritability, prune them with bayesmr qc."
+        )
+    if disease and _components_hold_status(observed, disease, model.spectrum):
+        warnings.append(
+            f"Principal components among the covariates explain {1 - disease.ceiling:.0%} of liability, which "
+            "h2_liability leaves out. That is right if it is ancestry; but in a large study, oversampled cases make "
+            "the disease's own genetic signal a component. --pcs, in place of ready-made components, tells them apart."
         )
     return warnings

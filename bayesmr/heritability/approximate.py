@@ -18,8 +18,10 @@ _STEPS = (4, 6, 9, 13, 19, 28, 42, 63, 94, 141)
 _BATCH = 32
 _MOST_BATCHES = 32
 # Without a GRM each probe adds to every pass over the genotypes. A fixed number keeps time linear in the data.
-_BATCHES_WITHOUT_GRM = 4
+_PROBES_WITHOUT_GRM = (16, 112)
+_EARLY_STEPS = 3
 _STANDARD_DEVIATIONS = 2.5
+_LATE_SHARE = 0.6
 _STILL_FALLING = 1.25
 
 
@@ -42,7 +44,7 @@ class LanczosSolver:
     def solve(self, trait: Floats, wanted: Range) -> Solution:
         """Add steps and probes until the error in h2, over the range ``wanted``, is under `MOST_ERROR`."""
         own, dense = self.expect(trait), self._projected.relatedness.matrix is not None
-        level, batches = 1, 1 if dense else _BATCHES_WITHOUT_GRM
+        level, batches, early = 1, 1 if dense else len(_PROBES_WITHOUT_GRM), _STEPS[-1] if dense else _EARLY_STEPS
         with progress_bar("Passes over the relationships", unit="pass") as bar:
 
             def multiply(columns: Floats) -> Floats:
@@ -52,15 +54,17 @@ class LanczosSolver:
             while True:
                 steps, probes = _STEPS[level], self._first_probes(batches)
                 leading = [*self._expected.values(), self._coupling, probes[0]]
-                advance(multiply, leading + probes[1:], self._shortened(steps))
+                advance(multiply, leading + probes[1:], min(early, steps))
                 advance(multiply, leading, steps)
-                spectrum = self._spectrum(own, probes, steps)
-                earlier = [self._spectrum(own, probes, fewer) for fewer in _STEPS[max(level - 2, 0) : level]]
-                truncation = _truncation([*earlier, spectrum], wanted)
-                noise = _STANDARD_DEVIATIONS * self._probe_noise(spectrum, probes, steps, wanted)
+                spectra = [self._spectrum(own, probes, early, each) for each in _STEPS[max(level - 2, 0) : level + 1]]
+                spectrum, truncation = spectra[-1], _truncation(spectra, wanted)
+                shared_noise, late_noise = self._probe_noise(spectrum, probes, early, steps, wanted)
+                noise = _STANDARD_DEVIATIONS * np.hypot(shared_noise, late_noise)
                 error = float(np.hypot(truncation, noise))
                 if truncation > MOST_ERROR / 2 and level + 1 < len(_STEPS):
                     level += 1
+                elif late_noise > max(shared_noise, MOST_ERROR / 2) * _LATE_SHARE:
+                    early += max(1, early // 3)
                 elif dense and error > MOST_ERROR > truncation and batches < _MOST_BATCHES:
                     needed = batches * noise**2 / (MOST_ERROR**2 - truncation**2)
                     batches = int(min(np.ceil(1.1 * needed), 4 * batches, _MOST_BATCHES))
@@ -77,26 +81,24 @@ class LanczosSolver:
     def _first_probes(self, batches: int) -> list[Recurrence]:
         basis = self._projected.basis
         for batch in range(len(self._probes), batches):
-            signs = project_out(basis, random_signs(len(basis), _BATCH, batch))
+            count = _PROBES_WITHOUT_GRM[batch] if self._projected.relatedness.matrix is None else _BATCH
+            signs = project_out(basis, random_signs(len(basis), count, batch))
             self._probes.append(Recurrence(signs, keep_vectors=batch == 0))
         return self._probes[:batches]
 
-    def _shortened(self, steps: int) -> int:
-        """The steps for all probes but the first batch. Without a GRM they stop early, where their noise is settled,
-        and the first batch alone supplies what the later steps add."""
-        dense = self._projected.relatedness.matrix is not None
-        return steps if dense else _STEPS[max(_STEPS.index(steps) - 2, 0)]
-
-    def _spectrum(self, own: Recurrence, probes: list[Recurrence], steps: int) -> Spectrum:
-        short = self._shortened(steps)
+    def _spectrum(self, own: Recurrence, probes: list[Recurrence], early: int, steps: int) -> Spectrum:
+        """Steps after the ``early`` ones add nearly the same for every probe, so the first batch supplies them."""
+        short = min(early, steps)
         terms = [(1, probes, short), (1, probes[:1], steps), (-1, probes[:1], short)][: 1 if short == steps else 3]
         nodes, weights = np.hstack([_pooled(some, length) * [[1], [sign]] for sign, some, length in terms])
         trait_nodes, trait_weights = own.rule(steps)
         weights = match_moments(nodes, weights, self._projected.moments)
         return Spectrum(nodes, weights, trait_nodes[0], trait_weights[0], "lanczos")
 
-    def _probe_noise(self, spectrum: Spectrum, probes: list[Recurrence], steps: int, wanted: Range) -> float:
-        """The SD, over the choice of probes, of h2's posterior mean, in posterior SDs.
+    def _probe_noise(
+        self, spectrum: Spectrum, probes: list[Recurrence], early: int, steps: int, wanted: Range
+    ) -> tuple[float, float]:
+        """The SD over the choice of probes of h2's posterior mean, in posterior SDs, from early and from late steps.
 
         Adding e(h2) to the log likelihood moves that mean by cov(h2, e), to first order.
         """
@@ -107,12 +109,12 @@ class LanczosSolver:
         def influence(nodes: Floats) -> Floats:
             return -0.5 * np.log(np.maximum(1 + np.multiply.outer(nodes - 1, h2), 1e-6)) @ (mass * standard)
 
-        short = self._shortened(steps)
+        short = min(early, steps)
         nodes, weights = _rules(probes, short)
         known = _polynomial_fit(nodes, weights, influence(nodes), len(self._projected.moments) - 1)
-        early = np.vecdot(weights, influence(nodes) - known(nodes))
+        shared = np.vecdot(weights, influence(nodes) - known(nodes))
         late = np.subtract(*(np.vecdot(w, influence(d)) for d, w in map(probes[0].rule, (steps, short))))
-        return float(np.sqrt(early.var(ddof=1) / len(early) + late.var(ddof=1) / len(late)))
+        return float(shared.std(ddof=1) / np.sqrt(len(shared))), float(late.std(ddof=1) / np.sqrt(len(late)))
 
     def _diagonal(self, function: Function, steps: int) -> Floats:
         """The best line through f is exact, from A's own diagonal; the probes estimate the rest."""

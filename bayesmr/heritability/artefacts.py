@@ -12,15 +12,13 @@ from bayesmr.errors import BayesMRError, InputError, listing
 from bayesmr.genotypes.adjustment import adjust_grm
 from bayesmr.genotypes.dataset import Genotypes
 from bayesmr.genotypes.grm import GRM
-from bayesmr.genotypes.partitions import merge_grms, nested_grms
+from bayesmr.genotypes.partitions import LADDER_MAF, LADDER_MISSING, merge_grms, nested_grms
 from bayesmr.genotypes.traits import Trait
 from bayesmr.heritability import remarks
 from bayesmr.heritability.animal import AnimalModel
 from bayesmr.heritability.study import Study
 from bayesmr.progress import progress_bar
 
-MOST_MISSING = (200, 20, 7, 4)
-MAF = (0.01, 0.05)
 MOST_BATCHES = 30
 _SIGNIFICANCE = 0.05
 _DRIFT = 1.5
@@ -44,12 +42,12 @@ def ladder(
         rows[table].append(place | {"snps": snps} | latest[key][1])
 
     on_one: dict[str, Any] = options | {"chromosomes": chromosome}
-    alone = nested_grms(genotypes, most_missing=MOST_MISSING, maf=MAF[:1], **on_one)
-    with progress_bar("The ladder of SNP filters", len(MAF) * len(MOST_MISSING), unit="rung") as bar:
-        for rung in nested_grms(genotypes, most_missing=MOST_MISSING, maf=MAF, **options):
+    alone = nested_grms(genotypes, maf=LADDER_MAF[:1], **on_one)
+    with progress_bar("The ladder of SNP filters", len(LADDER_MAF) * len(LADDER_MISSING), unit="rung") as bar:
+        for rung in nested_grms(genotypes, **options):
             place = {"maf": rung.maf, "most_missing": rung.most_missing}
             add("ladder", place, rung.grm)
-            if chromosome is not None and rung.maf == MAF[0]:
+            if chromosome is not None and rung.maf == LADDER_MAF[0]:
                 rest, part = rung.grm, next(alone).grm
                 if rest and part:
                     rest = None if rest.snps == part.snps else merge_grms([rest], without=[part])
@@ -62,7 +60,7 @@ def ladder(
 def ladder_warnings(table: pd.DataFrame) -> list[str]:
     """Fewer SNPs tag less, so the comparison is of adjusted values where there are any."""
     column = "h2_adjusted" if "h2_adjusted" in table else "h2"
-    rungs = table.loc[MAF[0]].dropna(subset=[column]) if column in table else table.iloc[:0]
+    rungs = table.loc[LADDER_MAF[0]].dropna(subset=[column]) if column in table else table.iloc[:0]
     if len(rungs) < 2 or rungs[column].iloc[0] - rungs[column].iloc[-1] < _DRIFT * rungs[f"{column}_se"].iloc[-1]:
         return []
     return [

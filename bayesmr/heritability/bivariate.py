@@ -19,6 +19,7 @@ from bayesmr.genotypes.traits import Trait, read_trait
 from bayesmr.heritability import component_likelihood as formulae
 from bayesmr.heritability import remarks
 from bayesmr.heritability.anchoring import (
+    STARTING_H2,
     Anchored,
     Maximum,
     approximation_warnings,
@@ -28,9 +29,10 @@ from bayesmr.heritability.anchoring import (
 )
 from bayesmr.heritability.components import Block, Component, Pairs
 from bayesmr.heritability.expansion import MixedModel
-from bayesmr.heritability.model import Model, Priors
+from bayesmr.heritability.model import Priors
 from bayesmr.heritability.results import CorrelationMLE, CorrelationPosterior
-from bayesmr.heritability.study import Study, check_variation, open_study
+from bayesmr.heritability.study import Observed, Study, check_variation, open_study
+from bayesmr.inference.model import Model
 from bayesmr.inference.optimise import Z_95, maximise, profile_interval
 from bayesmr.inference.priors import Prior
 from bayesmr.inference.program import Parameter, Program, with_priors
@@ -47,7 +49,6 @@ _INSIDE = 1 - 1e-6
 _BOUNDS = np.array([(1 - _INSIDE, _INSIDE)] * 2 + [(-20, 20)] * 2 + [(-1, 1), (-_INSIDE, _INSIDE)])
 _RG = 4
 _MOST_CORRELATION = 0.997
-_STARTING_H2 = 0.3
 _UNIDENTIFIED = (
     "rg is not identified: this GRM holds no relationships within a trait's people, or between the two sets."
 )
@@ -63,7 +64,6 @@ class _Side:
     design: Design
 
 
-@dataclass(frozen=True, eq=False, init=False, repr=False)
 class BivariateModel(Model):
     """Two traits with genetic covariance rg sqrt(vg_1 vg_2) A, on the same, overlapping or separate people.
 
@@ -71,6 +71,7 @@ class BivariateModel(Model):
     arguments are `AnimalModel`'s. Each trait gets its own effects of the covariates.
     """
 
+    observed: Observed
     sides: tuple[_Side, ...]
 
     def __init__(
@@ -110,9 +111,7 @@ class BivariateModel(Model):
             components = None if sample.components is None else sample.components.iloc[members]
             sides.append(_Side(trait.name, members, trait.values[kept], study.covariates.design(kept, components)))
             check_variation(trait.name, sides[-1].values, sides[-1].design)
-        object.__setattr__(self, "observed", observed)
-        object.__setattr__(self, "sides", tuple(sides))
-        object.__setattr__(self, "parameters", with_priors(_PARAMETERS, priors))
+        vars(self).update(observed=observed, sides=tuple(sides), parameters=with_priors(_PARAMETERS, priors))
         if abs(correlation := self._phenotypic_correlation) > _MOST_CORRELATION:
             raise InputError(
                 f"{first.name} and {second.name} are all but the same trait (correlation {correlation:.4f}). To see "
@@ -124,9 +123,9 @@ class BivariateModel(Model):
         """With the likelihood expanded about the posterior mode."""
         return self._anchored.program
 
-    def sample(self, *, random_seed: int | None = None, **sampler: Any) -> CorrelationPosterior:
-        """Draw from the posterior. ``sampler`` may set draws, tune, chains, target_accept, retries and cores."""
-        draws, error = self._anchored.sample(random_seed, sampler)
+    def sample(self, *, random_seed: int | None = None, **settings: Any) -> CorrelationPosterior:
+        """The posterior. Settings are ``draws``, ``tune``, ``chains``, ``target_accept``, ``retries`` and ``cores``."""
+        draws, error = self._anchored.sample(random_seed, settings)
         rows = {name: summarise(values) for name, values in self._reported(draws.values).items()}
         fields = self._describe(rows, "credible")
         doubts = approximation_warnings(error)
@@ -138,7 +137,7 @@ class BivariateModel(Model):
     def mle(self) -> CorrelationMLE:
         """REML, with profile intervals for the correlations and heritabilities, and a test of rg = 0."""
         bounds = _BOUNDS * np.append(np.ones(5), not self._separate)[:, None]
-        start = np.array([_STARTING_H2, _STARTING_H2, 0, 0, *[0.9 * self._phenotypic_correlation] * 2])
+        start = np.array([STARTING_H2, STARTING_H2, 0, 0, *[0.9 * self._phenotypic_correlation] * 2])
         found = find_maximum(self._model, _to_variances, start, bounds.tolist())
         if not is_identified(found.expansion, self._separate):
             raise InputError(f"{_UNIDENTIFIED} Check that it is the right GRM.")
@@ -231,7 +230,7 @@ class BivariateModel(Model):
             )
 
         correlation = 0.9 * self._phenotypic_correlation
-        start = {"h2": _STARTING_H2, "log_variance": 0, "rg": correlation, "re": correlation}
+        start = {"h2": STARTING_H2, "log_variance": 0, "rg": correlation, "re": correlation}
         return Anchored.at_mode(self._model, formulae.bivariate_variances, build, start)
 
     def _reported(self, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from bayesmr.inference.priors import Prior
 type Prevalence = float | Prior | str
 
 _MOST_SCORING_STEPS = 60
+_RAREST = 1e-9
 
 
 def liability_factor(prevalence: Any, case_share: Any = None) -> Any:
@@ -33,14 +34,14 @@ def read_prevalence(prevalence: Prevalence) -> tuple[float, Prior | None]:
     """A prevalence and its prior, if it has one; the number is then the prior's median."""
     if isinstance(prevalence, Prior) or (isinstance(prevalence, str) and "(" in prevalence):
         prior = Prior.parse(prevalence)
-        if prior.support[0] < 0 or prior.quantile(1 - 1e-6) > 1:
+        if prior.support[0] < 0 or prior.quantile(1 - 1e-6) > 1 or not _RAREST <= prior.quantile(0.5) <= 1 - _RAREST:
             raise InputError(f"The prevalence lies between 0 and 1, but {prior} doesn't. Use one like Beta(50, 9950).")
         return float(prior.quantile(0.5)), prior
     try:
         number = float(prevalence) if isinstance(prevalence, str | numbers.Real) else np.nan
     except ValueError:
         number = np.nan
-    if not 1e-9 <= number <= 1 - 1e-9:
+    if not _RAREST <= number <= 1 - _RAREST:
         raise InputError(
             f"The prevalence is {prevalence!r}. Give a share between 0 and 1 (0.005 for 0.5%), or a prior such as "
             "'Beta(50, 9950)'."

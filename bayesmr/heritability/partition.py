@@ -12,7 +12,7 @@ from bayesmr.errors import InputError
 from bayesmr.genotypes.covariates import ValueSource
 from bayesmr.heritability import component_likelihood as formulae
 from bayesmr.heritability import remarks
-from bayesmr.heritability.anchoring import Anchored, approximation_warnings, find_maximum, is_identified
+from bayesmr.heritability.anchoring import STARTING_H2, Anchored, approximation_warnings, find_maximum, is_identified
 from bayesmr.heritability.components import Block, Component, Pairs
 from bayesmr.heritability.expansion import Expansion, MixedModel
 from bayesmr.heritability.hsq import gcta_table
@@ -26,7 +26,6 @@ from bayesmr.inference.program import Parameter, Program
 from bayesmr.inference.results import estimate_table, summarise
 
 _LEAST_RESIDUAL = 1e-6
-_STARTING_H2 = 0.3
 _UNIDENTIFIED = "The GRMs can't be told apart, or from the residual: one repeats the others or has no relationships."
 
 
@@ -70,10 +69,10 @@ class PartitionModel(TraitModel):
         """With the likelihood expanded about the posterior mode."""
         return self._anchored.program
 
-    def sample(self, *, random_seed: int | None = None, **sampler: Any) -> HeritabilityPosterior:
-        """Draw from the posterior. ``sampler`` may set draws, tune, chains, target_accept, retries and cores."""
+    def sample(self, *, random_seed: int | None = None, **settings: Any) -> HeritabilityPosterior:
+        """The posterior. Settings are ``draws``, ``tune``, ``chains``, ``target_accept``, ``retries`` and ``cores``."""
         anchored, disease = self._anchored, self.disease
-        draws, error = anchored.sample(random_seed, sampler)
+        draws, error = anchored.sample(random_seed, settings)
         rows = {name: summarise(draws[name]) for name in ("h2", "vg", "ve")}
         parts = {name: summarise(draws[f"{name}_part"]).T for name in ("h2", "vg")}
         central = None
@@ -95,7 +94,7 @@ class PartitionModel(TraitModel):
         disease, count = self.disease, len(self.names)
         if disease:
             disease.require_fixed_prevalence()
-        start = np.append(np.full(count, _STARTING_H2 / count), 1 - _STARTING_H2)
+        start = np.append(np.full(count, STARTING_H2 / count), 1 - STARTING_H2)
         above_one = disease is not None and disease.observed_ceiling > 1
         bounds = [(0.0, np.inf)] * count + [(-np.inf if above_one else _LEAST_RESIDUAL, np.inf)]
         found = find_maximum(self._model, lambda point: point, start, bounds)
@@ -166,8 +165,8 @@ class PartitionModel(TraitModel):
             )
 
         start = {
-            "h2": _STARTING_H2,
-            "h2_liability": _STARTING_H2,
+            "h2": STARTING_H2,
+            "h2_liability": STARTING_H2,
             "log_variance": 0,
             "weight": 1,
             "liability_weight": 1,

@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import binom, chdtrc
 
+from bayesmr.arrays import Floats
 from bayesmr.errors import counted
 from bayesmr.heritability.disease import Disease
 from bayesmr.heritability.study import Observed
 from bayesmr.inference.results import figure
 
 UNIDENTIFIED_SE = 100.0
+UNIDENTIFIED = "h2 is not identified: everyone is equally related in this GRM, so genes can't be told from environment"
 _IMPRECISE_SE = 0.25
 _FAR_OUT = 8.0
 
@@ -91,24 +93,22 @@ def trait_warnings(observed: Observed, disease: Disease | None) -> list[str]:
     return warnings
 
 
-def precision_warnings(null_se: float, h2: pd.Series, highest: float) -> list[str]:
+def precision_warnings(null_se: float, h2: Floats, highest: float) -> list[str]:
     """``h2`` is its row of estimates, and ``highest`` the most that the model allowed."""
+    estimate, se = h2[:2]
     if null_se > UNIDENTIFIED_SE:
-        return [
-            "h2 is not identified: everyone is equally related in this GRM, so genes can't be told from environment "
-            "and the posterior is the prior. Check that it is the right GRM."
-        ]
+        return [f"{UNIDENTIFIED} and the posterior is the prior. Check that it is the right GRM."]
     if null_se > _IMPRECISE_SE:
         return [
             f"These people say little about h2: their relationships alone forecast a standard error of {null_se:.2f}. "
             "It falls in proportion to the number of people."
         ]
-    if highest < 0.99 and h2.estimate > highest - 4 * h2.se:
+    if highest < 0.99 and estimate > highest - 4 * se:
         return [
             f"This GRM is indefinite and allows no h2 above {highest:.3g}, which may hold the estimate down. Remove "
             "people and SNPs with many missing calls (bayesmr qc), and compute it again."
         ]
-    if h2.estimate > highest - 1.5 * h2.se:
+    if estimate > highest - 1.5 * se:
         return [
             f"h2 is at or near its upper limit of {highest:.3g}, so only the lower end of its interval is "
             "informative. That is rarely genetic: look for confounding by batch, ancestry or shared environment."

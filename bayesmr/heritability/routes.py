@@ -77,5 +77,17 @@ def open_relationships(source: Any) -> Relationships:
     return source if isinstance(getattr(source, "people", None), People) else as_grm(source)
 
 
+def contents(source: Relationships, *, counts: bool) -> Any:
+    """What decides the relationships, for a fingerprint."""
+    if isinstance(source, GRM):
+        return source.matrix, source.pair_counts if counts else None
+    if not isinstance(source, Genotyped):
+        return source.diagonal
+    genotypes = source.genotypes
+    options = {name: value for name, value in source.options.items() if name not in ("workers", "scheduler")}
+    calls = genotypes.sources or genotypes.store
+    return calls, genotypes.stored_people, genotypes.stored_variants, source.route, options
+
+
 def _fits(people: int) -> bool:
     return people <= MOST_PEOPLE_FOR_GRM and _BYTES_A_PAIR * people**2 < available_memory()

@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesmr.arrays import Floats, project_out
+from bayesmr.checkpoints import fingerprint
 from bayesmr.errors import InputError, check_choice, counted
 from bayesmr.files import hashes_by_name
 from bayesmr.genotypes.adjustment import adjust_grm
@@ -27,7 +28,7 @@ from bayesmr.heritability.decomposition import METHODS, Decomposition
 from bayesmr.heritability.grm_summary import GRMSummary, summarise_grm
 from bayesmr.heritability.projected import Projected
 from bayesmr.heritability.relatedness import Relatedness
-from bayesmr.heritability.routes import Genotyped, Relationships, open_relationships
+from bayesmr.heritability.routes import Genotyped, Relationships, contents, open_relationships
 from bayesmr.memory import require_memory
 
 FEWEST_PEOPLE = 10
@@ -59,12 +60,11 @@ class Sample:
         return principal_components(self.total, self.study.pcs).scores
 
     @property
-    def total(self) -> GRM:
-        """The GRM of all the SNPs, up to a factor."""
-        weighted = (np.float32(grm.snps or 1) * grm.matrix for grm in self.relationships.values())
-        return GRM(
-            np.asarray(self.relatedness.matrix if len(self.grms) == 1 else reduce(np.add, weighted)), self.people
-        )
+    def total(self) -> Any:
+        """The GRM, or implicit GRM, of all the SNPs, up to a factor."""
+        grms = list(self.relationships.values())
+        weighted = (np.float32(grm.snps or 1) * grm.matrix for grm in grms)
+        return grms[0] if len(grms) == 1 else GRM(reduce(np.add, weighted), self.people)
 
     @cached_property
     def relationships(self) -> dict[str, Any]:
@@ -95,14 +95,14 @@ class Sample:
 
     def _among(self, source: Relationships) -> Any:
         study = self.study
-        dense = study.adjust or study.pcs > 0 or study.spectrum == "exact" or study.needs_matrix
+        dense = study.adjust or study.spectrum == "exact" or study.needs_matrix
         grm = source.compute(study.eligible, self.people, dense=dense) if isinstance(source, Genotyped) else source
         places = grm.people.positions(self.people)
         if not isinstance(grm, GRM):
             if dense:
                 raise InputError(
-                    "Principal components, the adjustment for the number of SNPs, the exact spectrum and models with "
-                    "several components all need a GRM in memory. Compute one, or give components as covariates."
+                    "The adjustment for the number of SNPs, the exact spectrum and models with several components "
+                    "all need a GRM in memory. Compute one, or leave them out."
                 )
             return grm.subset(places)
         copies = (self.people != grm.people) * (1.5 if study.adjust else 1) + study.adjust
@@ -195,6 +195,11 @@ class Study:
         if paths not in self._hashes:
             self._hashes[paths] = hashes_by_name([path for path in paths if path.is_file()])
         return dict(self._hashes[paths])
+
+    def fingerprint(self) -> str:
+        """A hash of all that a trait's fit depends on, apart from the trait."""
+        grms = [(grm.people, contents(grm, counts=self.adjust)) for grm in self.grms.values()]
+        return fingerprint(grms, self.covariates.columns, self.exclusions, self.spectrum, self.adjust, self.pcs)
 
     def select(self, trait: Trait) -> tuple[NDArray[np.bool_], Ledger]:
         """Who can be analysed for this trait, and why the others can't."""

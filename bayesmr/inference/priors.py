@@ -49,7 +49,7 @@ class Prior:
     family: str
     values: tuple[float, ...]
 
-    def __init__(self, family: str, *positional: float, **named: float) -> None:
+    def __init__(self, family: str, /, *positional: float, **named: float) -> None:
         spelled = {name.lower(): name for name in _FAMILIES}.get(family.lower())
         if spelled is None:
             raise InputError(f"Unknown prior {family!r}; choose one of {listing(_FAMILIES, len(_FAMILIES))}.")
@@ -64,6 +64,8 @@ class Prior:
             if not math.isfinite(value) or (value <= 0 and name not in locations):
                 wanted = "finite" if name in locations else "positive"
                 raise InputError(f"In the prior {self}, {name} must be {wanted}.")
+        if spelled == "LogNormal" and abs(self.values[0]) > 700:
+            raise InputError(f"In the prior {self}, mu is too far from zero. It is the log of the median.")
         if self.support[0] >= self.support[1]:
             raise InputError(f"In the prior {self}, lower must be below upper.")
 
@@ -77,7 +79,7 @@ class Prior:
             positional = [float(ast.literal_eval(argument)) for argument in call.args]
             named = {str(keyword.arg): float(ast.literal_eval(keyword.value)) for keyword in call.keywords}
             family = call.func.id
-        except (SyntaxError, ValueError, TypeError, AttributeError) as error:
+        except (SyntaxError, ValueError, TypeError, AttributeError, OverflowError) as error:
             raise InputError(
                 f"Can't read the prior {prior!r}. Write it as text, like 'Normal(0, 0.5)', or as a bayesmr.Prior."
             ) from error

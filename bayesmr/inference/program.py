@@ -151,13 +151,6 @@ def same_supports(parameters: Iterable[Parameter], defaults: Iterable[Parameter]
     return all(a.prior.support == b.prior.support for a, b in zip(parameters, defaults, strict=True))
 
 
-def describe_priors(parameters: Sequence[Parameter]) -> str:
-    """One aligned line a parameter."""
-    laws = [f"{p.name}{f'[{p.dim}]' if p.dim else ''} ~ {p.prior}" for p in parameters]
-    width = max(map(len, laws))
-    return "\n".join(f"  {law:<{width}}  {p.about}".rstrip() for law, p in zip(laws, parameters, strict=True))
-
-
 def logistic_log(xp: Any, logit: Any) -> Any:
     """log(1 / (1 + exp(-logit))), without overflow."""
     return -np.logaddexp(0, -logit) if xp is np else -xp.softplus(-logit)

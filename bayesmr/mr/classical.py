@@ -64,6 +64,12 @@ def regress(design: Floats, response: Floats) -> tuple[Floats, Floats, dict[str,
     return coefficients, np.linalg.norm(inverse, axis=1), heterogeneity(q, len(design) - design.shape[1])
 
 
+def inverse_variance_mean(estimates: Floats, se: Floats) -> tuple[Floats, Floats]:
+    """The fixed-effect mean along the first axis, and its standard error. NaN marks a missing estimate."""
+    weights = np.nan_to_num(se**-2.0)
+    return np.nansum(weights * estimates, axis=0) / weights.sum(axis=0), weights.sum(axis=0) ** -0.5
+
+
 def ivw(data: MRSource, *, model: str = "random") -> Estimate:
     """Inverse-variance weighting (Burgess 2013, eq. 1-2): sum(X Y / sy^2) / sum(X^2 / sy^2).
 

@@ -11,11 +11,12 @@ from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, counted, listing
 from bayesmr.files import hashes_by_name
 from bayesmr.inference.results import Result
-from bayesmr.mr.columns import ALIASES, Rows, check_size, odds_ratio_side
+from bayesmr.mr.columns import ALIASES, Rows, check_size
 from bayesmr.mr.data import SummaryData, ledger
 from bayesmr.mr.from_gwas import found_outcome_scale
 from bayesmr.mr.read import MOST_VARIANTS, read_selection
 from bayesmr.mr.scale import Scale, conversion_notes, resolve_outcome_scale
+from bayesmr.mr.slips import odds_ratio_side
 from bayesmr.sumstats.harmonised import Harmonised
 from bayesmr.tables import TableSource, column_key, read_table
 

@@ -7,17 +7,17 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtri
 
-from bayesmr.arrays import Floats
+from bayesmr.arrays import Floats, project_out
 from bayesmr.errors import InputError, counted
 from bayesmr.genotypes.scan import Sample, read_sample, scan_trait
 from bayesmr.genotypes.sources import GenotypeSource
 from bayesmr.genotypes.traits import Trait
 from bayesmr.mr.classical import Estimate
 from bayesmr.mr.data import MRData, ledger
-from bayesmr.mr.ld import MOST_CORRELATED_VARIANTS
 from bayesmr.mr.read import read_mr
 from bayesmr.sumstats.harmonised import labelled_ld
 from bayesmr.sumstats.panel import Panel
+from bayesmr.sumstats.settings import MOST_CORRELATED_VARIANTS
 
 
 class KClass(NamedTuple):
@@ -68,7 +68,7 @@ class CohortData:
         dosages = pd.DataFrame(sample.genotypes.dosages(people=kept), dtype=float)
         columns = np.column_stack([dosages.fillna(dosages.mean()).fillna(0), *(t.values[kept] for t in sample.traits)])
         basis = sample.covariates.design(kept).basis
-        columns -= basis @ (basis.T @ columns)
+        columns = project_out(basis, columns)
         products, freedom = columns.T @ columns, len(basis) - basis.shape[1]
         sizes = np.linalg.eigvalsh(products[:-2, :-2])
         instruments = int((sizes > 1e-10 * max(sizes[-1], 1)).sum())
@@ -122,7 +122,7 @@ class CohortData:
         def residuals(trait: Trait) -> Floats:
             kept, values = self.sample.complete(trait), np.zeros(len(trait.values))
             basis = self.sample.covariates.design(kept).basis
-            values[kept] = trait.values[kept] - basis @ (basis.T @ trait.values[kept])
+            values[kept] = project_out(basis, trait.values[kept])
             return values / np.linalg.norm(values)
 
         exposure, outcome = map(residuals, self.sample.traits)

@@ -13,9 +13,9 @@ from bayesmr.errors import InputError, listing
 from bayesmr.mr.columns import ALIASES, Rows
 from bayesmr.mr.data import MRData, ledger
 from bayesmr.sumstats.alleles import orient
+from bayesmr.sumstats.settings import MOST_CORRELATED_VARIANTS
 from bayesmr.tables import Table, TableSource, read_table
 
-MOST_CORRELATED_VARIANTS = 2000
 # Beyond this, a small error in the matrix would be magnified into the answer.
 MOST_VARIANCE_INFLATION = 20.0
 _NAME_WITH_ALLELES = re.compile(r"(.+)_([ACGTDI]+)_([ACGTDI]+)", re.IGNORECASE)

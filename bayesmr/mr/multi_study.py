@@ -1,6 +1,6 @@
 """Meta-analysis of Mendelian randomization studies: the hierarchical model of Burgess 2013, eq. 6."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from bayesmr.errors import check_choice, counted
+from bayesmr.inference.model import Model
+from bayesmr.inference.optimise import Z_95
 from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Program, describe_priors
 from bayesmr.inference.results import ESTIMATE_COLUMNS, estimate_table, figure, summarise
 from bayesmr.mr.classical import weakness
 from bayesmr.mr.multi_mle import maximum_likelihood
@@ -21,8 +22,10 @@ from bayesmr.mr.two_stage import study_estimates
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
-class MultiStudyModel:
+class MultiStudyModel(Model):
     """The overall causal effect across studies, each with its own effect and its own exposure associations.
+
+    In `to_pymc`, ``effect`` may be replaced by a vector with an element for each study, as in a meta-regression.
 
     Parameters
     ----------
@@ -58,25 +61,12 @@ class MultiStudyModel:
             "fixed_effect": fixed_effect,
             "fixed_exposure": fixed_exposure,
         }
-        vars(self).update(data=data, settings=settings, _core=MultiProgram.of(data, priors, **settings))
-
-    @property
-    def program(self) -> Program:
-        return self._core.program
-
-    @property
-    def priors(self) -> dict[str, Prior]:
-        return self.program.priors
-
-    def __repr__(self) -> str:
-        return f"{self._title()}\nPriors:\n{describe_priors(self.program.parameters)}"
-
-    def to_pymc(self, **replacements: Callable[[], Any]) -> Any:
-        """A plain ``pm.Model`` to extend. A function given for a parameter is called inside it, to build that value.
-
-        ``effect`` may be replaced by a vector with an element for each study, as in a meta-regression.
-        """
-        return self.program.to_pymc(**replacements)
+        core = MultiProgram.of(data, priors, **settings)
+        size = f"{counted(len(data.variants), 'variant')} in {counted(len(data.studies), 'study', 'studies')}"
+        effects = "fixed effect" if fixed_effect else "random effects"
+        title = f"Mendelian randomization meta-analysis: {size}, {effects}, pleiotropy {pleiotropy}"
+        vars(self).update(title=title, parameters=core.program.parameters, program=core.program)
+        vars(self).update(data=data, settings=settings, _core=core)
 
     def sample(self, *, random_seed: int | None = None, **settings: Any) -> MetaPosterior:
         """The posterior. Settings are ``draws``, ``tune``, ``chains``, ``target_accept``, ``retries`` and ``cores``."""
@@ -103,7 +93,7 @@ class MultiStudyModel:
             half_width = (upper - effect) / se * np.hypot(se, tau)
             rows["new_study_effect"] = [effect, np.hypot(se, tau), effect - half_width, effect + half_width]
         each = np.broadcast_to(found.values.get("study_effect", found.values["effect"]), found.study_se.shape)
-        shrunken = np.array([each, found.study_se, each - 1.96 * found.study_se, each + 1.96 * found.study_se]).T
+        shrunken = np.array([each, found.study_se, each - Z_95 * found.study_se, each + Z_95 * found.study_se]).T
         fields = self._fields(rows, shrunken, "confidence", warnings)
         fields["details"]["maximum"] = {name: value.tolist() for name, value in found.values.items()}
         return MetaMaximumLikelihood(**fields)
@@ -126,13 +116,8 @@ class MultiStudyModel:
         fields = self.data.result_fields(notes, warnings, **self.settings)
         fields["tables"]["studies"] = pd.concat([own.where(studies["outcome_variants"] > 0, axis=0), studies], axis=1)
         return fields | {
-            "title": self._title(),
+            "title": self.title,
             "headline": headline,
             "n": len(self.data.variants),
             "estimates": estimate_table(rows),
         }
-
-    def _title(self) -> str:
-        size = f"{counted(len(self.data.variants), 'variant')} in {counted(len(self.data.studies), 'study', 'studies')}"
-        effects = "fixed effect" if self.settings["fixed_effect"] else "random effects"
-        return f"Mendelian randomization meta-analysis: {size}, {effects}, pleiotropy {self.settings['pleiotropy']}"

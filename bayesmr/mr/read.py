@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from bayesmr.errors import InputError, check_choice, counted, listing
-from bayesmr.mr.columns import ALIASES, KNOWN_NAMES, Rows, check_size, odds_ratio_side, split_table
+from bayesmr.mr.columns import ALIASES, KNOWN_NAMES, Rows, check_size, split_table
 from bayesmr.mr.data import NUMBERS, MRData
 from bayesmr.mr.ld import LDSource, attach_ld
 from bayesmr.mr.scale import Scale, conversion_notes, resolve_outcome_scale
+from bayesmr.mr.slips import odds_ratio_side, too_precise_to_coincide
 from bayesmr.tables import Table, TableSource, read_table
 
 MOST_VARIANTS = 50_000
@@ -75,17 +76,14 @@ def read_mr(
     }
     y = y * rows.signs("outcome", effect, other, extras.get("eaf", x * np.nan))
     coding = np.where(x != 0, np.sign(x), np.sign(y))
-    rows.drop_duplicates(
-        [name.casefold() for name in rows.names],
-        np.column_stack([coding * x, sx, coding * y, sy]),
-        "Keep one. For several analyses in one table use --by; for several studies, bayesmr meta.",
-    )
+    aligned = np.column_stack([coding * x, sx, coding * y, sy])
+    remedy = "Keep one. For several analyses in one table use --by; for several studies, bayesmr meta."
+    rows.drop_duplicates([name.casefold() for name in rows.names], aligned, remedy)
+    if not table.find(*ALIASES["variant"]):
+        _drop_copies(rows, aligned)
     rows.require_some()
-    side = (
-        None
-        if odds_ratios
-        else odds_ratio_side(*(values[rows.keep] for values in (x, sx, y, sy)), log_odds=outcome_scale == "log-odds")
-    )
+    kept = (values[rows.keep] for values in (x, sx, y, sy))
+    side = None if odds_ratios else odds_ratio_side(*kept, log_odds=outcome_scale == "log-odds")
     if side and not (logged_y if side == "outcome" else logged_x):
         raise InputError(
             f"{table.name}, column {table.require(*ALIASES[f'beta_{side}'])!r}: the values "
@@ -99,16 +97,24 @@ def read_mr(
     columns |= dict(zip(NUMBERS, (x, sx, factor * y, factor * sy), strict=True)) | {"rho": rows.rho(rho)}
     columns |= extras
     frame = pd.DataFrame({name: values[rows.keep] for name, values in columns.items()})
-    if not table.find(*ALIASES["variant"]) and (copies := int(frame[NUMBERS].duplicated().sum())):
-        rows.warnings.append(
-            f"The numbers of {counted(copies, 'row')} repeat an earlier row's. If they are the same variants, the "
-            "interval is too narrow: remove them, or add a variant column."
-        )
     names = (exposure_name or _trait_name(rows, "exposure"), outcome_name or _trait_name(rows, "outcome"))
     data = MRData(
         table=frame, scale=Scale(*names, outcome_scale, per), selection=read_selection(selection), **rows.record()
     )
     return data if ld is None else attach_ld(data, ld, rows.keep)
+
+
+def _drop_copies(rows: Rows, values: np.ndarray) -> None:
+    """Without names, only the numbers show a repeated row; coarsely rounded ones may agree by chance."""
+    repeated = pd.DataFrame(np.where(rows.keep[:, None], values, np.nan)).duplicated().to_numpy() & rows.keep
+    copied = repeated.copy()
+    copied[repeated] = [too_precise_to_coincide(row) for row in values[repeated]]
+    rows.drop(copied, "it repeats an earlier row")
+    if doubtful := int((repeated & ~copied).sum()):
+        rows.warnings.append(
+            f"The numbers of {counted(doubtful, 'row')} repeat an earlier row's, as rounded ones can by chance. If "
+            "they are the same variants, the interval is too narrow: remove them, or add a variant column."
+        )
 
 
 def as_mr_data(source: MRSource) -> MRData:

@@ -9,8 +9,8 @@ from scipy.special import ndtri
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, counted, listing
+from bayesmr.sumstats.settings import GENOME_WIDE_Z
 
-_GENOME_WIDE_Z = 5.4513
 _LOWEST_THRESHOLD = 1.96
 # Published estimates are rounded, so a variant that passed a threshold can seem to fall a little short of it.
 _ROUNDING_ALLOWANCE = 0.85
@@ -31,7 +31,7 @@ class Selection:
         if isinstance(stated, str):
             return cls(0.0, np.ones(len(z), dtype=bool), True)
         if stated is None:
-            return cls(_GENOME_WIDE_Z, np.ones(len(z), dtype=bool), False).allowed_by(z)
+            return cls(GENOME_WIDE_Z, np.ones(len(z), dtype=bool), False).allowed_by(z)
         threshold = float(-ndtri(stated / 2))
         chosen = z >= _ROUNDING_ALLOWANCE * threshold
         if chosen.mean() < 0.75:

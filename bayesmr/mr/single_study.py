@@ -1,7 +1,7 @@
 """Mendelian randomization from one study's summary data (Burgess 2013, eq. 3)."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -9,8 +9,9 @@ import numpy as np
 
 from bayesmr.errors import InputError, check_choice, counted
 from bayesmr.inference.importance import importance_sample
+from bayesmr.inference.model import Model
 from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Parameter, Program, describe_priors, same_supports, with_priors
+from bayesmr.inference.program import Parameter, Program, same_supports, with_priors
 from bayesmr.inference.results import draws_dataset, estimate_table, figure, summarise
 from bayesmr.inference.sampling import Draws, resolve_seed, sample
 from bayesmr.mr import latent, mixture, starts
@@ -36,7 +37,7 @@ _STRENGTH = Parameter("strength_logit", Prior("Normal", 0, 1.75), "how variants 
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
-class MRModel:
+class MRModel(Model):
     """The causal effect of an exposure on an outcome, from variants' associations with both.
 
     Parameters
@@ -56,7 +57,6 @@ class MRModel:
     data: MRData
     pleiotropy: str
     instruments: Instruments
-    program: Program
     _robust_by_choice: bool
 
     def __init__(
@@ -88,24 +88,8 @@ class MRModel:
             derived=mixture.derived,
             coordinates=mixture.coordinates if straighten else None,
         )
-        vars(self).update(
-            data=data,
-            pleiotropy=kind,
-            instruments=instruments,
-            program=program,
-            _robust_by_choice=pleiotropy == "robust",
-        )
-
-    @property
-    def priors(self) -> dict[str, Prior]:
-        return self.program.priors
-
-    def __repr__(self) -> str:
-        return f"{self._title(self.pleiotropy)}\nPriors:\n{describe_priors(self.program.parameters)}"
-
-    def to_pymc(self, **replacements: Callable[[], Any]) -> Any:
-        """A plain ``pm.Model`` to extend. A function given for a parameter is called inside it, to build that value."""
-        return self.program.to_pymc(**replacements)
+        vars(self).update(data=data, pleiotropy=kind, instruments=instruments, _robust_by_choice=pleiotropy == "robust")
+        vars(self).update(title=self._title(kind), parameters=parameters, program=program)
 
     def sample(self, *, random_seed: int | None = None, integrator: str = "nuts", **settings: Any) -> MRPosterior:
         """The posterior.
@@ -173,7 +157,7 @@ class MRModel:
         if len(self.data) < 3 and self.pleiotropy != "none":
             notes.append("So few variants can't reveal pleiotropy: the interval's allowance for it is the prior's.")
         return MRPosterior(
-            title=self._title(self.pleiotropy),
+            title=self.title,
             headline=self.data.scale.sentence(effect, "credible"),
             n=len(self.data),
             estimates=estimate_table(rows),

@@ -11,8 +11,9 @@ from bayesmr.errors import InputError, counted, listing
 from bayesmr.mr.columns import ALIASES, KNOWN_NAMES, SUMMARY_ROWS, Rows, check_size, split_table
 from bayesmr.mr.data import NUMBERS, SummaryData, check_rho, ledger
 from bayesmr.mr.scale import Scale, conversion_notes, resolve_outcome_scale
+from bayesmr.mr.study_alleles import alignment, alignment_warnings, recoded
+from bayesmr.mr.study_repeats import copied_sides, repeated_rows
 from bayesmr.mr.study_scales import check_study_scales
-from bayesmr.sumstats.alleles import BY_STRAND, FLIPPED, FLIPPED_AND_SWAPPED, frequencies_clash, orient
 from bayesmr.tables import Table, TableSource, read_table
 
 MOST_CELLS = 1_000_000
@@ -76,45 +77,42 @@ def read_studies(
     # Letter case alone doesn't make another variant or study.
     for column in ("variant", "study"):
         table[column] = table.groupby(table[column].str.casefold(), sort=False)[column].transform("first")
-    reasons, notes = (
-        [reason for rows, _ in parts for reason in rows.reasons],
-        list(dict.fromkeys(note for rows, _ in parts for note in rows.notes)),
-    )
+    reasons = [reason for rows, _ in parts for reason in rows.reasons]
+    notes = list(dict.fromkeys(note for rows, _ in parts for note in rows.notes))
 
     def drop(which: pd.Series | np.ndarray, why: object) -> pd.DataFrame:
         labels = table["variant"] + " in " + table["study"]
         reasons.extend(zip(labels[which], np.broadcast_to(np.asarray(why), len(table))[which].tolist(), strict=True))
         return table[~which]
 
-    signs, why = _alignment(table)
-    warnings = [warning for rows, _ in parts for warning in rows.warnings] + _doubts(table, outcome_scale)
+    signs, why = alignment(table)
+    warnings = [warning for rows, _ in parts for warning in rows.warnings] + alignment_warnings(table)
     if (table["effect_allele"] == "").all() and table["study"].nunique() > 1:
         notes.append("No alleles are given, so each variant is taken to count the same one in every study.")
-    table = _recoded(table, signs)
+    table = recoded(table, signs)
     table = drop(signs == 0, why)
     if (signs < 0).any():
         notes.append(f"{counted(int((signs < 0).sum()), 'row')} counted the other allele and changed sign.")
-    table = drop(_repeats(table), "it repeats an earlier row")
+    table = drop(repeated_rows(table), "it repeats an earlier row")
     table = table.groupby(["study", "variant"], sort=False, as_index=False).first()
+    for side, study, original in list(copied_sides(table)):
+        copied = (table["study"] == study) & table[f"beta_{side}"].notna()
+        reason = f"its {side} estimate is a copy of that in {original}, so that side went"
+        reasons += [(f"{variant} in {study}", reason) for variant in table["variant"][copied]]
+        table.loc[copied, [f"beta_{side}", f"se_{side}"]] = np.nan
+    table = table.dropna(subset=["beta_exposure", "beta_outcome"], how="all")
     table = drop(~_has_exposure(table), "no study has an exposure estimate for this variant").reset_index(drop=True)
     _check_shape(table, name)
 
-    rhos = _by_study(
-        table, "rho", rho if rho is None or isinstance(rho, Mapping) else dict.fromkeys(table["study"], rho)
-    )
-    table["rho"] = (
-        table["study"]
-        .map({study: check_rho(value) for study, value in rhos.items()})
-        .fillna(table["rho"])
-        .fillna(0.0)
-        .astype(float)
-    )
+    stated = rho if rho is None or isinstance(rho, Mapping) else dict.fromkeys(table["study"], rho)
+    rhos = {study: check_rho(value) for study, value in _by_study(table, "rho", stated).items()}
+    table["rho"] = table["study"].map(rhos).fillna(table["rho"]).fillna(0.0).astype(float)
     for study, share in _by_study(table, "case_fraction", case_fraction).items():
         outcome_scale, factor = resolve_outcome_scale(None if outcome_scale == "log-odds" else outcome_scale, share)
         table.loc[table["study"] == study, ["beta_outcome", "se_outcome"]] *= factor
         notes += conversion_notes(factor, f"{study}'s outcome")
     if not same_scale:
-        check_study_scales(table, name)
+        check_study_scales(table, name, outcome_scale)
     paths = {rows.table.path: rows.table.digest for rows, _ in parts if rows.table.path}
     return StudyData(
         table=table[["study", "variant", "effect_allele", "other_allele", *NUMBERS, "rho"]],
@@ -126,7 +124,7 @@ def read_studies(
             per,
         ),
         notes=tuple(notes),
-        warnings=tuple(warnings),
+        warnings=(*warnings, *_doubts(table, outcome_scale)),
         input_hashes={path.name: digest for path, digest in paths.items()},
         input_paths=tuple(paths),
     )
@@ -142,15 +140,7 @@ def _tables(source: StudySource) -> Iterator[tuple[str | None, Table]]:
     if isinstance(source, Mapping):
         named: list[tuple[str | None, TableSource | Table]] = [(str(study), table) for study, table in source.items()]
     elif isinstance(source, list | tuple):
-        named = [
-            (
-                f"study {number}"
-                if isinstance(table, pd.DataFrame)
-                else Path(table).name.removesuffix(".gz").rsplit(".", 1)[0],
-                table,
-            )
-            for number, table in enumerate(source, 1)
-        ]
+        named = [(_study_name(table, number), table) for number, table in enumerate(source, 1)]
         if len({study for study, _ in named}) < len(named):
             raise InputError("Two of the files have the same name, which would name their study. Rename one.")
     else:
@@ -159,6 +149,12 @@ def _tables(source: StudySource) -> Iterator[tuple[str | None, Table]]:
         raise InputError("No study was given. Give a table, or a list of them.")
     for study, table in named:
         yield study, table if isinstance(table, Table) else read_table(table, known=_KNOWN_NAMES)
+
+
+def _study_name(table: TableSource, number: int) -> str:
+    if isinstance(table, pd.DataFrame):
+        return f"study {number}"
+    return Path(table).name.removesuffix(".gz").rsplit(".", 1)[0]
 
 
 def _rows(table: Table, study: str | None) -> tuple[Rows, pd.DataFrame]:
@@ -212,84 +208,20 @@ def _sides(rows: Rows) -> np.ndarray:
 
 def _doubts(table: pd.DataFrame, outcome_scale: str | None) -> list[str]:
     """What may be wrong with the table, but can't be proved from it."""
-    doubts = []
-    unlabelled = table["effect_allele"] == ""
-    if (unlabelled & ~unlabelled.groupby(table["variant"]).transform("all")).any():
-        doubts.append(
-            f"{listing(table['study'][unlabelled].unique())} gave no alleles, and so could not be aligned with "
-            "the rest."
-        )
-    contents = (
-        table.sort_values("variant").groupby("study")[["variant", *NUMBERS]].apply(pd.DataFrame.to_csv, index=False)
-    )
+    doubts, outcomes = [], table["beta_outcome"].dropna()
+    by_study = table.sort_values("variant").groupby("study")[["variant", *NUMBERS]]
+    contents = by_study.apply(lambda rows: (tuple(rows["variant"]), rows[NUMBERS].to_numpy().tobytes()))
     if len(twins := contents.index[contents.duplicated(keep=False)]):
-        doubts.append(f"{listing(twins)} have identical estimates. If they are one study, the interval is too narrow.")
-    outcomes = table["beta_outcome"].dropna()
+        doubts.append(
+            f"{listing(twins)} have identical estimates, as rounded ones can by chance. If they are one study, the "
+            "interval is too narrow."
+        )
     if outcome_scale != "continuous" and len(outcomes) > 2 and (outcomes > 0).all() and 0.8 < outcomes.median() < 3:
         doubts.append(
             "Every outcome estimate is positive, and they gather near 1 or above. If they are odds ratios, the "
-            "answer is "
-            "wrong: name the column or_outcome to have them logged."
+            "answer is wrong: name the column or_outcome to have them logged."
         )
     return doubts
-
-
-def _reference_rows(table: pd.DataFrame) -> pd.DataFrame:
-    """For each row, the first row of its variant that names an effect allele."""
-    named = table[table["effect_allele"] != ""].drop_duplicates("variant").set_index("variant")
-    return named.reindex(table["variant"]).fillna({"effect_allele": "", "other_allele": ""})
-
-
-def _alignment(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """The sign that puts each row on its variant's first effect allele; 0, with the reason, where none does.
-
-    A palindromic variant's letters are trusted unless one of the two studies has other variants on the other strand,
-    when frequencies decide, or the frequencies contradict them.
-    """
-    reference = _reference_rows(table)
-    alleles = [
-        frame[column].to_numpy(dtype=object)
-        for frame in (table, reference)
-        for column in ("effect_allele", "other_allele")
-    ]
-    frequency, reference_frequency = table["eaf"].to_numpy(), reference["eaf"].to_numpy()
-    signs, why = orient(*alleles, same_strand=True)
-    flipping = set(table["study"][np.isin(why, [FLIPPED, FLIPPED_AND_SWAPPED])])
-    compared = (why == BY_STRAND) & (table["study"].to_numpy() != reference["study"].to_numpy())
-    doubtful = compared & (table["study"].isin(flipping).to_numpy() | reference["study"].isin(flipping).to_numpy())
-    clash = compared & ~doubtful & frequencies_clash(signs, frequency, reference_frequency)
-    if doubtful.any():
-        signs[doubtful], why[doubtful] = orient(
-            *(column[doubtful] for column in alleles),
-            frequency=frequency[doubtful],
-            reference_frequency=reference_frequency[doubtful],
-        )
-    signs[clash], why[clash] = 0, "palindromic, and its frequency contradicts its letters"
-    return np.where(alleles[0] == "", 1, signs), why
-
-
-def _recoded(table: pd.DataFrame, signs: np.ndarray) -> pd.DataFrame:
-    reference = _reference_rows(table)
-    alleles = {column: reference[column].to_numpy() for column in ("effect_allele", "other_allele")}
-    return table.assign(
-        beta_exposure=signs * table["beta_exposure"], beta_outcome=signs * table["beta_outcome"], **alleles
-    )
-
-
-def _repeats(table: pd.DataFrame) -> pd.Series:
-    """Rows that add nothing to earlier ones. Two different estimates of one thing are an error."""
-    new = pd.Series(False, table.index)
-    for side in ("exposure", "outcome"):
-        known = table.dropna(subset=f"beta_{side}").drop_duplicates(["study", "variant", f"beta_{side}", f"se_{side}"])
-        conflicts = known[known.duplicated(["study", "variant"])]
-        if len(conflicts):
-            row = conflicts.iloc[0]
-            raise InputError(
-                f"{row['place']}: study {row['study']!r} already has another {side} estimate for {row['variant']} than "
-                f"{row[f'beta_{side}']:g}. Keep one, add a variant column, or split analyses with --by."
-            )
-        new[known.index] = True
-    return ~new
 
 
 def _has_exposure(table: pd.DataFrame) -> pd.Series:

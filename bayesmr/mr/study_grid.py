@@ -9,6 +9,7 @@ import pandas as pd
 from bayesmr.arrays import Floats
 from bayesmr.inference.program import Values
 from bayesmr.mr import hierarchy
+from bayesmr.mr.classical import inverse_variance_mean
 from bayesmr.mr.studies import StudyData
 
 
@@ -32,8 +33,7 @@ class Grid:
 
     def pooled_exposure(self) -> tuple[Floats, Floats]:
         """Each variant's fixed-effect mean of X, and its standard error."""
-        weights = np.nan_to_num(self.sx**-2.0)
-        return np.nansum(weights * self.x, axis=0) / weights.sum(axis=0), weights.sum(axis=0) ** -0.5
+        return inverse_variance_mean(self.x, self.sx)
 
     def likelihood_arrays(self) -> dict[str, Any]:
         """The data as `hierarchy` takes them."""

@@ -5,14 +5,15 @@ import pandas as pd
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError
-from bayesmr.mr.columns import odds_ratio_side
+from bayesmr.mr.classical import inverse_variance_mean
 from bayesmr.mr.data import NUMBERS
+from bayesmr.mr.slips import odds_ratio_side
 
 # A linear model of a 0/1 trait is at least 4 times smaller than log odds, and usually 10 to 100.
 _FACTOR = 3.5
 
 
-def check_study_scales(table: pd.DataFrame, name: str) -> None:
+def check_study_scales(table: pd.DataFrame, name: str, outcome_scale: str | None) -> None:
     """A change of units multiplies a study's estimates and its standard errors alike.
 
     A larger sample shrinks only the standard errors, and a different effect changes only the estimates.
@@ -20,7 +21,11 @@ def check_study_scales(table: pd.DataFrame, name: str) -> None:
     grids = table.pivot(index="study", columns="variant", values=NUMBERS)
     x, sx, y, sy = (grids[column].to_numpy() for column in NUMBERS)
     studies = list(grids.index)
-    _refuse_odds_ratios(x, sx, y, sy, studies, name)
+    if whose := _odds_ratios(x, sx, y, sy, studies, outcome_scale):
+        raise InputError(
+            f"{name}: {whose} outcome estimates that are all positive and near 1, like odds ratios. Give their logs, "
+            "or name the column or_outcome to have them logged. If they really are betas, say --same-scale."
+        )
     exposure_se, exposure_odd = _compare(x, sx, np.zeros(len(x)))
     # The exposure's standard errors show how much of a difference comes from the size of the sample.
     outcome_se, outcome_odd = _compare(y, sy, np.nan_to_num(exposure_se) * ~exposure_odd)
@@ -39,16 +44,18 @@ def check_study_scales(table: pd.DataFrame, name: str) -> None:
             )
 
 
-def _refuse_odds_ratios(x: Floats, sx: Floats, y: Floats, sy: Floats, studies: list[str], name: str) -> None:
-    weights = np.nan_to_num(sx**-2.0)
-    pooled, pooled_se = np.nansum(weights * x, axis=0) / weights.sum(axis=0), weights.sum(axis=0) ** -0.5
+def _odds_ratios(x: Floats, sx: Floats, y: Floats, sy: Floats, studies: list[str], outcome_scale: str | None) -> str:
+    """Who seems to give odds ratios: one study with enough variants to show it, or all of them together."""
+    pooled, pooled_se = inverse_variance_mean(x, sx)
     for study, outcome, se in zip(studies, y, sy, strict=True):
         has = ~np.isnan(outcome)
         if has.sum() > 2 and odds_ratio_side(pooled[has], pooled_se[has], outcome[has], se[has]) == "outcome":
-            raise InputError(
-                f"{name}: study {study!r} has outcome estimates that are all positive and near 1, like odds ratios. "
-                "Give their logs. If they really are betas, say --same-scale."
-            )
+            return f"study {study!r} has"
+    if outcome_scale == "continuous" or (y <= 0).any():
+        return ""
+    has = ~np.isnan(y).all(axis=0)
+    together = pooled[has], pooled_se[has], *inverse_variance_mean(y[:, has], sy[:, has])
+    return "the studies have" if odds_ratio_side(*together, log_odds=outcome_scale == "log-odds") == "outcome" else ""
 
 
 def _compare(beta: Floats, se: Floats, expected: Floats) -> tuple[Floats, np.ndarray]:

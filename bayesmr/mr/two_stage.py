@@ -5,7 +5,7 @@ import pandas as pd
 
 from bayesmr.arrays import Floats
 from bayesmr.inference.optimise import Z_95
-from bayesmr.mr.classical import Estimate, regress
+from bayesmr.mr.classical import Estimate, inverse_variance_mean, regress
 from bayesmr.mr.studies import StudyData
 from bayesmr.mr.study_grid import Grid
 
@@ -34,11 +34,9 @@ def pool(estimate: Floats, se: Floats, *, random: bool) -> Estimate:
     weights = se**-2.0
     excess = max(spread["q"] - spread["df"], 0) if random else 0
     tau = np.sqrt(excess / (weights.sum() - weights @ weights / weights.sum())) if excess else 0.0
-    weights = 1 / (se**2 + tau**2)
+    mean, error = inverse_variance_mean(estimate, np.hypot(se, tau))
     method = f"Two-stage, {'random effects' if random else 'fixed effect'}"
-    return Estimate(
-        method, float(weights @ estimate / weights.sum()), weights.sum() ** -0.5, spread | {"tau": float(tau)}
-    )
+    return Estimate(method, float(mean), float(error), spread | {"tau": float(tau)})
 
 
 def two_stage(data: StudyData) -> pd.DataFrame:

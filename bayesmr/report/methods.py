@@ -115,9 +115,8 @@ def _mr(fit: Any) -> list[str]:
     sentences = [
         "We estimated the causal effect of "
         f"{listing(fit.data.exposures, 12) if fit.kind != 'mr' else fit.scale.exposure} on "
-        f"{fit.data.scale.outcome} from summary data on {variants}, by the likelihood of Burgess et al. 2013 (eq. "
-        "3), which "
-        "allows for error in the associations with both traits.",
+        f"{fit.data.scale.outcome} from summary data on {variants}, by the likelihood of Burgess et al. 2013 "
+        "(eq. 3), which allows for error in the associations with both traits.",
         _PLEIOTROPY[fit.details["pleiotropy"]],
     ]
     if fit.kind == "mr":
@@ -154,10 +153,9 @@ def _heritability(fit: Result) -> list[str]:
     if details.get("scale") == "liability":
         sentences.append(
             f"For {details['cases']:,} cases, {details['controls']:,} controls and a prevalence of "
-            f"{details['prevalence']:.3g}, heritability of liability "
-            "came from phenotype-correlation genotype-correlation regression (Golan et al. 2014), which stays "
-            "unbiased when cases are "
-            "oversampled; the transformation of Lee et al. 2011 (eq. 23) is given beside it."
+            f"{details['prevalence']:.3g}, heritability of liability came from phenotype-correlation "
+            "genotype-correlation regression (Golan et al. 2014), which stays unbiased when cases are oversampled; "
+            "the transformation of Lee et al. 2011 (eq. 23) is given beside it."
         )
     return sentences
 

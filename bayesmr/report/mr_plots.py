@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from bayesmr.errors import InputError
 from bayesmr.mr.classical import ivw
-from bayesmr.mr.multivariable import MultivariableResult
+from bayesmr.mr.multivariable_results import MultivariableResult
 from bayesmr.mr.single_results import EffectResult, MRPosterior, MRResult
 from bayesmr.report.drawing import (
     BLUE,

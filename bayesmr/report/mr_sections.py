@@ -6,7 +6,7 @@ from bayesmr.errors import counted, listing
 from bayesmr.inference.results import Posterior, figure
 from bayesmr.mr.classical import Estimate
 from bayesmr.mr.multi_results import MetaResult
-from bayesmr.mr.multivariable import MultivariableResult
+from bayesmr.mr.multivariable_results import MultivariableResult
 from bayesmr.mr.single_results import MRResult
 from bayesmr.mr.two_stage import leave_each_out
 from bayesmr.report import meta_plots, mr_plots

@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import check_choice
+from bayesmr.sumstats.settings import GENOME_WIDE_Z
 
 type Rng = np.random.Generator
-
-_GENOME_WIDE_Z = 5.4513
 
 
 @dataclass(frozen=True)
@@ -61,11 +60,11 @@ SCENARIOS = {
     "few": Scenario(4, _strong),
     "weak": Scenario(100, lambda rng, count: rng.normal(0, 2, count)),
     "overlap": Scenario(100, lambda rng, count: rng.normal(0, 2.6, count), rho=-0.3),
-    "winners_curse": Scenario(6000, _polygenic, threshold=_GENOME_WIDE_Z),
+    "winners_curse": Scenario(6000, _polygenic, threshold=GENOME_WIDE_Z),
     "balanced": Scenario(50, _strong, _noise(1.5)),
     "directional": Scenario(50, _strong, _shifted(0.24, 4, 2)),
     "confounded": Scenario(60, _strong, _confounded(0.3, 0.4, 0.15, 1)),
-    "everything": Scenario(6000, _polygenic, _noise_and_outliers, rho=-0.2, threshold=_GENOME_WIDE_Z),
+    "everything": Scenario(6000, _polygenic, _noise_and_outliers, rho=-0.2, threshold=GENOME_WIDE_Z),
     "one_outlier": Scenario(10, _strong, _shifted(0.1, 15, 3)),
     "tight_cluster": Scenario(60, _strong, _confounded(0.3, 0.6, 0, 0)),
     "few_balanced": Scenario(8, _strong, _noise(2)),

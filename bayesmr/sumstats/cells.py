@@ -10,10 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from bayesmr.tables import MISSING, Table
+from bayesmr.tables import MISSING_TEXT, Table
 
-# "-" is an allele.
-MISSING_TEXT = sorted(MISSING - {"-", "none"})
 _GROUPED = "[0-9]{1,3}(?:(?:[, '\u00a0\u202f][0-9]{3})+|(?:[.][0-9]{3}){2,})"
 _VCF_SPELLINGS = {"NS": "SS"}
 
@@ -60,7 +58,7 @@ class Cells:
     def text(self, column: str) -> NDArray[np.object_]:
         """A column as trimmed text, ``""`` where missing."""
         trimmed = pc.utf8_trim_whitespace(self.strings(column))
-        missing = pc.is_in(pc.ascii_lower(trimmed), pa.array(MISSING_TEXT))
+        missing = pc.is_in(pc.ascii_lower(trimmed), pa.array(sorted(MISSING_TEXT)))
         return pc.if_else(missing, "", trimmed).to_numpy(zero_copy_only=False)
 
     def table(self, column: str) -> Table:

@@ -8,15 +8,12 @@ from bayesmr.sumstats.candidates import NEIGHBOURHOOD, has_neighbour
 from bayesmr.sumstats.clumping import clump
 from bayesmr.sumstats.harmonised import labelled_ld
 from bayesmr.sumstats.layout import Layout
-from bayesmr.sumstats.matching import (
-    ABSENT,
-)
+from bayesmr.sumstats.matching import ABSENT
 from bayesmr.sumstats.panel import Panel
 from bayesmr.sumstats.proxies import proxy_estimates
+from bayesmr.sumstats.settings import MOST_CORRELATED_VARIANTS
 from bayesmr.sumstats.variants import placed
 from bayesmr.sumstats.work import Work
-
-MOST_CORRELATED = 2000
 
 
 def choose(work: Work, outcome: Layout, *, from_scan: bool) -> None:
@@ -143,9 +140,9 @@ def _drop_unsigned(work: Work, panel: Panel) -> None:
 def ld_matrix(work: Work, panel: Panel) -> pd.DataFrame | None:
     """The instruments' signed correlations, if there are two or more."""
     live = work.live
-    if len(live) > MOST_CORRELATED:
+    if len(live) > MOST_CORRELATED_VARIANTS:
         raise InputError(
-            f"{len(live):,} correlated instruments are over the limit of {MOST_CORRELATED:,}. "
+            f"{len(live):,} correlated instruments are over the limit of {MOST_CORRELATED_VARIANTS:,}. "
             "Give a smaller --clump-r2, --p-threshold or --region."
         )
     if len(live) < 2:

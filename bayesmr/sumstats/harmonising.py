@@ -17,10 +17,7 @@ from bayesmr.sumstats.gathering import look_up, place_in_panel, pool, screen_aga
 from bayesmr.sumstats.gwas import GWAS, GWASSource, as_gwas, as_several, named_exposures
 from bayesmr.sumstats.harmonised import Harmonised
 from bayesmr.sumstats.layout import Layout, check_complete, open_layout
-from bayesmr.sumstats.matching import (
-    CLASH,
-    CONFLICT,
-)
+from bayesmr.sumstats.matching import CLASH, CONFLICT
 from bayesmr.sumstats.overlap import FEWEST_VARIANTS, estimate_overlap
 from bayesmr.sumstats.panel import open_panel
 from bayesmr.sumstats.settings import Settings

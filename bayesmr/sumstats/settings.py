@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from bayesmr.errors import InputError
 
 GENOME_WIDE_P = 5e-8
+GENOME_WIDE_Z = 5.4513
+MOST_CORRELATED_VARIANTS = 2000
 INDEPENDENT_R2 = 0.001
 REGION_R2 = 0.3
 # Instruments that may be more correlated than this get an LD matrix.

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import os
 import re
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -20,9 +19,10 @@ from pyarrow import csv as arrow_csv
 from xopen import xopen
 
 from bayesmr.errors import InputError
+from bayesmr.parallel import local_workers
 from bayesmr.progress import progress_bar
-from bayesmr.sumstats.cells import MISSING_TEXT, Cells
-from bayesmr.tables import Table, TableSource, column_key, guess_separator, read_table
+from bayesmr.sumstats.cells import Cells
+from bayesmr.tables import MISSING_TEXT, Table, TableSource, column_key, guess_separator, read_table
 
 # Smaller files may have been saved by hand, and go to the forgiving table reader.
 SMALL_BYTES = 2**20
@@ -55,7 +55,7 @@ class Stream:
         """``work``'s result for each block, in order. Threads parse blocks while the next is decompressed."""
         stored = {self.packed[name][0] if name in self.packed else name for name in columns}
         stored |= {"FORMAT"} if self.packed else set()
-        threads = min(_MOST_THREADS, os.cpu_count() or 1)
+        threads = min(_MOST_THREADS, local_workers())
 
         def job(parse: _Parse) -> tuple[int, T]:
             cells = Cells(*parse(), self.name, self.path, self.packed)

@@ -5,9 +5,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from bayesmr.sumstats.layout import Layout
-from bayesmr.sumstats.matching import (
-    Strand,
-)
+from bayesmr.sumstats.matching import Strand
 from bayesmr.sumstats.panel import Panel
 from bayesmr.sumstats.settings import Settings
 

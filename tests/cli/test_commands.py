@@ -128,7 +128,7 @@ def test_mvmr(run):
 
 def test_screen_writes_a_table_and_clears_its_checkpoint(run, folder):
     assert "3 have q < 0.05" in run("screen", "pairs.csv", "--by", "pair", "--mle", "--out", "out.csv").stdout
-    assert np.isfinite(pd.read_csv("out.csv").q).all() and not list(folder.glob("*.partial"))
+    assert np.isfinite(pd.read_csv("out.csv").q_value).all() and not list(folder.glob("*.partial"))
 
 
 def test_the_demo_writes_three_reports_that_a_saved_fit_rewrites(run, folder):

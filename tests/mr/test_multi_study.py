@@ -246,7 +246,8 @@ def test_each_sides_own_allele_columns_are_read():
 def test_no_estimate_is_lost_or_doubled_in_silence():
     table = study_data(variants=1, studies=4, random_seed=1)
     ratios = table.assign(beta_outcome=np.exp(table.beta_outcome))
-    assert "odds ratios" in bmr.read_studies(ratios).warnings[0]
+    with pytest.raises(bmr.InputError, match="like odds ratios"):
+        bmr.read_studies(ratios)
     logged = bmr.read_studies(ratios.rename(columns={"beta_outcome": "or_outcome"}))
     assert logged.table.beta_outcome.to_numpy() == pytest.approx(table.beta_outcome)
     with pytest.raises(bmr.InputError, match="no column 'beta_outcome'"):
@@ -260,7 +261,17 @@ def test_no_estimate_is_lost_or_doubled_in_silence():
         ]
     )
     data = bmr.read_studies(more)
-    assert len(data.dropped) == 2 and "again, study 1 have identical" in data.warnings[0]
+    assert data.table.beta_outcome.count() == 4 and data.dropped.reason.str.contains("copy of that in").sum() == 3
+
+
+def test_one_exposure_gwas_beside_several_outcomes_counts_once():
+    table = study_data(variants=6, studies=4, random_seed=2)
+    first = table.groupby("variant")[EXPOSURE].transform("first")
+    pasted = table.assign(**first)
+    once = table.assign(**first.where(table.study == "study 1"))
+    found, expected = bmr.read_studies(pasted), bmr.read_studies(once)
+    pd.testing.assert_frame_equal(found.table, expected.table)
+    assert len(found.dropped) == 18
 
 
 def test_null_instruments_get_a_warning():

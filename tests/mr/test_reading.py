@@ -137,3 +137,9 @@ def test_doubtful_tables_are_flagged(three):
     with pytest.raises(bmr.InputError, match="like odds ratios"):
         bmr.read_mr(three[2:].assign(beta_outcome=1.15, se_outcome=0.03), outcome_scale="log-odds")
     assert bmr.ivw(three).estimate == pytest.approx(IVW, abs=1e-6)
+
+
+def test_unnamed_rows_that_repeat_to_many_digits_count_once():
+    table = bmr.simulate.summary_data("few", random_seed=1).drop(columns="variant")
+    data = bmr.read_mr(pd.concat([table, table[:2]]))
+    assert bmr.ivw(data) == bmr.ivw(table) and len(data.dropped) == 2

@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from scipy import stats
 
@@ -24,20 +25,40 @@ def results(pairs):
 
 
 def test_a_screen_finds_the_effects_and_survives_a_bad_pair(pairs, results):
-    assert list(results.index[results.q < 0.05]) == ["pair 0", "pair 1", "pair 2"]
+    assert list(results.index[results.q_value < 0.05]) == ["pair 0", "pair 1", "pair 2"]
     assert list(results.index[results.error != ""]) == ["pair 5"] and "se_outcome" in results.error["pair 5"]
     alone = bmr.MRModel(pairs[pairs.pair == "pair 7"]).sample(integrator="importance")
     assert results.estimate["pair 7"] == alone.estimates.estimate["effect"]
 
 
-def test_results_do_not_depend_on_workers_or_a_cluster(pairs, results):
+def test_results_do_not_depend_on_workers_or_a_cluster_that_loses_one(pairs, results, tmp_path, monkeypatch):
     distributed = pytest.importorskip("distributed")
     pd.testing.assert_frame_equal(bmr.screen(pairs, "pair", workers=2), results, check_exact=True)
+    marker = tmp_path / "killed"
+
+    def die_once(analysis, table):
+        if table.cells.pair.iloc[0] == "pair 3" and not marker.exists():
+            marker.touch()
+            psutil.Process().kill()
+        return screens._row(analysis, table)  # The worker's own, which is not patched.
+
+    monkeypatch.setattr(screens, "_row", die_once)
     settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with distributed.LocalCluster(**settings) as cluster:
-        pd.testing.assert_frame_equal(
-            bmr.screen(pairs, "pair", scheduler=cluster.scheduler_address), results, check_exact=True
-        )
+        remote = bmr.screen(pairs, "pair", scheduler=cluster.scheduler_address)
+    pd.testing.assert_frame_equal(remote, results, check_exact=True)
+    assert marker.exists()
+
+
+def test_a_numerical_breakdown_costs_only_its_own_pair(pairs, monkeypatch):
+    row = screens._row
+
+    def singular_once(analysis, table):
+        return np.linalg.inv([[0]]) if table.cells.pair.iloc[0] == "pair 2" else row(analysis, table)
+
+    monkeypatch.setattr(screens, "_row", singular_once)
+    results = bmr.screen(pairs, "pair", mle=True)
+    assert "Singular matrix" in results.error["pair 2"] and results.estimate.count() == 8
 
 
 def test_a_killed_screen_resumes_and_refits_only_what_changed(pairs, results, tmp_path, monkeypatch):
@@ -53,7 +74,7 @@ def test_a_killed_screen_resumes_and_refits_only_what_changed(pairs, results, tm
     with pytest.raises(KeyboardInterrupt):
         bmr.screen(pairs, "pair", checkpoint=tmp_path / "log")
     with (tmp_path / "log").open("a") as log:
-        log.write('["half a li')
+        log.write('\n["half a li')
     pd.testing.assert_frame_equal(bmr.screen(pairs, "pair", checkpoint=tmp_path / "log"), results, check_exact=True)
     assert fitted[5:] == [f"pair {k}" for k in range(4, 10)]
     changed = pairs.assign(beta_outcome=pairs.beta_outcome.mask(pairs.pair == "pair 1", 0))
