@@ -1,7 +1,8 @@
-# Fit GRMs in GCTA's format with gaston (REML) or BGLR (Gibbs sampling).
+# Fit GRMs in GCTA's format with gaston (REML; many traits share a decomposition) or BGLR (Gibbs sampling).
 #   Rscript h2_peers.R gaston|BGLR PHENOTYPES PREFIX...
 arguments <- commandArgs(trailingOnly = TRUE)
-y <- read.table(arguments[2])[[3]]
+traits <- read.table(arguments[2])[-(1:2)]
+y <- traits[[1]]
 
 read_grm <- function(prefix) {
   n <- length(y)
@@ -11,7 +12,11 @@ read_grm <- function(prefix) {
 }
 grms <- lapply(arguments[-(1:2)], read_grm)
 
-seconds <- system.time(if (arguments[1] == "gaston") {
+seconds <- system.time(if (length(traits) > 1) {
+  decomposed <- eigen(grms[[1]], symmetric = TRUE)
+  fits <- lapply(traits, gaston::lmm.diago, eigenK = decomposed, verbose = FALSE)
+  h2 <- fits[[1]]$tau / (fits[[1]]$tau + fits[[1]]$sigma2)
+} else if (arguments[1] == "gaston") {
   fit <- gaston::lmm.aireml(y, K = grms, verbose = FALSE)
   h2 <- fit$tau / (sum(fit$tau) + fit$sigma2)
 } else {

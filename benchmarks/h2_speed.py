@@ -1,10 +1,11 @@
 """Whole-process time and peak memory of ``bayesmr h2`` beside other programs, where they are on the PATH.
 
-    python benchmarks/h2_speed.py FOLDER grm|two|genotypes|start [--people N] [--snps M] [--no-peers]
+    python benchmarks/h2_speed.py FOLDER grm|two|genotypes|traits [--people N] [--snps M] [--no-peers]
 
 grm: one GRM, beside PLINK 2's time to compute it, GEMMA, gaston, BGLR and GCTA. two: two GRMs, beside gaston.
-genotypes: no GRM, beside the GRM route and BOLT-REML. start: 300 people, beside importing PyMC.
-The trait is a disease, so bayesmr's times include the liability scale. The cohort is written to FOLDER once.
+genotypes: no GRM, beside the GRM route and BOLT-REML. traits: 200 traits on one GRM, beside gaston.
+The single trait is a disease, so bayesmr's times include the liability scale.
+The cohort is written to FOLDER once.
 """
 
 import shutil
@@ -12,6 +13,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 from grm_speed import BAYESMR, THREADS, cohort_arguments, timed, written_cohort
 
 PEERS_IN_R = Path(__file__).with_name("h2_peers.R")
@@ -54,13 +57,13 @@ def compile_models(prefix, *options):
     subprocess.check_output(list(map(str, h2(prefix, *options, "--keep", few))))
 
 
-def in_r(package, prefix, *grms):
+def in_r(package, phenotypes, *grms):
     available = (
         shutil.which("Rscript")
         and not subprocess.run(["Rscript", "-e", f"library({package})"], capture_output=True).returncode
     )
     if available:
-        timed(package, ["Rscript", PEERS_IN_R, package, f"{prefix}.phen", *grms])
+        timed(package, ["Rscript", PEERS_IN_R, package, phenotypes, *grms])
 
 
 def one_grm(prefix, peers):
@@ -85,7 +88,7 @@ def one_grm(prefix, peers):
             gemma = ["gemma", "-k", f"{out}.rel", "-p", f"{prefix}.phen", "-n", 3, "-vc", 2, "-outdir", out.parent]
             timed("gemma -vc 2", gemma)
     for package in ("gaston", "BGLR"):
-        in_r(package, prefix, grm)
+        in_r(package, f"{prefix}.phen", grm)
 
 
 def two_grms(prefix, peers):
@@ -94,7 +97,7 @@ def two_grms(prefix, peers):
     compile_models(prefix, *options)
     fit("bayesmr h2, two GRMs", prefix, *options)
     if peers:
-        in_r("gaston", prefix, *grms)
+        in_r("gaston", f"{prefix}.phen", *grms)
 
 
 def genotypes(prefix, peers):
@@ -106,12 +109,17 @@ def genotypes(prefix, peers):
         timed("BOLT-REML", ["bolt", f"--bfile={prefix}", "--phenoUseFam", "--reml", f"--numThreads={THREADS}"])
 
 
-def start(prefix, peers):
-    grm = grm_of(prefix)
+def many_traits(prefix, peers):
+    grm, table = grm_of(prefix), prefix.with_name("traits.phen")
+    people = pd.read_csv(f"{prefix}.phen", sep=r"\s+", header=None, index_col=[0, 1])
+    noise = np.random.default_rng(1).standard_normal((len(people), 200))
+    pd.DataFrame(people.to_numpy() + noise, people.index).to_csv(table, sep=" ", header=False)
+    command = [*BAYESMR, "h2", "--grm", grm, "--pheno", table]
     for method in ([], ["--mle"]):
-        compile_models(prefix, "--grm", grm, *method)
-        timed(" ".join(["5 x bayesmr h2", *method]), *[h2(prefix, "--grm", grm, *method)] * 5)
-    timed("5 x import pymc", *[[sys.executable, "-c", "import pymc"]] * 5)
+        subprocess.check_output([*command, "--trait", "1", *method])
+        timed(" ".join(["bayesmr h2 --all-traits", *method]), [*command, "--all-traits", *method])
+    if peers:
+        in_r("gaston", table, grm)
 
 
 def main():
@@ -119,7 +127,7 @@ def main():
         "grm": (one_grm, 10_000),
         "two": (two_grms, 4000),
         "genotypes": (genotypes, 10_000),
-        "start": (start, 300),
+        "traits": (many_traits, 4000),
     }
     parser = cohort_arguments(__doc__, None, None)
     parser.add_argument("study", choices=studies)

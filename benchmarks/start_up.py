@@ -2,7 +2,7 @@
 
     python benchmarks/start_up.py [--repeats 5] [--rscript Rscript]
 
-With --rscript, R's MendelianRandomization does a comparable small analysis too.
+With --rscript, R's MendelianRandomization analyses the same files.
 """
 
 import argparse
@@ -32,10 +32,11 @@ COMMANDS = [
     "report fit.nc --out fit.html",
 ]
 R = (
-    "suppressMessages(library(MendelianRandomization)); d <- read.csv('mr5.csv');"
-    "m <- mr_input(d$beta_exposure, d$se_exposure, d$beta_outcome, d$se_outcome); mr_maxlik(m); mr_allmethods(m, "
-    "'main')"
+    "suppressMessages(library(MendelianRandomization)); d <- read.csv('{}');"
+    "m <- mr_input(d$beta_exposure, d$se_exposure, d$beta_outcome, d$se_outcome); {}"
 )
+IN_R = [(f"mr{size}.csv", "mr_allmethods(m, 'main')") for size in (5, 100, 1000)]
+IN_R += [(f"mr{size}.csv", "mr_maxlik(m)") for size in (5, 100)]
 
 
 def write_inputs(folder):
@@ -74,7 +75,8 @@ def main():
         "-c",
         "import bayesmr; bayesmr.MRModel('mr5.csv').sample()",
     ]
-    commands |= {"R: mr_maxlik and mr_allmethods": [args.rscript, "-e", R]} if args.rscript else {}
+    if args.rscript:
+        commands |= {f"R, {name}: {call}": [args.rscript, "-e", R.format(name, call)] for name, call in IN_R}
     print("| Command | Seconds | Times importing PyMC |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         write_inputs(Path(folder))

@@ -17,10 +17,11 @@ from bayesmr.inference.sampling import Draws, resolve_seed
 
 _FREEDOM = 7.0
 _COMPONENTS = 6
-_ROUNDS = (600, 800, 1200, 1600, 1600, 1600, 2000, 3000, 4000, 8000, 8000, 16000)
+_ROUNDS = (600, 800, 1200, 1600, 2400, 2400, 3200, 3200, 4000, 4000, 6000, 8000, 12000, 16000)
 _EFFECTIVE_DRAWS = 1000
-_EFFECTIVE_TAIL_DRAWS = 3500
-_TAIL_EMPHASIS = 20
+_EFFECTIVE_TAIL_DRAWS = 2500
+_LIMIT_ERROR = 0.038  # In posterior SDs.
+_TAIL_EMPHASIS = 30
 _FEWEST_TO_LEARN_FROM = 80
 _KEPT_DRAWS = 4000
 
@@ -107,8 +108,9 @@ def importance_sample(
         if effective >= _EFFECTIVE_DRAWS:
             smoothed, pareto_k = pareto_smoothed(weights)
             order = np.argsort(focus)
-            tail = _tail_size(smoothed[order])
-            if pareto_k <= MOST_PARETO_K and tail >= _EFFECTIVE_TAIL_DRAWS:
+            tail, error = _limit_precision(focus[order], smoothed[order])
+            precise = error <= _LIMIT_ERROR or number == len(_ROUNDS)
+            if pareto_k <= MOST_PARETO_K and tail >= _EFFECTIVE_TAIL_DRAWS and precise:
                 kept = location + scale * pooled[:, order[_resample(smoothed[order], _KEPT_DRAWS, rng)]].T
                 checks = Diagnostics(np.nan, effective, tail, 0, "", number, pareto_k)
                 settings = {
@@ -133,12 +135,17 @@ def importance_sample(
     return None
 
 
-def _tail_size(weights: Floats) -> float:
-    """How many independent draws would place the worse 95% limit as well as these, given in order of their values."""
-    weights = weights / weights.sum()
+def _limit_precision(values: Floats, weights: Floats) -> tuple[float, float]:
+    """For the worse 95% limit of sorted values: its effective number of draws, and its Monte Carlo error in SDs.
+
+    Where a tail is long and flat, the same error in probability moves the limit further.
+    """
+    weights, levels, step = weights / weights.sum(), np.array([0.025, 0.975]), 0.01
     below = np.cumsum(weights)
-    variances = [weights**2 @ ((below <= level) - level) ** 2 for level in (0.025, 0.975)]
-    return float(0.025 * 0.975 / max(variances))
+    variances = ((below <= levels[:, None]) - levels[:, None]) ** 2 @ weights**2
+    slopes = (np.interp(levels + step, below, values) - np.interp(levels - step, below, values)) / (2 * step)
+    spread = np.interp(np.linspace(0.0005, 0.9995, 1000), below, values).std()
+    return float(levels.prod() / variances.max()), float((np.sqrt(variances) * slopes).max() / spread)
 
 
 def pareto_smoothed(weights: Floats) -> tuple[Floats, float]:
