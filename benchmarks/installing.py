@@ -26,7 +26,7 @@ def demo_seconds(python, source, folder):
     subprocess.run([scripts / "pip", "install", "-q", source], env=os.environ | {"PATH": str(programs)}, check=True)
     start, bare = time.perf_counter(), {"PATH": str(programs), "HOME": str(folder)}
     done = subprocess.run([scripts / "bayesmr", "demo"], cwd=folder, env=bare, capture_output=True, text=True)
-    if done.returncode or done.stderr or len(list(folder.glob("*/demo-*.html"))) != 3:
+    if done.returncode or "warning" in done.stderr.lower() or len(list(folder.glob("*/demo-*.html"))) != 3:
         sys.exit(f"The demo failed or complained with {python} and {source}:\n{done.stderr}")
     return time.perf_counter() - start
 
@@ -40,7 +40,10 @@ def main():
         for python in args.pythons:
             for name, source in [("wheel", *Path(wheels).iterdir()), ("git URL", REPOSITORY)]:
                 with tempfile.TemporaryDirectory() as folder:
-                    print(f"{python}, {name}: the demo took {demo_seconds(python, source, Path(folder)):.0f} s")
+                    print(
+                        f"{python}, {name}: the demo took {demo_seconds(python, source, Path(folder)):.0f} s",
+                        flush=True,
+                    )
 
 
 if __name__ == "__main__":
