@@ -11,6 +11,8 @@ from bayesmr.errors import InputError
 
 type PathLike = str | os.PathLike[str]
 
+_NEVER_WRITTEN = (".pdf", ".doc", ".docx", ".xls", ".xlsx", ".ods", ".parquet", ".zip")
+
 
 def check_output(path: PathLike, *, inputs: Iterable[PathLike] = ()) -> None:
     """Refuse an output path that can't be written or is one of ``inputs``. Call it before long work."""
@@ -21,6 +23,11 @@ def check_output(path: PathLike, *, inputs: Iterable[PathLike] = ()) -> None:
         raise InputError(f"Can't write {path}: the folder {target.parent} does not exist. Create it first.")
     if target.exists() and any(Path(source).exists() and target.samefile(source) for source in inputs):
         raise InputError(f"Won't write over {path}: it is an input of this analysis. Choose another name.")
+    if target.suffix.lower() in _NEVER_WRITTEN:
+        raise InputError(
+            f"Can't write {path} in the format that its name implies. End a table's name with .csv or .tsv, and a "
+            "report's with .html, which a browser can print to PDF."
+        )
 
 
 @contextmanager
@@ -43,9 +50,11 @@ def atomic_paths(*paths: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[
 
 
 def write_text(path: PathLike, text: str, *, inputs: Iterable[PathLike] = ()) -> None:
-    """Write UTF-8 text atomically."""
-    with atomic_paths(path, inputs=inputs) as (draft,):
-        draft.write_text(text, encoding="utf-8", newline="")
+    """Write UTF-8 text atomically, compressed if the name says so."""
+    from xopen import xopen
+
+    with atomic_paths(path, inputs=inputs) as (draft,), xopen(draft, "wb", threads=0) as stream:
+        stream.write(text.encode())
 
 
 def sha256(path: PathLike) -> str:

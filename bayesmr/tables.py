@@ -30,6 +30,7 @@ MISSING_TEXT = _MISSING_NUMBER - {"-", "none"}
 READ_ERRORS: Any = (OSError, EOFError, IsalError, LZMAError)
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 _LINES_INSPECTED = 200
+_NINES = 10.0 ** np.arange(1, 10) - 1
 _NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|[iI]nf(?:inity)?)"
 
 
@@ -107,6 +108,18 @@ class Table:
         if not (values.isna() | values.str.fullmatch(_NUMBER)).all():
             values = self._respelled(column, values)
         return values.astype("float64").to_numpy(copy=True)
+
+    def refuse_codes(self, column: str, values: NDArray[np.float64], apart: float) -> None:
+        """Refuse a 9, -999 and the like that lies beyond the other values by over ``apart`` times their range."""
+        nines = np.isin(np.abs(values), _NINES)
+        if nines.any() and len(others := np.unique(values[~nines & np.isfinite(values)])) > 1:
+            beyond = np.maximum(values - others[-1], others[0] - values)
+            self.refuse(
+                column,
+                nines & (beyond > apart * np.ptp(others)),
+                f"looks like a code for missing, as the other values run from {others[0]:g} to {others[-1]:g}. "
+                "Write NA for it; if it is real, add 0.001 to it.",
+            )
 
     def _respelled(self, column: str, values: pd.Series) -> pd.Series:
         values = values.str.normalize("NFKC").str.replace("^[\u2212\u2013]", "-", regex=True)
@@ -233,7 +246,9 @@ def _text_rows(path: PathLike, content: bytes) -> Iterable[tuple[int, list[str]]
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text (byte {error.start:,}). Save it as UTF-8 CSV or xlsx.") from error
+        raise InputError(
+            f"{path} is not UTF-8 text (byte {error.start:,}). Save it as UTF-8 CSV or xlsx; if it is a zip, unzip it."
+        ) from error
     lines = ["" if line.startswith("```") else line for line in io.StringIO(text.replace("\0", ""), newline=None)]
     separator = guess_separator(lines[:_LINES_INSPECTED])
     if separator == " ":
@@ -254,11 +269,19 @@ def guess_separator(lines: Sequence[str]) -> str:
         # Titles may outnumber the rows of a short table, but they don't end it.
         if not split or (2 * len(split) <= len(bare) and not all(separator in line for line in bare[-2:])):
             continue
+        if separator in ";|" and _inside_fields(bare, bare.index(split[0])):
+            continue
         words = {len(line.split()) for line in split}
         mixed_blanks = separator == "\t" and len(words) == 1 and min(words) > max(s.count("\t") for s in split) + 1
         decimal_commas = separator == "," and min(words) > 1 and not re.search(r"\D,|,\D", "0".join(split))
         return " " if mixed_blanks or decimal_commas else separator
     return " "
+
+
+def _inside_fields(lines: Sequence[str], first: int) -> bool:
+    """Whether a mark that first appears on this line is only text: commas or spaces split it as they do a header."""
+    widths = ({len(line.split(other)) for line in lines[first - 1 :]} for other in (",", None))
+    return first > 0 and any(len(found) == 1 and min(found) > 2 for found in widths)
 
 
 def write_table(frame: pd.DataFrame, path: PathLike, *, inputs: Iterable[PathLike] = ()) -> None:
@@ -269,5 +292,5 @@ def write_table(frame: pd.DataFrame, path: PathLike, *, inputs: Iterable[PathLik
 
     safe = frame.reset_index(drop=not any(frame.index.names)).rename(columns=inert)
     safe = safe.apply(lambda column: column if column.dtype.kind in "fiub" else column.map(inert))
-    separator = "," if Path(path).suffix.lower() == ".csv" else "\t"
+    separator = "," if Path(path).name.lower().removesuffix(".gz").endswith(".csv") else "\t"
     write_text(path, safe.to_csv(sep=separator, index=False, na_rep="NA", lineterminator="\n"), inputs=inputs)

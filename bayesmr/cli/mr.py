@@ -29,7 +29,10 @@ def command(
     TwoSampleMR. Or give two GWAS files, with --exposure and --outcome.
     """
     if bool(table) == gwas.given or (batch.by and not table):
-        raise InputError("Give either a harmonised TABLE (which --by needs), or --exposure FILE and --outcome FILE.")
+        raise InputError(
+            "Give either a harmonised TABLE (which --by needs), or --exposure FILE and --outcome FILE (which "
+            "--reference and the other options for choosing instruments need)."
+        )
     check_inputs([table, reading["ld"]])
     check_outputs(fitting, [table, reading["ld"], *gwas.paths])
     wanted = [name for name in ("compare", "rho_sweep", "leave_one_out", "variants") if reading.pop(name)]

@@ -68,7 +68,7 @@ def deliver(
             from bayesmr.report.page import write_report
 
             write_report(result, _suffixed(fitting.report, suffix))
-        for name, table in {"": result.estimates, **tables}.items() if fitting.csv else ():
+        for name, table in {"": result.export_table(), **tables}.items() if fitting.csv else ():
             exported.setdefault(name and f".{name}", {})[group] = table
         inputs.update(result.input_paths)
     for suffix, parts in exported.items():

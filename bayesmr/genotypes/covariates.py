@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from bayesmr.arrays import Floats, project_out
 from bayesmr.errors import InputError, counted, listing
-from bayesmr.genotypes.people import People, PersonSource, PersonTable, read_person_table
+from bayesmr.genotypes.people import People
+from bayesmr.genotypes.person_tables import PersonSource, PersonTable, read_person_table
 
 type ValueSource = PersonSource | NDArray[Any]
 """A table with IDs, or an array with a row for each genotyped person, in their order."""

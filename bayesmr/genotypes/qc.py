@@ -14,7 +14,7 @@ from bayesmr.genotypes.bed import BedStore, bed_paths, write_bed
 from bayesmr.genotypes.dataset import Genotypes
 from bayesmr.genotypes.grm import GRM
 from bayesmr.genotypes.ledger import Ledger
-from bayesmr.genotypes.people import PersonSource, read_person_table
+from bayesmr.genotypes.person_tables import PersonSource, read_person_table
 from bayesmr.genotypes.relationships import grm_bytes, subset_grm
 from bayesmr.genotypes.relatives import RULES, prune_relatives
 from bayesmr.genotypes.sources import GenotypeSource, open_genotypes

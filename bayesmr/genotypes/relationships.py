@@ -14,7 +14,8 @@ from bayesmr.genotypes.dataset import Genotypes, slices
 from bayesmr.genotypes.grm import GRM
 from bayesmr.genotypes.grm_files import WITHOUT_A_GRM
 from bayesmr.genotypes.packing import padded
-from bayesmr.genotypes.people import People, PersonList
+from bayesmr.genotypes.people import People
+from bayesmr.genotypes.person_tables import PersonList
 from bayesmr.genotypes.sources import GenotypeSource, open_genotypes
 from bayesmr.genotypes.subsets import ChromosomeList, SnpList, Subset, choose_subset
 from bayesmr.genotypes.triangle import add_block, row_start, unpack_in_place

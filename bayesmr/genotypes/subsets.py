@@ -13,7 +13,7 @@ from bayesmr.files import PathLike
 from bayesmr.genotypes.chromosomes import on_autosomes, on_chromosomes
 from bayesmr.genotypes.dataset import Genotypes
 from bayesmr.genotypes.ledger import Ledger
-from bayesmr.genotypes.people import PersonList, listed_people
+from bayesmr.genotypes.person_tables import PersonList, listed_people
 from bayesmr.tables import read_table
 
 type SnpList = PathLike | Iterable[str] | NDArray[np.bool_]

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesmr.errors import InputError, counted, listing
-from bayesmr.genotypes.people import PersonTable
+from bayesmr.genotypes.person_tables import PersonTable
 
 _CONTROL_WORDS = {"control", "controls", "unaffected", "no", "false"}
 _CASE_WORDS = {"case", "cases", "affected", "yes", "true"}
@@ -63,9 +63,13 @@ def code_trait(
                 f"{where} holds 0, 1 and 2: either PLINK's missing, control and case, or a count. For a disease, give "
                 "--prevalence or --case 2, or write NA for 0; for a count, add 1 to every value."
             )
-        notes = (
-            f"{where}: 0 means missing among 1s and 2s, as in PLINK ({counted(sum(values == 0), 'person', 'people')}).",
-        )
+        zeros, twos = int(np.sum(values == 0)), int(np.sum(values == 2))
+        if case is None and zeros > 5 * twos:
+            raise InputError(
+                f"{where} holds 0 for {zeros:,} people, 1, and 2 for only {twos:,}. If it is coded 0/1, correct the "
+                "2s. If 0 means missing and 2 a case, as in PLINK, say --case 2."
+            )
+        notes = (f"{where}: 0 means missing among 1s and 2s, as in PLINK ({counted(zeros, 'person', 'people')}).",)
         values, found = np.where(values == 0, np.nan, values), [1, 2]
     if case is None and found in ([0, 1], [1, 2]):
         case = found[1]

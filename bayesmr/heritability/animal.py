@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayesmr.genotypes.covariates import CovariateSource, ValueSource
-from bayesmr.genotypes.people import PersonList
+from bayesmr.genotypes.person_tables import PersonList
 from bayesmr.heritability.animal_output import describe_fit, prior_sensitivity
 from bayesmr.heritability.hsq import gcta_table
 from bayesmr.heritability.liability import Prevalence

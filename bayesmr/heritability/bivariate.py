@@ -14,7 +14,7 @@ from scipy.special import chdtrc
 from bayesmr.arrays import Floats, project_out
 from bayesmr.errors import InputError
 from bayesmr.genotypes.covariates import Design, ValueSource, read_values
-from bayesmr.genotypes.people import PersonTable
+from bayesmr.genotypes.person_tables import PersonTable
 from bayesmr.genotypes.traits import Trait, read_trait
 from bayesmr.heritability import component_likelihood as formulae
 from bayesmr.heritability import remarks

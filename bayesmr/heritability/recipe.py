@@ -10,7 +10,7 @@ from bayesmr.genotypes.adjustment import adjust_grm
 from bayesmr.genotypes.chromosomes import on_chromosomes
 from bayesmr.genotypes.covariates import Covariates, CovariateSource, ValueSource, read_covariates, read_values
 from bayesmr.genotypes.ledger import Ledger
-from bayesmr.genotypes.people import PersonList
+from bayesmr.genotypes.person_tables import PersonList
 from bayesmr.genotypes.qc import Thresholds, quality_control
 from bayesmr.genotypes.relationships import compute_grm
 from bayesmr.genotypes.sources import GenotypeSource, open_genotypes

@@ -15,7 +15,7 @@ from bayesmr.inference.results import figure
 UNIDENTIFIED_SE = 100.0
 UNIDENTIFIED = "h2 is not identified: everyone is equally related in this GRM, so genes can't be told from environment"
 _IMPRECISE_SE = 0.25
-_FAR_OUT = 8.0
+_FAR_OUT = 1.25  # Times the width of the central 98%, beyond it: 8 SDs from the mean of a normal trait.
 
 
 def likelihood_ratio_test(ratio: float, variances: int = 1) -> dict[str, Any]:
@@ -81,14 +81,14 @@ def trait_notes(observed: Observed, disease: Disease | None, details: dict[str, 
 
 def trait_warnings(observed: Observed, disease: Disease | None) -> list[str]:
     warnings = [*observed.sample.design.warnings, *(disease.warnings() if disease else [])]
-    lower, median, upper = np.quantile(observed.values, [0.01, 0.5, 0.99])
-    distance = np.abs(observed.values - median)
-    if not observed.binary and upper > lower and distance.max() > _FAR_OUT * (upper - lower) / 4.65:
-        farthest = int(np.argmax(distance))
+    farthest = int(np.argmax(np.abs(observed.values - np.median(observed.values))))
+    extreme = observed.values[farthest]
+    lower, upper = np.quantile(observed.values[observed.values != extreme], [0.01, 0.99])
+    if upper > lower and max(extreme - upper, lower - extreme) > _FAR_OUT * (upper - lower):
         warnings.append(
-            f"{observed.sample.people.labels[farthest]} has {observed.name} = {observed.values[farthest]:g}, where 98% "
-            f"of values lie between {figure(lower)} and {figure(upper)}. Such values can swamp the estimate: check "
-            "for a code that means missing, or transform the trait."
+            f"{observed.sample.people.labels[farthest]} has {observed.name} = {extreme:g}, where 98% of other values "
+            f"lie between {figure(lower)} and {figure(upper)}. Such values can swamp the estimate: check for a code "
+            "that means missing, or transform the trait."
         )
     return warnings
 

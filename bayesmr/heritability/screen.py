@@ -14,7 +14,7 @@ from bayesmr.checkpoints import Row, fingerprint, resume
 from bayesmr.errors import BayesMRError, InputError, attempt, listing
 from bayesmr.files import PathLike
 from bayesmr.genotypes.covariates import ValueSource, read_values
-from bayesmr.genotypes.people import PersonTable
+from bayesmr.genotypes.person_tables import PersonTable
 from bayesmr.genotypes.traits import Trait, read_trait
 from bayesmr.heritability import remarks
 from bayesmr.heritability.animal import AnimalModel

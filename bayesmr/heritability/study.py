@@ -21,7 +21,8 @@ from bayesmr.genotypes.covariates import Covariates, CovariateSource, Design, re
 from bayesmr.genotypes.grm import GRM
 from bayesmr.genotypes.ledger import Ledger, Step
 from bayesmr.genotypes.pca import principal_components
-from bayesmr.genotypes.people import People, PersonList, PersonTable, listed_people
+from bayesmr.genotypes.people import People
+from bayesmr.genotypes.person_tables import PersonList, PersonTable, listed_people
 from bayesmr.genotypes.relationships import diagonal_notes
 from bayesmr.genotypes.traits import Trait
 from bayesmr.heritability.decomposition import METHODS, Decomposition

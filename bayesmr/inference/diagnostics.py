@@ -50,7 +50,7 @@ class Diagnostics:
         if self.divergences:
             problems.append(
                 f"The sampler had {counted(self.divergences, 'divergence')}, so it may have missed part of the "
-                "posterior. Raise target_accept, or use a more informative prior."
+                "posterior. Use a more informative prior or, in Python, raise target_accept."
             )
         return problems
 

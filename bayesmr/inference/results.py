@@ -95,7 +95,11 @@ class Result:
 
     def to_csv(self, path: PathLike) -> None:
         """Write the summary as CSV."""
-        write_table(self.summary(), path, inputs=self.input_paths)
+        write_table(self.export_table(), path, inputs=self.input_paths)
+
+    def export_table(self) -> pd.DataFrame:
+        """The summary, with whatever it needs in order to be understood on its own."""
+        return self.summary()
 
     def to_dict(self) -> dict[str, Any]:
         """What ``--json`` prints. An unbounded or undefined number is None."""

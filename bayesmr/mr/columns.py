@@ -1,8 +1,7 @@
 """Checks on the columns of a table of associations, shared by every MR reader."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,15 +11,24 @@ from numpy.typing import NDArray
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, counted, listing
 from bayesmr.mr.data import NUMBERS, check_rho, ledger
-from bayesmr.sumstats.alleles import FLIPPED, FLIPPED_AND_SWAPPED, frequencies_clash, orient
 from bayesmr.tables import Table
+
+_ALLELE_WORDS = {
+    "effect_allele": ["effect_allele", "ea"],
+    "other_allele": ["other_allele", "non_effect_allele", "nea", "oa"],
+    "eaf": ["eaf"],
+}
+
+
+def of_trait(column: str, trait: str) -> list[str]:
+    """The names of a trait's own ``effect_allele``, ``other_allele`` or ``eaf`` column."""
+    return [name for word in _ALLELE_WORDS[column] for name in (f"{word}_{trait}", f"{trait}_{word}")]
+
 
 # Our name first; then TwoSampleMR's, MendelianRandomization's and others that leave no doubt.
 ALIASES = {
     "variant": ["variant", "snp", "rsid", "snps", "variant_id"],
-    "effect_allele": ["effect_allele", "effect_allele_exposure", "ea"],
-    "other_allele": ["other_allele", "other_allele_exposure", "nea", "oa"],
-    "eaf": ["eaf", "eaf_exposure"],
+    **{column: [words[0], *of_trait(column, "exposure"), *words[1:]] for column, words in _ALLELE_WORDS.items()},
     "beta_exposure": ["beta_exposure", "exposure_beta", "bx"],
     "se_exposure": ["se_exposure", "exposure_se", "bxse"],
     "beta_outcome": ["beta_outcome", "outcome_beta", "by"],
@@ -100,6 +108,8 @@ class Rows:
             se_column, np.abs(beta) / _LARGEST_Z > se, f"is under a millionth of {beta_column}. Is it a p-value?"
         )
         missing = np.isnan(beta) | np.isnan(se) | ~self.keep
+        # Only negative codes are customary among estimates.
+        self.table.refuse_codes(beta_column, np.where(missing | (beta >= 9), np.nan, beta), apart=20)
         return np.where(missing, np.nan, beta), np.where(missing, np.nan, se)
 
     def side(self, side: str, odds_ratios: str | None = None) -> tuple[Floats, Floats, bool]:
@@ -125,33 +135,6 @@ class Rows:
             if unread := list(dict.fromkeys(text[values.isna() & (text != "")])):
                 self.notes.append(f"In the column {self.table.find(*names)}, {listing(unread, 3)} counted as missing.")
             return values.to_numpy(dtype=float, na_value=np.nan)
-
-    def signs(self, trait: str, effect: np.ndarray, other: np.ndarray, frequency: Floats) -> Floats:
-        """What puts a trait with allele columns of its own on the ``effect`` allele. Rows that can't be are dropped.
-
-        A palindromic variant's letters are trusted unless others are on the opposite strand; frequency then decides.
-        """
-        alleles = [self.alleles(f"effect_allele_{trait}"), self.alleles(f"other_allele_{trait}"), effect, other]
-        known, own_frequency = self.keep & (alleles[0] != "") & (effect != ""), self.extra(f"eaf_{trait}")
-        signs, why = np.ones(len(effect)), np.full(len(effect), "", dtype=object)
-        if known.any():
-            alleles = [column[known] for column in alleles]
-            signs[known], why[known] = orient(*alleles, same_strand=True)
-            if np.isin(why, [FLIPPED, FLIPPED_AND_SWAPPED]).any():
-                signs[known], why[known] = orient(
-                    *alleles, frequency=own_frequency[known], reference_frequency=frequency[known]
-                )
-            self.drop(signs == 0, why)
-        if flipped := int((signs < 0).sum()):
-            self.notes.append(
-                f"The {trait} estimate of {counted(flipped, 'variant')} was for the other allele, and changed sign."
-            )
-        if (clash := self.keep & frequencies_clash(signs, own_frequency, frequency)).any():
-            self.warnings.append(
-                f"The effect allele's frequency is far apart in the two samples for {listing(self.names[clash])}: "
-                "an allele may be mislabelled, which reverses the variant's ratio."
-            )
-        return signs
 
     def rho(self, stated: float | None) -> Floats:
         """Each row's error correlation: the one stated, else the table's ``rho`` column, else 0."""
@@ -200,21 +183,3 @@ def check_size(table: Table, most: int) -> None:
             f"{table.name} has {counted(len(table), 'row')} for one analysis, over the limit of {most:,}. Give chosen "
             "instruments; for whole GWAS files use --exposure and --outcome, and for many analyses --by."
         )
-
-
-def split_table(table: Table, by: Sequence[str]) -> Iterator[tuple[str, Table]]:
-    """One table for each value of the ``by`` columns, in order of appearance."""
-    columns = [table.require(name) for name in by]
-    labels = [table.text(column) for column in columns]
-    for column, text in zip(columns, labels, strict=True):
-        table.refuse(column, text == "", "names no group. Fill it in or remove the row.")
-    cells = table.cells.copy()
-    for name in NUMBERS:
-        # Convert once where the whole column is clean; otherwise the group at fault reports it.
-        with suppress(InputError):
-            column = table.require(*ALIASES[name])
-            cells[column] = table.numbers(column)
-    converted = replace(table, cells=cells)
-    groups = pd.DataFrame(dict(enumerate(labels))).groupby(list(range(len(labels))), sort=False).indices
-    for key, rows in sorted(groups.items(), key=lambda item: item[1][0]):
-        yield " / ".join(key) if isinstance(key, tuple) else str(key), converted.rows(rows)

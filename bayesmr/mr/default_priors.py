@@ -4,6 +4,8 @@ import numpy as np
 
 from bayesmr.inference.priors import Prior
 
+TOO_FEW_VARIANTS = "So few variants can't reveal pleiotropy: the interval allows for it by the prior."
+
 
 def effect_prior(se_ratios: np.ndarray) -> Prior:
     """Wide and heavy-tailed. An effect of sy / sx would make a variant's two z scores equal."""

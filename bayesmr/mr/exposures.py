@@ -11,12 +11,13 @@ from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, counted, listing
 from bayesmr.files import hashes_by_name
 from bayesmr.inference.results import Result
-from bayesmr.mr.columns import ALIASES, Rows, check_size
+from bayesmr.mr.columns import ALIASES, Rows, check_size, of_trait
 from bayesmr.mr.data import SummaryData, ledger
 from bayesmr.mr.from_gwas import found_outcome_scale
 from bayesmr.mr.read import MOST_VARIANTS, read_selection
 from bayesmr.mr.scale import Scale, conversion_notes, resolve_outcome_scale
 from bayesmr.mr.slips import odds_ratio_side
+from bayesmr.mr.trait_alleles import trait_signs
 from bayesmr.sumstats.harmonised import Harmonised
 from bayesmr.tables import TableSource, column_key, read_table
 
@@ -75,7 +76,8 @@ def read_multivariable(
         known=[f"{kind}_{name}" for name in (outcome, *exposures) for kind in ("beta", "se")] + ALIASES["variant"],
     )
     check_size(table, MOST_VARIANTS)
-    traits = [key.removeprefix("beta_") for key in map(column_key, table.cells.columns) if key.startswith("beta_")]
+    parts = (column_key(column).partition("_") for column in table.cells.columns)
+    traits = list(dict.fromkeys(name for kind, _, name in parts if kind in ("beta", "se") and name))
     outcome = column_key(outcome)
     if outcome not in traits:
         raise InputError(
@@ -93,9 +95,11 @@ def read_multivariable(
     )
     for name, values in zip((*names, outcome), beta, strict=True):
         rows.drop(np.isnan(values), f"its estimate or standard error for {name} is missing")
-    effect, other = (rows.alleles(*ALIASES[kind], f"{kind}_{names[0]}") for kind in ("effect_allele", "other_allele"))
-    frequency = rows.extra(*ALIASES["eaf"], f"eaf_{names[0]}")
-    beta *= [rows.signs(name, effect, other, frequency) for name in (*names, outcome)]
+    effect, other = (
+        rows.alleles(*ALIASES[kind], *of_trait(kind, names[0])) for kind in ("effect_allele", "other_allele")
+    )
+    frequency = rows.extra(*ALIASES["eaf"], *of_trait("eaf", names[0]))
+    beta *= [trait_signs(rows, name, effect, other, frequency) for name in (*names, outcome)]
     rows.drop_duplicates(
         [name.casefold() for name in rows.names], np.vstack([beta * np.where(beta[0] < 0, -1, 1), se]).T, "Keep one."
     )

@@ -13,6 +13,7 @@ from bayesmr.inference.optimise import Z_95
 from bayesmr.inference.priors import Prior
 from bayesmr.inference.results import ESTIMATE_COLUMNS, estimate_table, figure, summarise
 from bayesmr.mr.classical import weakness
+from bayesmr.mr.default_priors import TOO_FEW_VARIANTS
 from bayesmr.mr.multi_mle import maximum_likelihood
 from bayesmr.mr.multi_program import MultiProgram
 from bayesmr.mr.multi_results import MetaMaximumLikelihood, MetaPosterior
@@ -110,10 +111,10 @@ class MultiStudyModel(Model):
                     "So few studies can't show how much effects vary: the interval allows for it by the prior."
                 )
         if len(self.data.variants) < 3 and "tau_direct" in rows and interval == "credible":
-            notes.append("So few variants can't reveal pleiotropy: the interval allows for it by the prior.")
+            notes.append(TOO_FEW_VARIANTS)
         pooled, se = Grid.of(self.data).pooled_exposure()
         warnings = warnings + weakness(float(np.mean((pooled / se) ** 2)), len(se))
-        fields = self.data.result_fields(notes, warnings, **self.settings)
+        fields = self.data.result_fields(notes, warnings, left_to_priors=notes, **self.settings)
         fields["tables"]["studies"] = pd.concat([own.where(studies["outcome_variants"] > 0, axis=0), studies], axis=1)
         return fields | {
             "title": self.title,

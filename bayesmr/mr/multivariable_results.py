@@ -31,6 +31,12 @@ class MultivariableResult(Result):
         """Each exposure's instrument strength given the others."""
         return conditional_f(self.data)
 
+    def odds_ratio(self, per: float | str | None = None) -> pd.DataFrame:
+        """Each exposure's odds ratio for a stated change: a number of units, or ``"-30%"`` if it is a natural log."""
+        scale, names = self.data.scale.of_odds_ratio(per), pd.Index(self.data.exposures, name="exposure")
+        effects = self.estimates.loc["effect_" + names, ESTIMATE_COLUMNS].to_numpy(dtype=float)
+        return pd.DataFrame([scale.convert_row(row) for row in effects], names, ESTIMATE_COLUMNS)
+
     def compare(self) -> pd.DataFrame:
         """This fit above multivariable IVW and MR-Egger."""
         own = self.estimates.loc[[f"effect_{name}" for name in self.data.exposures], ESTIMATE_COLUMNS]

@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 
 from bayesmr.errors import InputError, check_choice, counted, listing
-from bayesmr.mr.columns import ALIASES, KNOWN_NAMES, Rows, check_size, split_table
+from bayesmr.mr.columns import ALIASES, KNOWN_NAMES, Rows, check_size
 from bayesmr.mr.data import NUMBERS, MRData
+from bayesmr.mr.groups import split_table
 from bayesmr.mr.ld import LDSource, attach_ld
 from bayesmr.mr.scale import Scale, conversion_notes, resolve_outcome_scale
 from bayesmr.mr.slips import odds_ratio_side, too_precise_to_coincide
+from bayesmr.mr.trait_alleles import trait_signs
 from bayesmr.tables import Table, TableSource, read_table
 
 MOST_VARIANTS = 50_000
@@ -74,7 +76,7 @@ def read_mr(
     extras = {
         name: rows.extra(*ALIASES[name]) for name in ("eaf", "n_exposure", "n_outcome") if table.find(*ALIASES[name])
     }
-    y = y * rows.signs("outcome", effect, other, extras.get("eaf", x * np.nan))
+    y = y * trait_signs(rows, "outcome", effect, other, extras.get("eaf", x * np.nan))
     coding = np.where(x != 0, np.sign(x), np.sign(y))
     aligned = np.column_stack([coding * x, sx, coding * y, sy])
     remedy = "Keep one. For several analyses in one table use --by; for several studies, bayesmr meta."

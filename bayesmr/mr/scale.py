@@ -1,7 +1,7 @@
 """What the effect means to the reader: names, units, odds ratios, and the answer as a sentence."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -47,6 +47,14 @@ class Scale:
         size = str(self.per).strip().lstrip("+-")
         size = size if size.endswith("%") else "unit" if abs(self.change) == 1 else f"{abs(self.change):g}-unit"
         return f"per {size} {'rise' if self.change > 0 else 'fall'} in {self.exposure}"
+
+    def of_odds_ratio(self, per: float | str | None) -> "Scale":
+        if self.outcome_scale != "log-odds":
+            raise InputError(
+                "An odds ratio needs to know the outcome's scale. Read the data with outcome_scale='log-odds', or with "
+                "case_fraction if the outcome was a linear model of a 0/1 trait."
+            )
+        return self if per is None else replace(self, per=per)
 
     def convert(self, effect: Floats) -> Floats:
         """Effects as odds ratios or changes in the outcome, per `per`."""

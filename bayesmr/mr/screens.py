@@ -80,6 +80,7 @@ def _row(analysis: Analysis, table: Table) -> Row:
     if quantity := fit.scale.quantity:
         estimate, _, lower, upper = converted[0]
         row |= {quantity: estimate, f"{quantity}_lower": lower, f"{quantity}_upper": upper}
+        row |= {} if fit.scale.change == 1 else {f"{quantity}_per": fit.scale.per_phrase}
     checks = fit.checks()
     row |= {"mean_f": checks["mean_f"], "heterogeneity_p": checks["p"], "dropped": len(fit.data.dropped)}
     row |= {"warnings": " ".join(fit.warnings)}

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayesmr.errors import InputError
 from bayesmr.inference.results import ESTIMATE_COLUMNS, MaximumLikelihood, Posterior, Result, draws_dataset
 from bayesmr.inference.sampling import resolve_seed
 from bayesmr.mr import classical, latent, sensitivity
@@ -33,12 +32,18 @@ class EffectResult(Result):
 
     def odds_ratio(self, per: float | str | None = None) -> pd.Series:
         """The odds ratio for a stated change in the exposure, as for `effect_per`."""
-        if self.scale.outcome_scale != "log-odds":
-            raise InputError(
-                "An odds ratio needs to know the outcome's scale. Read the data with outcome_scale='log-odds', or with "
-                "case_fraction if the outcome was a linear model of a 0/1 trait."
-            )
-        return self._converted(self.scale if per is None else replace(self.scale, per=per))
+        return self._converted(self.scale.of_odds_ratio(per))
+
+    def export_table(self) -> pd.DataFrame:
+        """With the column ``per``, if the rows are for different changes in the exposure."""
+        table, scale = self.summary(), self.scale
+        if scale.change != 1:
+            table["per"] = np.where(table.index == scale.quantity, scale.per_phrase, "")
+            table.loc["effect", "per"] = replace(scale, per=1).per_phrase
+        return table
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | ({} if self.scale.change == 1 else {"per": self.scale.per_phrase})
 
     def _converted(self, scale: Scale) -> pd.Series:
         row = scale.convert_row(self.estimates.loc["effect", ESTIMATE_COLUMNS].to_numpy(dtype=float))

@@ -17,7 +17,7 @@ from bayesmr.inference.sampling import Draws, resolve_seed, sample
 from bayesmr.mr import latent, mixture, starts
 from bayesmr.mr.classical import mean_f, weakness
 from bayesmr.mr.data import MRData
-from bayesmr.mr.default_priors import direct_prior, effect_prior
+from bayesmr.mr.default_priors import TOO_FEW_VARIANTS, direct_prior, effect_prior
 from bayesmr.mr.instruments import Instruments, prepare
 from bayesmr.mr.profile import maximum_likelihood
 from bayesmr.mr.read import MRSource, as_mr_data
@@ -152,17 +152,17 @@ class MRModel(Model):
         effect, threshold = summarise(draws["effect"]), self.instruments.selection.threshold
         rows = self.data.scale.rows(effect)
         rows |= {name: summarise(draws[name]) for name in ("tau_direct", "invalid_share") if name in draws.values}
-        notes, warnings = [], draws.diagnostics.problems + self._weakness() + _modes(draws["effect"])
-        notes += self.instruments.selection.notes
-        if len(self.data) < 3 and self.pleiotropy != "none":
-            notes.append("So few variants can't reveal pleiotropy: the interval's allowance for it is the prior's.")
+        warnings = draws.diagnostics.problems + self._weakness() + _modes(draws["effect"])
+        left_to_priors = [TOO_FEW_VARIANTS] * (len(self.data) < 3 and self.pleiotropy != "none")
+        notes = [*self.instruments.selection.notes, *left_to_priors]
+        details = {"pleiotropy": self.pleiotropy, "threshold": threshold, "left_to_priors": left_to_priors}
         return MRPosterior(
             title=self.title,
             headline=self.data.scale.sentence(effect, "credible"),
             n=len(self.data),
             estimates=estimate_table(rows),
             draws=draws,
-            **self.data.result_fields(notes, warnings, pleiotropy=self.pleiotropy, threshold=threshold),
+            **self.data.result_fields(notes, warnings, **details),
         )
 
     def _title(self, pleiotropy: str) -> str:

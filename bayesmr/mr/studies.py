@@ -8,19 +8,22 @@ import numpy as np
 import pandas as pd
 
 from bayesmr.errors import InputError, counted, listing
-from bayesmr.mr.columns import ALIASES, KNOWN_NAMES, SUMMARY_ROWS, Rows, check_size, split_table
+from bayesmr.mr.columns import ALIASES, KNOWN_NAMES, SUMMARY_ROWS, Rows, check_size, of_trait
 from bayesmr.mr.data import NUMBERS, SummaryData, check_rho, ledger
+from bayesmr.mr.groups import split_table
 from bayesmr.mr.scale import Scale, conversion_notes, resolve_outcome_scale
 from bayesmr.mr.study_alleles import alignment, alignment_warnings, recoded
 from bayesmr.mr.study_repeats import copied_sides, repeated_rows
 from bayesmr.mr.study_scales import check_study_scales
+from bayesmr.mr.trait_alleles import trait_signs
 from bayesmr.tables import Table, TableSource, read_table
 
 MOST_CELLS = 1_000_000
 MOST_STUDIES = 1000
 _KNOWN_NAMES = [*KNOWN_NAMES, "study", "role", "beta", "se"]
 _SIDES, _ALLELES = ("exposure", "outcome"), ("effect_allele", "other_allele")
-_VAGUE_ALLELES = ["a1", "allele1", "alt", "allele"]
+_EFFECT_ALLELES = [*ALIASES["effect_allele"], *of_trait("effect_allele", "outcome")]
+_VAGUE_ALLELES = [name + side for name in ("a1", "allele1", "alt", "allele") for side in ("", "_exposure", "_outcome")]
 _ONLY_VARIANT = "the variant"
 
 type StudySource = TableSource | Table | Sequence[TableSource] | Mapping[str, TableSource]
@@ -172,16 +175,16 @@ def _rows(table: Table, study: str | None) -> tuple[Rows, pd.DataFrame]:
     rows.drop(np.array([name.casefold() in SUMMARY_ROWS for name in studies], dtype=bool), "it sums up the studies")
     exposure, outcome = _sides(rows)
     rows.drop(np.isnan(exposure[0]) & np.isnan(outcome[0]), "it has no estimate with a standard error")
-    if not table.find(*ALIASES["effect_allele"], "effect_allele_outcome") and (vague := table.find(*_VAGUE_ALLELES)):
+    if not table.find(*_EFFECT_ALLELES) and (vague := table.find(*_VAGUE_ALLELES)):
         raise InputError(
             f"{table.name} has the column {vague!r}, which doesn't say which allele the estimates are for. Name the "
             "allele columns effect_allele and other_allele, so that the studies can be aligned."
         )
     effect, other, frequency = *(rows.alleles(*ALIASES[name]) for name in _ALLELES), rows.extra(*ALIASES["eaf"])
-    outcome[0] *= (signs := rows.signs("outcome", effect, other, frequency))
+    outcome[0] *= (signs := trait_signs(rows, "outcome", effect, other, frequency))
     for name, own in zip(_ALLELES, (effect, other), strict=True):
-        columns[name] = np.where(effect == "", rows.alleles(f"{name}_outcome"), own)
-    outcome_frequency = 0.5 + signs * (rows.extra("eaf_outcome") - 0.5)
+        columns[name] = np.where(effect == "", rows.alleles(*of_trait(name, "outcome")), own)
+    outcome_frequency = 0.5 + signs * (rows.extra(*of_trait("eaf", "outcome")) - 0.5)
     columns["eaf"] = np.where(np.isnan(frequency), outcome_frequency, frequency)
     columns |= dict(zip(NUMBERS, [*exposure, *outcome], strict=True))
     columns["rho"] = np.where(np.isnan(rows.numbers("rho")), np.nan, rows.rho(None))

@@ -17,7 +17,7 @@ def alignment(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """The sign that puts each row on its variant's first effect allele; 0, with the reason, where none does.
 
     A palindromic variant's letters are trusted unless one of the two studies has other variants on the other strand,
-    when frequencies decide, or the frequencies contradict them.
+    or neither gives the other allele, when frequencies decide; or unless the frequencies contradict them.
     """
     reference = _reference_rows(table)
     alleles = [
@@ -29,7 +29,8 @@ def alignment(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     signs, why = orient(*alleles, same_strand=True)
     flipping = set(table["study"][np.isin(why, [FLIPPED, FLIPPED_AND_SWAPPED])])
     compared = (why == BY_STRAND) & (table["study"].to_numpy() != reference["study"].to_numpy())
-    doubtful = compared & (table["study"].isin(flipping).to_numpy() | reference["study"].isin(flipping).to_numpy())
+    in_flipping = table["study"].isin(flipping).to_numpy() | reference["study"].isin(flipping).to_numpy()
+    doubtful = compared & (in_flipping | (alleles[1] + alleles[3] == ""))
     clash = compared & ~doubtful & frequencies_clash(signs, frequency, reference_frequency)
     if doubtful.any():
         signs[doubtful], why[doubtful] = orient(

@@ -52,7 +52,7 @@ def review(fit: Result) -> Review:
         # A flat prior is the same at any power, so a model with those refits under others instead.
         if any(prior.family not in ("Uniform", "Flat") for prior in _beliefs(fit).values()):
             tables["sensitivity"] = prior_sensitivity(fit)
-            checks.append(_sensitivity_check(tables["sensitivity"]))
+            checks.append(_sensitivity_check(tables["sensitivity"], fit.details.get("left_to_priors", [])))
         if "prior_sensitivity" in fit.tables:
             checks.append(_other_priors_check(fit.tables["prior_sensitivity"]))
         if "log_likelihood" in fit.idata.children and fit.n > 2:
@@ -164,11 +164,14 @@ def _energy_check(fit: Posterior) -> Check:
     return Check("caution", "Energy", f"BFMI is {lowest:.2f}, so the tails were explored slowly. Take more draws.")
 
 
-def _sensitivity_check(table: pd.DataFrame) -> Check:
+def _sensitivity_check(table: pd.DataFrame, left_to_priors: list[str]) -> Check:
+    """Power-scaling is a local check, and misses a prior whose scale alone sets the interval's width."""
     name, most = table["sensitivity"].idxmax(), table["sensitivity"].max()
+    advice = "State the priors with the result, and refit with others that you find plausible."
+    if left_to_priors:
+        return Check("caution", "Priors", " ".join([*left_to_priors, advice]))
     if most <= _MOST_SENSITIVITY:
         return Check("passed", "Priors", f"Power-scaling them hardly moves the answer (sensitivity {most:.3f}).")
-    advice = "State the priors with the result, and refit with others that you find plausible."
     return Check(
         "caution", "Priors", f"They affect {name} (sensitivity {most:.2f}, above {_MOST_SENSITIVITY}). {advice}"
     )

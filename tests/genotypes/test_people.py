@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bayesmr.errors import InputError
-from bayesmr.genotypes.people import as_people, listed_people, read_person_table
+from bayesmr.genotypes.people import as_people
+from bayesmr.genotypes.person_tables import listed_people, read_person_table
 from bayesmr.genotypes.traits import read_trait
 
 PEOPLE = as_people([("f", "a"), ("f", "b"), ("g", "c"), ("h", "d")])
@@ -144,3 +145,44 @@ def test_any_text_gives_a_trait_or_a_clear_error(tmp_path_factory, rows, separat
     path.write_text("\n".join(map(separator.join, rows)))
     with contextlib.suppress(InputError):
         assert len(read_trait(read_person_table(path, PEOPLE)).values) == 4
+
+
+@pytest.mark.parametrize("index", [range(6), [1, 2, 3, 5], [5, 0, 2, 1, 4, 3]])
+def test_row_numbers_are_not_taken_for_ids(index):
+    values, people = pd.Series(np.arange(len(index)) + 0.5, index), as_people(range(1, 7))
+    for source in (values, values.to_frame("y"), pd.DataFrame({"y": values, "z": values})):
+        with pytest.raises(InputError, match="may be row numbers"):
+            read_person_table(source, people)
+    assert read_person_table(values.rename_axis("IID"), people).found.sum() == len(set(index) - {0})
+    by_row = read_trait(read_person_table(values, as_people(range(6)))).values
+    np.testing.assert_array_equal(by_row, values.reindex(range(6)))
+
+
+def test_ids_that_lost_their_leading_zeros_are_found_unless_that_is_ambiguous(table):
+    people = as_people(["007", "042", "100"])
+    for text in ("42 42 2.5\n100 100 3.5\n7 7 1.5\n", "IID y\n42 2.5\n100 3.5\n7 1.5\n"):
+        found = table(text, people)
+        assert read_trait(found).values.tolist() == [1.5, 2.5, 3.5] and "leading zeros" in found.notes[-1]
+    assert table("IID y\n7 1.5\n100 3.5\n", as_people(["007", "07", "100"])).found.tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize("values", [(21.5, -999, 30, 25), (0, 1, 9, 1), (170, 181.5, 9999.0, 9999.0)])
+def test_codes_for_missing_are_not_analysed(table, values):
+    with pytest.raises(InputError, match=r"line [23].*looks like a code for missing"):
+        read_trait(table(column(*values)))
+    assert read_trait(table(column(45, 99, 70, 81))).values[1] == 99
+
+
+def test_stray_twos_do_not_turn_controls_into_missing():
+    people = as_people(range(41))
+    found = read_person_table(pd.Series([0, 1] * 20 + [2]), people)
+    with pytest.raises(InputError, match="0 for 20 people, 1, and 2 for only 1"):
+        read_trait(found, disease=True)
+    assert np.nansum(read_trait(found, case=2).values) == 1
+
+
+def test_a_fam_file_gives_its_phenotype(tmp_path):
+    (tmp_path / "cohort.fam").write_text(column("0 0 1 2", "0 0 2 1", "0 0 2 -9", "0 0 1 2"))
+    np.testing.assert_array_equal(
+        read_trait(read_person_table(tmp_path / "cohort.fam", PEOPLE)).values, [1, 0, np.nan, 1]
+    )

@@ -11,7 +11,7 @@ from scipy.stats import chi2
 from bayesmr.errors import InputError
 from bayesmr.genotypes.exact_tests import differential_missingness_p, hardy_weinberg_p
 from bayesmr.genotypes.grm import as_grm
-from bayesmr.genotypes.people import read_person_table
+from bayesmr.genotypes.person_tables import read_person_table
 from bayesmr.genotypes.qc import Thresholds, quality_control
 from bayesmr.genotypes.relationships import compute_grm
 from bayesmr.genotypes.relatives import prune_relatives

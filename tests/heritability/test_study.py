@@ -71,8 +71,8 @@ def test_unusable_input_is_named(small, save):
 
 def test_a_code_for_missing_among_measurements_is_pointed_out(small):
     trait = small.trait.copy()
-    trait.iloc[7] = -999
-    assert any("= -999" in warning for warning in AnimalModel(small.grm, trait).mle().warnings)
+    trait.iloc[:20] = -77
+    assert any("= -77" in warning for warning in AnimalModel(small.grm, trait).mle().warnings)
 
 
 def test_an_outlying_diagonal_in_a_ready_made_grm_is_named(small):

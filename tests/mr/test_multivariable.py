@@ -83,3 +83,16 @@ def test_a_traits_own_allele_columns_are_aligned(data):
         effect_allele="A", other_allele="G", effect_allele_x2="G", other_allele_x2="A", beta_x2=-data.table.beta_x2
     )
     assert bmr.read_multivariable(table).table.equals(data.table)
+
+
+def test_odds_ratios_follow_from_the_effects():
+    fit = bmr.MultivariableModel(
+        bmr.read_multivariable(multivariable_data(random_seed=1), outcome_scale="log-odds")
+    ).mle()
+    effects = fit.estimates.estimate[["effect_x1", "effect_x2"]].to_numpy()
+    assert fit.odds_ratio(per="-30%").estimate.to_numpy() == pytest.approx(0.7**effects)
+
+
+def test_an_exposure_with_a_misnamed_column_is_not_left_out():
+    with pytest.raises(bmr.InputError, match="no column 'beta_x3'"):
+        bmr.read_multivariable(multivariable_data(random_seed=1).assign(b_x3=0.1, se_x3=0.01))

@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 
 import bayesmr as bmr
+from bayesmr.mr.data import NUMBERS
+from bayesmr.mr.read import split_analyses
 
 IVW = 0.499286
 
@@ -18,6 +20,7 @@ def estimate(table, **options):
         ("se_exposure", -0.01, "not a positive standard error"),
         ("beta_outcome", np.inf, "not finite"),
         ("se_outcome", 1e-30, "p-value"),
+        ("beta_exposure", -9, "code for missing"),
         ("rho", 1.0, "not a correlation"),
         ("variant", "RS1", "with different values"),
     ],
@@ -143,3 +146,72 @@ def test_unnamed_rows_that_repeat_to_many_digits_count_once():
     table = bmr.simulate.summary_data("few", random_seed=1).drop(columns="variant")
     data = bmr.read_mr(pd.concat([table, table[:2]]))
     assert bmr.ivw(data) == bmr.ivw(table) and len(data.dropped) == 2
+
+
+def recoded(three, names):
+    """The second outcome estimate is for the other allele."""
+    alleles = dict(zip(names, ["A", "G", ["A", "G", "A"], ["G", "A", "G"]], strict=True))
+    return three[["variant", *NUMBERS]].assign(beta_outcome=three.beta_outcome * [1, -1, 1], study="only", **alleles)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("EA_exposure", "OA_exposure", "EA_outcome", "OA_outcome"),
+        ("EA", "NEA", "Outcome EA", "Outcome NEA"),
+        ("exposure_effect_allele", "exposure_other_allele", "outcome_effect_allele", "outcome_non_effect_allele"),
+    ],
+)
+def test_each_sides_alleles_are_read_however_they_are_named(three, names):
+    assert estimate(recoded(three, names)) == pytest.approx(IVW, abs=1e-6)
+    assert list(bmr.read_studies(recoded(three, names)).table.beta_outcome) == list(three.beta_outcome)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("A1.x", "A2.x", "A1.y", "A2.y"),
+        ("effect_allele_x", "other_allele_x", "effect_allele_y", "other_allele_y"),
+        ("EA", "OA", "A1_outcome", "A2_outcome"),
+        ("A1", "A2", "EA_outcome", "OA_outcome"),
+    ],
+)
+def test_allele_columns_that_differ_are_never_ignored(three, names):
+    table = recoded(three, names)
+    for read in (bmr.read_mr, bmr.read_studies):
+        with pytest.raises(bmr.InputError, match=r"row 2.*differs from|doesn't say which allele"):
+            read(table)
+    assert len(bmr.read_mr(table.drop(index=1).assign(proxy_a1="C"))) == 2
+
+
+def test_without_other_alleles_a_complement_needs_frequencies(three):
+    lone = three[["variant", *NUMBERS]].assign(ea="A", ea_outcome=["A", "T", "T"])
+    assert list(bmr.read_mr(lone).dropped.variant) == ["rs2", "rs3"]
+    told = lone.assign(eaf=0.2, eaf_outcome=[0.2, 0.2, 0.8], beta_outcome=three.beta_outcome * [1, 1, -1])
+    assert estimate(told) == pytest.approx(IVW, abs=1e-6)
+    studies = {"a": lone.drop(columns="ea_outcome"), "b": 1.1 * lone[NUMBERS]}
+    studies["b"] = studies["b"].assign(variant=lone.variant, ea=lone.ea_outcome)
+    assert list(bmr.read_studies(studies).dropped.variant) == ["rs2 in b", "rs3 in b"]
+
+
+@pytest.mark.parametrize(("separator", "text"), [(",", "BMI || id:2"), (",", "APOE;APOC1"), (" ", "a|b"), (";", "a|b")])
+def test_text_that_holds_another_separator_stays_text(three, tmp_path, separator, text):
+    three.assign(gene=text).to_csv(tmp_path / "table.txt", sep=separator, index=False)
+    assert estimate(tmp_path / "table.txt") == pytest.approx(IVW, abs=1e-6)
+
+
+def test_groups_that_differ_in_letter_case_are_one_unless_they_share_a_variant(three):
+    assert [(name, len(part)) for name, part in split_analyses(three.assign(pair=["LDL", "ldl", "LDL"]), ["pair"])] == [
+        ("LDL", 3)
+    ]
+    genotypes = pd.concat([three.assign(pair="Gg"), three.assign(pair="GG")])
+    assert [name for name, _ in split_analyses(genotypes, ["pair"])] == ["Gg", "GG"]
+
+
+def test_exports_say_which_change_each_row_is_for(three, tmp_path):
+    fit = bmr.MRModel(bmr.read_mr(three, outcome_scale="log-odds", per="-30%")).mle()
+    fit.to_csv(tmp_path / "fit.csv.gz")
+    assert list(pd.read_csv(tmp_path / "fit.csv.gz").per) == ["per unit rise in the exposure", fit.to_dict()["per"]]
+    assert "30% fall" in fit.to_dict()["per"]
+    with pytest.raises(bmr.InputError, match="format that its name implies"):
+        fit.to_csv(tmp_path / "fit.xlsx")
