@@ -1,4 +1,4 @@
-from bayesmr.cli.main import main
+from bayesmr.cli.main import run
 
 if __name__ == "__main__":
-    main(prog_name="bayesmr")
+    run()

@@ -1,5 +1,7 @@
 """The ``bayesmr`` command: finds subcommands, and turns errors into one plain message."""
 
+import atexit
+import gc
 import shlex
 import sys
 from importlib import import_module
@@ -44,3 +46,10 @@ def main() -> None:
     """Bayesian Mendelian randomization and SNP heritability. Start with: bayesmr demo"""
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def run() -> None:
+    """The program itself. Searching the libraries' objects for garbage would take a fifth of a small analysis."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    main(prog_name="bayesmr")

@@ -9,6 +9,8 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.graph import clone_replace, rewrite_graph
 from pytensor.graph.rewriting.basic import in2out, node_rewriter
+from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
+from pytensor.tensor.extra_ops import CpuContiguous
 from pytensor.tensor.math import Dot, Sum
 
 from bayesmr.inference.program import Program
@@ -49,7 +51,7 @@ def jit_density(program: Program, inputs: Mapping[str, Any], gradient: bool) -> 
     outputs = [density, *pt.grad(density, list(free.values()))] if gradient else [density]
     outputs = rewrite_graph(outputs, include=["canonicalize", "stabilize"], custom_rewrite=use_vector_math)
     outputs = rewrite_graph(outputs, include=[], custom_rewrite=in2out(_product_as_sum))
-    mode = pytensor.compile.get_mode("NUMBA").register((in2out(_sum_as_vector), _AFTER_FUSION))
+    mode = pytensor.compile.get_mode("NUMBA").register((in2out(_sum_as_vector, _contiguous_totals), _AFTER_FUSION))
     with model:
         function = pm.compile([*free.values(), *symbols.values()], outputs, mode=mode, on_unused_input="ignore")
     return function.vm.jit_fn
@@ -73,3 +75,21 @@ def _sum_as_vector(graph: Any, node: Any) -> Any:
     if terms.ndim > 1 and terms.squeeze().ndim == 1 and all(total.broadcastable):
         return [pt.shape_padleft(terms.squeeze().sum(), total.ndim)]
     return None
+
+
+@node_rewriter(None)
+def _contiguous_totals(graph: Any, node: Any) -> Any:
+    """Numba isn't told that sums along an axis are contiguous, and so wouldn't vectorise the loops that use them."""
+
+    def is_total(value: Any) -> bool:
+        source = value.owner
+        return bool(source and not source.op.view_map and 0 < value.ndim < max(x.ndim for x in source.inputs))
+
+    if isinstance(node.op, CpuContiguous) or not any(map(is_total, node.inputs)):
+        return None
+    return node.clone_with_new_inputs([CpuContiguous()(x) if is_total(x) else x for x in node.inputs]).outputs
+
+
+@register_funcify_default_op_cache_key(CpuContiguous)
+def _contiguous_in_numba(op: Any, **_: Any) -> Any:
+    return numba_njit(lambda array: np.ascontiguousarray(array))
