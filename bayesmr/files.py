@@ -57,6 +57,17 @@ def write_text(path: PathLike, text: str, *, inputs: Iterable[PathLike] = ()) ->
         stream.write(text.encode())
 
 
+def beside(path: PathLike, kind: str) -> Path:
+    """``table.kind.csv`` for ``table.csv``, and likewise for ``table.csv.gz``."""
+    plain = Path(os.fspath(path).removesuffix(".gz"))
+    return plain.with_name(f"{plain.stem}.{kind}{plain.suffix}" + ".gz" * (plain != Path(path)))
+
+
+def is_empty_file(source: object) -> bool:
+    """A pipeline that finds nothing to remove writes an empty list."""
+    return isinstance(source, str | os.PathLike) and Path(source).is_file() and not Path(source).stat().st_size
+
+
 def sha256(path: PathLike) -> str:
     """The file's SHA-256, as hexadecimal text."""
     with Path(path).open("rb") as stream:

@@ -17,6 +17,9 @@ trait_option = click.option("--trait", metavar="NAME|NUMBER", help="Its column, 
 adjust_option = click.option("--adjust", is_flag=True, help="Allow for the number of SNPs, as GCTA's --grm-adj 0.")
 extract_option = click.option("--extract", metavar="FILE", help="Use only these SNPs.")
 chromosome_option = click.option("--chr", "chromosomes", metavar="LIST", help="As 1-5,7.  [default: the autosomes]")
+autosomes_option = click.option(
+    "--autosomes", type=click.IntRange(1), metavar="N", help="How many autosomes the species has."
+)
 
 people_options = with_options(
     click.option("--keep", metavar="FILE", help="Use only these people (FID IID, or IID)."),
@@ -31,7 +34,7 @@ snp_options = with_options(
     extract_option,
     click.option("--exclude", metavar="FILE", help="Leave out these SNPs."),
     chromosome_option,
-    click.option("--autosomes", type=click.IntRange(1), metavar="N", help="How many autosomes the species has."),
+    autosomes_option,
     workers_option,
     scheduler_option,
 )

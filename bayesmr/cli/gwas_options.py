@@ -75,6 +75,8 @@ class GWASFiles:
     def _arguments(self) -> tuple[list[Any], Any, dict[str, Any]]:
         if not self.exposure or not self.outcome:
             raise InputError("Give both --exposure FILE and --outcome FILE.")
+        if (self.proxy_r2 and not self.reference) or (self.screen_p and not self.screen):
+            raise InputError("--proxy-r2 needs --reference, and --screen-p needs --screen.")
         options = {name: getattr(self, name) for name in _SETTINGS if getattr(self, name) is not None}
         options |= {"same_strand": self.same_strand, "reference": self.reference}
         options |= {"clump": False} if self.no_clump else {}

@@ -17,8 +17,8 @@ def command(gwas: GWASFiles, out: str) -> None:
     Writes the table, and FILE.dropped.tsv with each lost variant and the reason. Correlated instruments add
     FILE.ld.tsv. Repeat --exposure for multivariable MR.
     """
-    from bayesmr.files import check_output
-    from bayesmr.sumstats.output import beside, write_tables
+    from bayesmr.files import beside, check_output
+    from bayesmr.sumstats.output import write_tables
 
     check_output(out, inputs=gwas.paths)
     found = gwas.harmonise_table()

@@ -13,6 +13,7 @@ from bayesmr import __version__
 from bayesmr.errors import BayesMRError, InputError
 
 _COMMANDS = ["demo", "mr", "meta", "mvmr", "screen", "harmonise", "scan", "qc", "grm", "h2", "rg", "recipe", "report"]
+_GIVEN_ONCE = ["--keep", "--remove", "--extract", "--exclude", "--chr", "--region", "--outcome", "--pheno", "--bfile"]
 
 
 def _without_folder(argument: str) -> str:
@@ -30,6 +31,10 @@ class _Commands(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         # Results record the command, without the folders, which are nobody else's business.
         ctx.meta["command"] = shlex.join(["bayesmr", *map(_without_folder, args)])
+        names = [argument.partition("=")[0] for argument in args]
+        for option in _GIVEN_ONCE:
+            if names.count(option) > 1:
+                raise click.UsageError(f"{option} is given more than once, and only the last would count. Join them.")
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> object:

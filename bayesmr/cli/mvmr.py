@@ -45,6 +45,8 @@ def command(
     """
     if bool(table) == gwas.given:
         raise InputError("Give either a harmonised TABLE, or --exposure FILE for each exposure and --outcome FILE.")
+    if traits and not table:
+        raise InputError("--traits names a TABLE's columns. With GWAS files, leave it out.")
     check_inputs([table])
     check_outputs(fitting, [table, *gwas.paths])
     *reading["exposures"], reading["outcome"] = (traits or "outcome").split(",")

@@ -11,7 +11,7 @@ import click
 
 from bayesmr.cli.options import Fitting
 from bayesmr.errors import BayesMRError, InputError, attempt, counted, listing
-from bayesmr.files import PathLike, check_output
+from bayesmr.files import PathLike, beside, check_output
 
 
 def check_outputs(fitting: Fitting, inputs: Iterable[PathLike | None], further: Iterable[str | None] = ()) -> None:
@@ -69,7 +69,7 @@ def deliver(
 
             write_report(result, _suffixed(fitting.report, suffix))
         for name, table in {"": result.export_table(), **tables}.items() if fitting.csv else ():
-            exported.setdefault(name and f".{name}", {})[group] = table
+            exported.setdefault(name, {})[group] = table
         inputs.update(result.input_paths)
     for suffix, parts in exported.items():
         import pandas as pd
@@ -108,7 +108,7 @@ def _as_text(group: str | None, result: Any, tables: dict[str, Any]) -> str:
 
 def _file_suffix(group: str, taken: set[str]) -> str:
     """Part of a file name that no other group has, also where letter case is ignored."""
-    suffix = "." + re.sub(r"[^\w-]+", "_", group)[:60]
+    suffix = re.sub(r"[^\w-]+", "_", group)[:60]
     while suffix.casefold() in taken:
         suffix += "_"
     taken.add(suffix.casefold())
@@ -116,4 +116,4 @@ def _file_suffix(group: str, taken: set[str]) -> str:
 
 
 def _suffixed(path: str, suffix: str) -> Path:
-    return Path(path).with_stem(Path(path).stem + suffix)
+    return beside(path, suffix) if suffix else Path(path)

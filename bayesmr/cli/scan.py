@@ -7,6 +7,7 @@ import click
 
 from bayesmr.cli import genotype_options as shared
 from bayesmr.errors import InputError
+from bayesmr.files import beside, check_output
 
 
 @click.command("scan")
@@ -20,6 +21,7 @@ from bayesmr.errors import InputError
 @shared.people_options
 @shared.extract_option
 @shared.chromosome_option
+@shared.autosomes_option
 @click.option("--out", required=True, metavar="FILE.tsv", help="The table to write.")
 def command(
     bfile: str, pheno: str, trait: str | None, exposure: str | None, outcome: str | None, out: str, **options: Any
@@ -29,7 +31,6 @@ def command(
     With --trait it writes a GWAS file. With --exposure and --outcome it prints 2SLS and LIML, and writes a table for
     bayesmr mr that includes the error correlation rho. --extract then lists the instruments.
     """
-    from bayesmr.files import check_output
     from bayesmr.genotypes.scan import scan
     from bayesmr.sumstats.output import write_tables
 
@@ -48,7 +49,7 @@ def _prepare_mr(bfile: str, pheno: str, exposure: str, outcome: str, out: str, o
     from bayesmr.inference.results import figure
     from bayesmr.mr.individual import read_cohort
     from bayesmr.sumstats.harmonised import labelled_ld
-    from bayesmr.sumstats.output import beside, write_tables
+    from bayesmr.sumstats.output import write_tables
 
     cohort = read_cohort(bfile, pheno, exposure, outcome, **options)
     data = cohort.summarise()

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from bayesmr.cli.options import Batch, batch_options, mle_option, mr_options, seed_option
-from bayesmr.errors import counted
+from bayesmr.errors import InputError, counted
 from bayesmr.files import check_output
 
 
@@ -36,7 +36,5 @@ def command(table: str, out: str, batch: Batch, seed: int | None, **options: Any
     if len(found):
         click.echo(found[["n", "estimate", "lower", "upper", "q_value"]].head(10).to_string(float_format=figure))
     if failed.any():
-        click.echo(
-            f"{failed.sum():,} failed; the error column says why. The first: {results['error'][failed].iloc[0]}",
-            err=True,
-        )
+        first = results["error"][failed].iloc[0]
+        raise InputError(f"{failed.sum():,} failed; the error column says why. The first: {first}")

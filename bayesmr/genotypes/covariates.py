@@ -1,7 +1,7 @@
 """Numeric and categorical covariates, and the design matrix that they make."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -26,16 +26,31 @@ _REDUNDANT = 1e-7
 def read_values(source: ValueSource, people: People) -> PersonTable:
     """A table of phenotypes or covariates, matched to ``people``."""
     if isinstance(source, np.ndarray | list | tuple):
-        values = np.asarray(source)
+        values = np.ma.asarray(source)  # pandas makes masked values missing.
         if values.ndim not in (1, 2) or len(values) != len(people):
             raise InputError(
                 f"An array of shape {values.shape} can't be matched to {len(people):,} genotyped people. Give one row "
                 "for each, in their order, or a Series or DataFrame indexed by ID."
             )
         source = pd.DataFrame(values, people.index).rename(columns=lambda number: f"column {number + 1}")
+        return replace(read_person_table(source, people), order="array")
     if not isinstance(source, str | os.PathLike | pd.Series | pd.DataFrame):
         raise InputError(f"Phenotypes and covariates are files, DataFrames, Series or arrays, not {source!r:.60}.")
-    return read_person_table(source, people)
+    table = read_person_table(source, people)
+    shuffled = (
+        table.table.path is None and len(table.table) == len(people) and (np.diff(table.rows[table.found]) < 0).any()
+    )
+    return replace(table, order="shuffled") if shuffled else table
+
+
+def order_warnings(orders: Collection[str]) -> list[str]:
+    """A frame's own ``.values``, given beside it, would go to the wrong people."""
+    if not {"array", "shuffled"} <= set(orders):
+        return []
+    return [
+        "An array was taken to be in the genotyped people's order, but the pandas input beside it is in another order. "
+        "If the array came from that frame, the result is wrong: give it as a DataFrame, with its IDs."
+    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +89,8 @@ class Covariates:
     columns: dict[str, NDArray[Any]]
     sources: tuple[Path, ...] = ()
     notes: tuple[str, ...] = ()
+    orders: tuple[str, ...] = ()
+    """Each table's `PersonTable.order`."""
 
     def missing(self) -> dict[str, NDArray[np.bool_]]:
         return {name: x == "" if x.dtype == object else np.isnan(x) for name, x in self.columns.items()}
@@ -130,7 +147,7 @@ class Covariates:
 def read_covariates(people: People, covariates: CovariateSource = None, factors: CovariateSource = None) -> Covariates:
     """Read numeric ``covariates`` and categorical ``factors``. In a DataFrame, columns of words are categorical."""
     columns: dict[str, NDArray[Any]] = {}
-    sources, notes = list[Path](), list[str]()
+    sources, notes, orders = list[Path](), list[str](), list[str]()
     for given, categorical in ((covariates, False), (factors, True)):
         for source in [] if given is None else given if isinstance(given, list | tuple) else [given]:
             table = read_values(source, people)
@@ -138,11 +155,12 @@ def read_covariates(people: People, covariates: CovariateSource = None, factors:
             path = table.table.path
             sources += [path] if path else []
             notes += table.notes
+            orders.append(table.order)
             for number, column in enumerate(table.columns, 1):
                 name = column if table.has_header or not path else f"{path.name}[{number}]"
                 values = _levels(table, column) if categorical else _numbers_or_levels(table, column)
                 columns[_unused(name, columns)] = values
-    return Covariates(columns, tuple(sources), tuple(notes))
+    return Covariates(columns, tuple(sources), tuple(notes), tuple(orders))
 
 
 def _unused(name: str, taken: Mapping[str, Any]) -> str:

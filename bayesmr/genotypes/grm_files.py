@@ -47,8 +47,9 @@ def read_grm(prefix: PathLike) -> GRM:
     require_memory(4 * len(people) ** 2, f"The GRM of the {len(people):,} people in {id_path}", WITHOUT_A_GRM)
     matrix = np.empty((len(people), len(people)), dtype=_ENTRY)
     counts = None
-    if not matrix_path.exists() and matrix_path.with_suffix(".gz").exists():
-        matrix_path = matrix_path.with_suffix(".gz")
+    as_text = [path for path in map(matrix_path.with_suffix, (".gz", "")) if path.is_file()]
+    if as_text and not matrix_path.exists():
+        matrix_path = as_text[0]
         counts = _read_text(matrix_path, matrix)
     else:
         _read_binary(matrix_path, matrix)

@@ -31,21 +31,29 @@ def match_rows(table: Table, id_columns: list[str], people: People) -> tuple[NDA
             more, how = _rows_of(*bare, families=len(id_columns) == 2)
             if (more >= 0).sum() > (rows >= 0).sum():
                 rows, notes = more, [*how, "IDs were matched without their leading zeros, which one side has lost."]
-    notes = [f"{table.name}: {note}" for note in notes]
     if not (rows >= 0).any():
         raise InputError(
             f"No ID in {table.name} ({listing(keys, 3)}) matches the genotyped people ({listing(people.labels, 3)}). "
             "Use the same FID and IID in both; they are compared as text."
         )
     if unmatched := len(listed) - int((rows >= 0).sum()):
-        notes.append(f"{table.name}: ignored {counted(unmatched, 'row')} for people who are not in the genotypes.")
-    return np.where(rows >= 0, kept[rows], -1), tuple(notes)
+        notes.append(f"ignored {counted(unmatched, 'row')} for people who are not in the genotypes.")
+    name = table.path.name if table.path else table.name  # Notes go into reports, which name no folder.
+    return np.where(rows >= 0, kept[rows], -1), tuple(f"{name}: {note}" for note in notes)
 
 
 def _rows_of(listed: People, people: People, *, families: bool) -> tuple[NDArray[np.intp], list[str]]:
     if not families:
         return pd.Index(listed.iid).get_indexer(people.iid), []
     rows = listed.positions(people)
+    if (
+        not (rows >= 0).any()
+        and (joined := pd.Index(listed.fid + "_" + listed.iid)).is_unique
+        and joined.isin(people.iid).any()
+    ):
+        return joined.get_indexer(people.iid), [
+            "people were matched as FID_IID, which is how PLINK names them in a VCF."
+        ]
     if pd.Index(people.iid).is_unique and pd.Index(listed.iid).is_unique:
         by_iid = pd.Index(listed.iid).get_indexer(people.iid)
         gained = (by_iid >= 0) & (rows < 0)

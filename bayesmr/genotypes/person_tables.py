@@ -9,12 +9,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesmr.errors import InputError, listing
+from bayesmr.files import is_empty_file
 from bayesmr.genotypes.matching import match_rows
 from bayesmr.genotypes.people import People, id_text
 from bayesmr.tables import Table, TableSource, column_key, read_table
 
 type PersonSource = TableSource | pd.Series
 type PersonList = PersonSource | People | Iterable[Any]
+type Exclusion = tuple[str, str, NDArray[np.bool_]]
+"""A step's name, its reason, and whom it leaves out."""
 
 _FAMILY_NAMES = ("FID", "family_id", "famid")
 _PERSON_NAMES = ("IID", "individual_id", "sample_id", "person_id", "participant_id", "subject_id", "ID", "eid")
@@ -33,6 +36,8 @@ class PersonTable:
     has_header: bool
     notes: tuple[str, ...] = ()
     """What a user should know about the matching."""
+    order: str = ""
+    """It is "array" if it had no IDs; "shuffled" if it is pandas input of everyone, in another order."""
 
     @property
     def found(self) -> NDArray[np.bool_]:
@@ -179,15 +184,27 @@ def _starts_with_header(table: Table, id_columns: list[str], people: People) -> 
     return False
 
 
-def listed_people(source: PersonList, people: People) -> NDArray[np.bool_]:
-    """Which of ``people`` are in a keep or remove list: a file, a table, IIDs or (FID, IID) pairs."""
+def list_exclusions(people: People, keep: PersonList | None, remove: PersonList | None) -> list[Exclusion]:
+    """Whom the lists leave out. Each is a file, a table, IIDs or (FID, IID) pairs."""
+    exclusions = []
+    if keep is not None:
+        listed, how = _listed(keep, people)
+        exclusions.append(("keep", f"not in the list to keep{how}", ~listed))
+    if remove is not None and not is_empty_file(remove):
+        listed, how = _listed(remove, people)
+        exclusions.append(("remove", f"in the list to remove{how}", listed))
+    return exclusions
+
+
+def _listed(source: PersonList, people: People) -> tuple[NDArray[np.bool_], str]:
     if isinstance(source, People):
-        return source.positions(people) >= 0
-    if isinstance(source, str | pd.DataFrame) or not isinstance(source, Iterable):
-        return read_person_table(source, people).found
-    frame = pd.DataFrame(list(source))
-    if frame.empty:
-        return np.zeros(len(people), dtype=bool)
-    if frame.shape[1] > 2:
-        raise InputError("A list of people must hold IIDs or (FID, IID) pairs.")
-    return read_person_table(frame.set_axis(["FID", "IID"][-frame.shape[1] :], axis=1), people).found
+        return source.positions(people) >= 0, ""
+    if isinstance(source, Iterable) and not isinstance(source, str | pd.DataFrame):
+        frame = pd.DataFrame(list(source))
+        if frame.empty:
+            return np.zeros(len(people), dtype=bool), ""
+        if frame.shape[1] > 2:
+            raise InputError("A list of people must hold IIDs or (FID, IID) pairs.")
+        source = frame.set_axis(["FID", "IID"][-frame.shape[1] :], axis=1)
+    table = read_person_table(source, people)
+    return table.found, "".join(f" ({note.removesuffix('.')})" for note in table.notes)

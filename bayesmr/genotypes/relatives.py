@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cache
-from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,12 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 from bayesmr.errors import InputError, check_choice
 from bayesmr.genotypes.dataset import slices
 from bayesmr.genotypes.grm import GRM
-from bayesmr.genotypes.triangle import row_start
+from bayesmr.genotypes.kinship import Kinship
 
 PAPER_CUTOFF = 0.05
 RULES = ("keep-most", "drop-both")
-_FALSE_PAIRS = 0.01
-_ROWS_SAMPLED = 1000
 _LARGEST_EXACT_GROUP = 30
 _WORRYING_LOSS = 0.2
 
@@ -36,7 +33,7 @@ def prune_relatives(
 ) -> Pruning:
     """Choose people so that no pair's relationship exceeds ``cutoff``.
 
-    The default is Lee et al.'s 0.05, raised to `noise_ceiling` where unrelated pairs would pass it by chance.
+    The default is Lee et al.'s 0.05, raised where unrelated pairs would pass it by chance, and net of shared ancestry.
     "keep-most" keeps as many people as possible and, among equals, as many ``cases`` (1 or True). That is exact for
     families of up to 30, and a local search in larger ones. "drop-both" is the paper's rule: both of each pair go.
     """
@@ -46,7 +43,12 @@ def prune_relatives(
     is_case = np.zeros(len(grm), dtype=bool) if cases is None else np.asarray(cases) == 1
     if is_case.shape != (len(grm),):
         raise InputError(f"cases has {is_case.size:,} values for {len(grm):,} people. Give one each, in their order.")
-    notes, ceiling = [], noise_ceiling(grm)
+    kinship = Kinship.of(grm, PAPER_CUTOFF) if cutoff is None else Kinship.of(grm)
+    notes, ceiling = [], kinship.ceiling
+    if kinship.ancestry is not None:
+        notes.append(
+            "The sample has mixed ancestry, so relatives were judged net of it. Fit principal components with h2."
+        )
     spread = f"relationships in this sample spread up to {ceiling:.3g} without close kinship"
     if cutoff is None and ceiling > PAPER_CUTOFF:
         notes.append(
@@ -59,13 +61,13 @@ def prune_relatives(
 
     closest = np.empty(len(grm), dtype=np.float32)
     for rows in slices(len(grm), 64):
-        block = grm.matrix[rows].copy()
+        block = kinship.rows(rows)
         np.fill_diagonal(block[:, rows], -np.inf)
         closest[rows] = block.max(axis=1)
     kept = closest <= cutoff
     related = np.flatnonzero(~kept)
     if rule == "keep-most" and len(related):
-        links = np.array([grm.matrix[person, related] > cutoff for person in related])
+        links = np.vstack([kinship.rows(related[part])[:, related] > cutoff for part in slices(len(related), 64)])
         np.fill_diagonal(links, False)
         kept[related] = _unrelated_set(links, is_case[related])
     if (~kept).mean() > _WORRYING_LOSS:
@@ -74,20 +76,6 @@ def prune_relatives(
             "group of another ancestry, whose members all seem related."
         )
     return Pruning(kept, cutoff, closest, tuple(notes))
-
-
-def noise_ceiling(grm: GRM) -> float:
-    """The relationship that the largest of all unrelated pairs passes once in a hundred samples.
-
-    It takes them to be normal, with a median and spread that a minority of relatives can't move.
-    """
-    rows = range(len(grm) - 1, 0, -max(1, len(grm) ** 2 // _ROWS_SAMPLED**2))
-    if not rows:
-        return 0.0
-    entries = np.concatenate([grm.matrix[row, :row] for row in rows])
-    middle = np.median(entries)
-    deviation = np.median(abs(entries - middle)) / NormalDist().inv_cdf(0.75)
-    return float(middle - deviation * NormalDist().inv_cdf(_FALSE_PAIRS / row_start(len(grm) - 1)))
 
 
 def _unrelated_set(links: NDArray[np.bool_], is_case: NDArray[np.bool_]) -> NDArray[np.bool_]:

@@ -20,7 +20,7 @@ from bayesmr.progress import progress_bar
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class ScanInputs:
     """Genotypes, traits and covariates for the same people, any of whom may lack a value."""
 
     genotypes: Genotypes
@@ -51,7 +51,7 @@ def read_sample(
     factors: CovariateSource = None,
     case: str | float | None = None,
     **subset: Any,
-) -> Sample:
+) -> ScanInputs:
     """Match tables to genotypes. ``case`` applies to the last trait; ``subset`` is passed to `choose_subset`."""
     everyone = open_genotypes(genotypes)
     chosen = choose_subset(everyone, **subset)
@@ -59,7 +59,7 @@ def read_sample(
     table, adjusters = read_values(phenotypes, everyone.people), read_covariates(everyone.people, covariates, factors)
     whole = [read_trait(table, name, case=case if last == len(traits) else None) for last, name in enumerate(traits, 1)]
     notes = [*(f"Left out {line}." for line in chosen.ledger.lines()), *table.notes, *adjusters.notes]
-    return Sample(
+    return ScanInputs(
         chosen.genotypes,
         tuple(Trait(trait.name, trait.values[rows], trait.binary) for trait in whole),
         adjusters.among(rows),
@@ -89,7 +89,7 @@ def scan(genotypes: GenotypeSource, phenotypes: ValueSource, trait: str | int | 
     return Scan(found.table, (*sample.notes, *found.notes), sample.sources)
 
 
-def scan_trait(sample: Sample, trait: Trait) -> Scan:
+def scan_trait(sample: ScanInputs, trait: Trait) -> Scan:
     """`scan` for one of a sample's traits, in everyone who has it."""
     kept = sample.complete(trait)
     genotypes, design, values = sample.genotypes.select(people=kept), sample.covariates.design(kept), trait.values[kept]

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bayesmr.errors import InputError, counted, listing
-from bayesmr.files import PathLike
+from bayesmr.files import PathLike, is_empty_file
 from bayesmr.genotypes.chromosomes import on_autosomes, on_chromosomes
 from bayesmr.genotypes.dataset import Genotypes
 from bayesmr.genotypes.ledger import Ledger
-from bayesmr.genotypes.person_tables import PersonList, listed_people
+from bayesmr.genotypes.person_tables import PersonList, list_exclusions
 from bayesmr.tables import read_table
 
 type SnpList = PathLike | Iterable[str] | NDArray[np.bool_]
@@ -71,25 +71,17 @@ def choose_subset(
         filters = [("chromosomes", "on a chromosome that was not chosen", ~on_chromosomes(genotypes, chromosomes))]
     if extract is not None:
         filters.append(("extract", "not in the list to extract", ~_listed_snps(extract, genotypes, required=True)))
-    if exclude is not None and not _is_empty_file(exclude):
+    if exclude is not None and not is_empty_file(exclude):
         filters.append(("exclude", "in the list to exclude", _listed_snps(exclude, genotypes, required=False)))
     left = np.ones(len(genotypes.variants), dtype=bool)
     for step, reason, drop in filters:
         subset = subset.without_snps(drop[left], step, reason)
         left &= ~drop
-    if keep is not None:
-        subset = subset.without_people(~listed_people(keep, genotypes.people), "keep", "not in the list to keep")
-    if remove is not None and not _is_empty_file(remove):
-        drop = listed_people(remove, genotypes.people)[genotypes.people.positions(subset.genotypes.people)]
-        subset = subset.without_people(drop, "remove", "in the list to remove")
+    for step, reason, drop in list_exclusions(genotypes.people, keep, remove):
+        subset = subset.without_people(drop[genotypes.people.positions(subset.genotypes.people)], step, reason)
     if len(genotypes.people) < 2:
         raise InputError(f"{genotypes.name} has {counted(len(genotypes.people), 'person')}; at least two are needed.")
     return subset
-
-
-def _is_empty_file(source: object) -> bool:
-    """A pipeline that finds nothing to remove writes an empty list."""
-    return isinstance(source, str | os.PathLike) and Path(source).is_file() and not Path(source).stat().st_size
 
 
 def _listed_snps(source: SnpList, genotypes: Genotypes, *, required: bool) -> NDArray[np.bool_]:

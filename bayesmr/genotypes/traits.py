@@ -49,6 +49,14 @@ def read_trait(
     return code_trait(table.numbers(column), name, where, disease=disease, case=case)
 
 
+def read_one_of_several(
+    table: PersonTable, trait: str | int | None, *, disease: bool = False, case: str | float | None = None
+) -> Trait:
+    """Like `read_trait`, but ``case`` is for the diseases alone: other traits may be measurements."""
+    measurement = case is not None and not disease and len(set(table.levels(table.column(trait))) - {""}) > 3
+    return read_trait(table, trait, disease=disease, case=None if measurement else case)
+
+
 def code_trait(
     values: NDArray[np.float64], name: str, where: str, *, disease: bool = False, case: str | float | None = None
 ) -> Trait:
@@ -69,7 +77,7 @@ def code_trait(
                 f"{where} holds 0 for {zeros:,} people, 1, and 2 for only {twos:,}. If it is coded 0/1, correct the "
                 "2s. If 0 means missing and 2 a case, as in PLINK, say --case 2."
             )
-        notes = (f"{where}: 0 means missing among 1s and 2s, as in PLINK ({counted(zeros, 'person', 'people')}).",)
+        notes = (f"In {name}, 0 means missing among 1s and 2s, as in PLINK ({counted(zeros, 'person', 'people')}).",)
         values, found = np.where(values == 0, np.nan, values), [1, 2]
     if case is None and found in ([0, 1], [1, 2]):
         case = found[1]

@@ -14,11 +14,9 @@ from bayesmr.heritability.model import Priors, TraitModel, observe_trait
 from bayesmr.heritability.projected import Solution
 from bayesmr.heritability.results import HeritabilityMLE, HeritabilityPosterior
 from bayesmr.heritability.spectral import SpectralModel
-from bayesmr.heritability.spectrum import Range
+from bayesmr.heritability.spectrum import UNCONSTRAINED, Range
 from bayesmr.heritability.study import open_study
 from bayesmr.inference.program import Program
-
-_UNCONSTRAINED: Range = (-100.0, 100.0)
 
 
 class AnimalModel(TraitModel):
@@ -79,7 +77,7 @@ class AnimalModel(TraitModel):
         h2, variance = draws["h2"].ravel(), np.exp(draws["log_variance"]).ravel()
         fields = describe_fit(self.observed, self.spectral, self._solution, found, h2, variance, "credible")
         fields["warnings"] = (*draws.diagnostics.problems, *fields["warnings"])
-        fields["tables"]["prior_sensitivity"] = prior_sensitivity(self.spectral, found.rows["h2"])
+        fields["tables"]["prior_sensitivity"] = prior_sensitivity(self.spectral, found)
         return HeritabilityPosterior(draws=draws, **fields)
 
     def mle(self, *, constrained: bool = True) -> HeritabilityMLE:
@@ -87,8 +85,8 @@ class AnimalModel(TraitModel):
         disease = self.disease
         if disease:
             disease.require_fixed_prevalence()
-        solution = self._solution if constrained else self._solve(_UNCONSTRAINED)
-        model = self._reduced(solution, self._range if constrained else _UNCONSTRAINED)
+        solution = self._solution if constrained else self._solve(UNCONSTRAINED)
+        model = self._reduced(solution, self._range if constrained else UNCONSTRAINED)
         found = model.mle()
         fields = describe_fit(self.observed, model, solution, found, [found.fit.h2], [found.fit.variance], "confidence")
         components = np.array([found.rows["vg"][0], found.rows["ve"][0]])

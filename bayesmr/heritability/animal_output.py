@@ -6,8 +6,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesmr.arrays import Floats
-from bayesmr.errors import counted
 from bayesmr.heritability import remarks
 from bayesmr.heritability.approximate import MOST_ERROR
 from bayesmr.heritability.disease import Disease
@@ -47,7 +45,7 @@ def describe_fit(
     }
     if summary := _grm_summary(observed):
         tables |= {"grm_summary": summary.moments, "grm_histograms": summary.histograms}
-        details["close_pairs"] = summary.close_pairs
+        details["close_pairs"] = sample.close_pairs
     if disease and found.central is not None:
         tables["prevalence_sensitivity"] = disease.sensitivity(found.rows["h2"], found.central)
         details["pcgc"], details["pcgc_se"] = model.pcgc
@@ -62,10 +60,15 @@ def describe_fit(
     }
 
 
-def prior_sensitivity(model: SpectralModel, reported: Floats) -> pd.DataFrame:
-    """h2's posterior under other priors, by quadrature, stretched over the range that the model allows."""
-    h2, profile = model.spectrum.grid(model.wanted)
-    share = np.clip(h2 / model.wanted[1], 1e-9, 1 - 1e-9)
+def prior_sensitivity(model: SpectralModel, found: Estimates[Any]) -> pd.DataFrame:
+    """The posterior of h2, or for a disease h2_liability, under other priors stretched over its range."""
+    if model.disease and found.central is not None:
+        top, reported = model.disease.ceiling, found.central
+        h2 = np.linspace(0, top, 4001)
+        profile = -0.5 * ((h2 - model.pcgc[0]) / model.pcgc[1]) ** 2
+    else:
+        (h2, profile), top, reported = model.spectrum.grid(model.wanted), model.wanted[1], found.rows["h2"]
+    share = np.clip(h2 / top, 1e-9, 1 - 1e-9)
     rows = {"as fitted": reported}
     for name, (alpha, beta) in _OTHER_PRIORS.items():
         mass = grid_mass(profile + (alpha - 1) * np.log(share) + (beta - 1) * np.log1p(-share))
@@ -135,23 +138,19 @@ def _fit_notes(details: dict[str, Any], estimates: pd.DataFrame) -> list[str]:
         route = "" if details["from_grm"] else ", straight from the genotypes"
         error = max(details["spectrum_error"], 0.001)
         notes.append(f"Lanczos spectrum{route}: h2 is within about {error:.3f} standard errors of the exact fit.")
+    if not details["from_grm"]:
+        notes.append("With no GRM, close relatives could not be looked for. They raise h2: remove them beforehand.")
     return notes
 
 
 def sample_warnings(observed: Observed, model: SpectralModel) -> list[str]:
     """Reasons for doubt that are known before the fit."""
-    disease, error, summary = model.disease, model.spectrum.error, observed.sample.grm_summary
+    disease, error, in_memory = model.disease, model.spectrum.error, observed.sample.relatedness.matrix is not None
     warnings = remarks.trait_warnings(observed, disease)
-    if error > (MOST_ERROR if summary else _ERROR_WORTH_A_WARNING):
+    if error > (MOST_ERROR if in_memory else _ERROR_WORTH_A_WARNING):
         warnings.append(
             f"The Lanczos spectrum is accurate only to {error:.2f} standard errors here. Where memory allows, fit a "
             "GRM with --spectrum exact."
-        )
-    if summary and summary.close_pairs > 0.005 * len(observed):
-        liability = " The liability scale also assumes distant relatives." if disease else ""
-        warnings.append(
-            f"The sample has {counted(summary.close_pairs, 'pair')} of close relatives, so h2 also reflects "
-            f"untyped variants and shared environment.{liability} For SNP heritability, prune them with bayesmr qc."
         )
     if disease and _components_hold_status(observed, disease, model.spectrum):
         warnings.append(

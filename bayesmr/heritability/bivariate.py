@@ -15,7 +15,7 @@ from bayesmr.arrays import Floats, project_out
 from bayesmr.errors import InputError
 from bayesmr.genotypes.covariates import Design, ValueSource, read_values
 from bayesmr.genotypes.person_tables import PersonTable
-from bayesmr.genotypes.traits import Trait, read_trait
+from bayesmr.genotypes.traits import Trait, read_one_of_several
 from bayesmr.heritability import component_likelihood as formulae
 from bayesmr.heritability import remarks
 from bayesmr.heritability.anchoring import (
@@ -30,6 +30,7 @@ from bayesmr.heritability.anchoring import (
 from bayesmr.heritability.components import Block, Component, Pairs
 from bayesmr.heritability.expansion import MixedModel
 from bayesmr.heritability.model import Priors
+from bayesmr.heritability.remarks import outlier_warnings, relative_warnings
 from bayesmr.heritability.results import CorrelationMLE, CorrelationPosterior
 from bayesmr.heritability.study import Observed, Study, check_variation, open_study
 from bayesmr.inference.model import Model
@@ -99,7 +100,7 @@ class BivariateModel(Model):
     def _set(self, study: Study, table: PersonTable, traits: Sequence[str | int], case: Any, priors: Priors) -> None:
         if isinstance(traits, str) or len(traits) != 2 or table.column(traits[0]) == table.column(traits[1]):
             raise InputError(f"A genetic correlation needs two different traits, not {traits!r}.")
-        first, second = (_read(table, trait, case) for trait in traits)
+        first, second = (read_one_of_several(table, trait, case=case) for trait in traits)
         masks = [study.require(trait)[0] for trait in (first, second)]
         either = np.where(np.isnan(first.values), second.values, first.values)
         observed = study.observe(
@@ -247,7 +248,9 @@ class BivariateModel(Model):
         estimates, names = estimate_table(rows), [side.name for side in self.sides]
         rg, notes = estimates.loc["rg"], [f"Names that end in _1 are for {names[0]}, and those in _2 for {names[1]}."]
         warnings = [warning for side in self.sides for warning in side.design.warnings]
+        warnings += [*self.observed.reading_warnings, *relative_warnings(self.observed.sample)]
         for number, side in enumerate(self.sides, 1):
+            warnings += outlier_warnings(side.name, side.values)
             if len(np.unique(side.values)) == 2:
                 notes.append(
                     f"{side.name} has two values, so h2_{number} is on the observed 0/1 scale; rg is about the same "
@@ -270,12 +273,6 @@ class BivariateModel(Model):
             "tables": self.observed.ledger_tables | {"missing_one_trait": pd.concat(missing, ignore_index=True)},
             "details": {"traits": names, "people": people, "in_both": len(self._in_both[0])},
         }
-
-
-def _read(table: PersonTable, trait: str | int, case: Any) -> Trait:
-    """``case`` is for whichever trait is a disease: the other may be a measurement."""
-    few_values = len(set(table.levels(table.column(trait))) - {""}) <= 3
-    return read_trait(table, trait, case=case if few_values else None)
 
 
 def _named(point: Floats) -> dict[str, Floats]:

@@ -11,9 +11,6 @@ from bayesmr.heritability.relatedness import row_blocks
 
 _BINS = 60
 _PAIRS_FOR_HISTOGRAMS = 10**6
-_NOISE_DEVIATIONS = 7
-SECOND_DEGREE = 0.177
-"""The geometric mean of 1/4 and 1/8: the usual lower limit for second-degree relatives."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,8 +19,6 @@ class GRMSummary:
     """part (diagonal or off-diagonal), group, count, mean and sd, over all entries."""
     histograms: pd.DataFrame
     """part, group, left, right and share. Pairs come from evenly spaced rows; the end bins hold what lies beyond."""
-    close_pairs: int
-    """Pairs of second-degree or closer relatives who stand out from the GRM's noise."""
 
 
 def summarise_grm(matrix: NDArray[np.float32], groups: dict[str, NDArray[np.bool_]]) -> GRMSummary:
@@ -34,14 +29,12 @@ def summarise_grm(matrix: NDArray[np.float32], groups: dict[str, NDArray[np.bool
     some_rows = matrix[chosen].astype(float)
     some_rows[np.arange(len(chosen)), chosen] = np.nan
     some_pairs = some_rows[~np.isnan(some_rows)]
-    low, lower_quartile, upper_quartile, high = np.quantile(some_pairs, [1e-4, 0.25, 0.75, 1 - 1e-4])
-    close = max(SECOND_DEGREE * diagonal.mean(), _NOISE_DEVIATIONS * (upper_quartile - lower_quartile) / 1.349)
+    low, high = np.quantile(some_pairs, [1e-4, 1 - 1e-4])
 
-    sums, close_pairs = np.zeros((2, len(groups), len(groups))), 0
+    sums = np.zeros((2, len(groups), len(groups)))
     for rows in row_blocks(size):
         block = matrix[rows, : rows.stop].copy()
         block[:, rows] = np.tril(block[:, rows], -1)
-        close_pairs += int(np.count_nonzero(block > close))
         sums[0] += members[rows].T @ (block @ members[: rows.stop]).astype(float)
         sums[1] += members[rows].T @ (np.square(block, out=block) @ members[: rows.stop]).astype(float)
 
@@ -57,7 +50,7 @@ def summarise_grm(matrix: NDArray[np.float32], groups: dict[str, NDArray[np.bool
         pairs = some_rows[np.outer(one[chosen], other) | np.outer(other[chosen], one)]
         histograms.append(_histogram("off-diagonal", name, pairs[~np.isnan(pairs)], low, high))
     table = pd.DataFrame(moments, columns=["part", "group", "count", "mean", "sd"])
-    return GRMSummary(table, pd.concat(histograms, ignore_index=True), close_pairs)
+    return GRMSummary(table, pd.concat(histograms, ignore_index=True))
 
 
 def _histogram(part: str, group: str, values: NDArray[np.float64], low: float, high: float) -> pd.DataFrame:

@@ -120,7 +120,7 @@ def run_recipe(
         notes=(*result.notes, *notes, *labels.notes),
         warnings=(*result.warnings, *warnings),
         tables=result.tables | tables,
-        details=result.details | {"recipe": True, "pcs": len(ancestry.columns), "snps": grm.snps},
+        details=result.details | {"recipe": True, "snps": grm.snps},
     )
 
 

@@ -9,7 +9,7 @@ from scipy.special import binom, chdtrc
 from bayesmr.arrays import Floats
 from bayesmr.errors import counted
 from bayesmr.heritability.disease import Disease
-from bayesmr.heritability.study import Observed
+from bayesmr.heritability.study import Observed, Sample
 from bayesmr.inference.results import figure
 
 UNIDENTIFIED_SE = 100.0
@@ -39,6 +39,7 @@ def p_text(p_value: float) -> str:
 def trait_details(observed: Observed, disease: Disease | None) -> dict[str, Any]:
     scale = "liability" if disease else "observed" if len(np.unique(observed.values)) == 2 else "quantitative"
     details: dict[str, Any] = {"trait": observed.name, "scale": scale, "covariates": observed.sample.design.names[1:]}
+    details |= {"adjusted": True} if observed.sample.study.adjust else {}
     if observed.binary:
         cases = int(observed.values.sum())
         details |= {"cases": cases, "controls": len(observed) - cases, "case_share": cases / len(observed)}
@@ -80,17 +81,35 @@ def trait_notes(observed: Observed, disease: Disease | None, details: dict[str, 
 
 
 def trait_warnings(observed: Observed, disease: Disease | None) -> list[str]:
-    warnings = [*observed.sample.design.warnings, *(disease.warnings() if disease else [])]
-    farthest = int(np.argmax(np.abs(observed.values - np.median(observed.values))))
-    extreme = observed.values[farthest]
-    lower, upper = np.quantile(observed.values[observed.values != extreme], [0.01, 0.99])
-    if upper > lower and max(extreme - upper, lower - extreme) > _FAR_OUT * (upper - lower):
-        warnings.append(
-            f"{observed.sample.people.labels[farthest]} has {observed.name} = {extreme:g}, where 98% of other values "
-            f"lie between {figure(lower)} and {figure(upper)}. Such values can swamp the estimate: check for a code "
-            "that means missing, or transform the trait."
-        )
-    return warnings
+    return [
+        *observed.reading_warnings,
+        *observed.sample.design.warnings,
+        *(disease.warnings() if disease else []),
+        *outlier_warnings(observed.name, observed.values),
+        *relative_warnings(observed.sample, liability=disease is not None),
+    ]
+
+
+def outlier_warnings(name: str, values: Floats) -> list[str]:
+    """The person isn't named, since reports are shared."""
+    extreme = values[np.argmax(np.abs(values - np.median(values)))]
+    lower, upper = np.quantile(values[values != extreme], [0.01, 0.99])
+    if upper == lower or max(extreme - upper, lower - extreme) <= _FAR_OUT * (upper - lower):
+        return []
+    return [
+        f"Someone has {name} = {extreme:g}, where 98% of other values lie between {figure(lower)} and {figure(upper)}. "
+        "Such values can swamp the estimate: check for a code that means missing, or transform the trait."
+    ]
+
+
+def relative_warnings(sample: Sample, *, liability: bool = False) -> list[str]:
+    if not sample.close_pairs or sample.close_pairs <= 0.005 * len(sample.people):
+        return []
+    further = " The liability scale also assumes distant relatives." if liability else ""
+    return [
+        f"The sample has {counted(sample.close_pairs, 'pair')} of close relatives, so h2 also reflects untyped "
+        f"variants and shared environment.{further} For SNP heritability, prune them with bayesmr qc."
+    ]
 
 
 def precision_warnings(null_se: float, h2: Floats, highest: float) -> list[str]:

@@ -15,7 +15,7 @@ from bayesmr.errors import BayesMRError, InputError, attempt, listing
 from bayesmr.files import PathLike
 from bayesmr.genotypes.covariates import ValueSource, read_values
 from bayesmr.genotypes.person_tables import PersonTable
-from bayesmr.genotypes.traits import Trait, read_trait
+from bayesmr.genotypes.traits import Trait, read_one_of_several
 from bayesmr.heritability import remarks
 from bayesmr.heritability.animal import AnimalModel
 from bayesmr.heritability.animal_output import sample_warnings
@@ -145,7 +145,7 @@ class TraitScreen:
 
     def _read(self) -> list[Trait | BayesMRError]:
         return [
-            attempt(partial(read_trait, self.table, number, disease=prevalence is not None, case=self.case))
+            attempt(partial(read_one_of_several, self.table, number, disease=prevalence is not None, case=self.case))
             for number, prevalence in self.chosen.values()
         ]
 

@@ -13,7 +13,7 @@ from bayesmr.heritability import remarks
 from bayesmr.heritability.disease import Disease
 from bayesmr.heritability.likelihood import log_likelihood, variances
 from bayesmr.heritability.reml import REML, fit_reml
-from bayesmr.heritability.spectrum import Range, Spectrum, grid_mass
+from bayesmr.heritability.spectrum import UNCONSTRAINED, Range, Spectrum, grid_mass
 from bayesmr.inference.priors import Prior
 from bayesmr.inference.program import Parameter, Program, Values
 from bayesmr.inference.results import summarise
@@ -73,9 +73,9 @@ class SpectralModel:
         return Estimates(fit.rows | self.disease.rows(fit.rows["h2"], central), central, fit)
 
     def tests(self) -> dict[str, Any]:
-        """The likelihood's peak, where it would be if it could fall below zero, and the test of h2 = 0."""
+        """The likelihood's peak, where it would be without bounds, and the test of h2 = 0."""
         spectrum, best = self.spectrum, self.spectrum.peak(self.wanted)
-        free = spectrum.peak((-1.0, self.wanted[1])) if best == 0 else best
+        free = spectrum.peak(UNCONSTRAINED) if best in spectrum.within(self.wanted) else best
         ratio = 2 * float(spectrum.profile(best) - spectrum.profile(0.0))
         return {"h2_reml": best, "h2_unconstrained": free} | remarks.likelihood_ratio_test(ratio)
 

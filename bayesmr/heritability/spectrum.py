@@ -10,6 +10,7 @@ from bayesmr.heritability.likelihood import restricted_log_likelihood
 
 type Range = tuple[float, float]
 
+UNCONSTRAINED: Range = (-100.0, 100.0)
 _GRID = 129
 _NEGLIGIBLE_LOG_LIKELIHOOD = 12.0
 _INSIDE = 1 - 1e-6

@@ -17,12 +17,13 @@ from bayesmr.checkpoints import fingerprint
 from bayesmr.errors import InputError, check_choice, counted
 from bayesmr.files import hashes_by_name
 from bayesmr.genotypes.adjustment import adjust_grm
-from bayesmr.genotypes.covariates import Covariates, CovariateSource, Design, read_covariates
+from bayesmr.genotypes.covariates import Covariates, CovariateSource, Design, order_warnings, read_covariates
 from bayesmr.genotypes.grm import GRM
+from bayesmr.genotypes.kinship import close_pairs
 from bayesmr.genotypes.ledger import Ledger, Step
 from bayesmr.genotypes.pca import principal_components
 from bayesmr.genotypes.people import People
-from bayesmr.genotypes.person_tables import PersonList, PersonTable, listed_people
+from bayesmr.genotypes.person_tables import Exclusion, PersonList, PersonTable, list_exclusions
 from bayesmr.genotypes.relationships import diagonal_notes
 from bayesmr.genotypes.traits import Trait
 from bayesmr.heritability.decomposition import METHODS, Decomposition
@@ -64,7 +65,7 @@ class Sample:
     def total(self) -> Any:
         """The GRM, or implicit GRM, of all the SNPs, up to a factor."""
         grms = list(self.relationships.values())
-        weighted = (np.float32(grm.snps or 1) * grm.matrix for grm in grms)
+        weighted = (_snps(grm, source) * grm.matrix for grm, source in zip(grms, self.study.grms.values(), strict=True))
         return grms[0] if len(grms) == 1 else GRM(reduce(np.add, weighted), self.people)
 
     @cached_property
@@ -93,6 +94,11 @@ class Sample:
         """Over everyone."""
         matrix = self.relatedness.matrix
         return None if matrix is None else summarise_grm(matrix, {"everyone": np.ones(len(matrix), dtype=bool)})
+
+    @cached_property
+    def close_pairs(self) -> int | None:
+        """None where there is no matrix to look at."""
+        return None if self.relatedness.matrix is None else close_pairs(self.total)
 
     def _among(self, source: Relationships) -> Any:
         study = self.study
@@ -129,6 +135,7 @@ class Observed:
     """The genotyped people who are not in the sample."""
     reading_notes: tuple[str, ...]
     sources: tuple[Path, ...]
+    reading_warnings: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.values)
@@ -172,8 +179,8 @@ class Study:
 
     grms: Mapping[str, Relationships]
     covariates: Covariates
-    exclusions: tuple[tuple[str, str, NDArray[np.bool_]], ...]
-    """A step's name, its reason, and whom it leaves out of every analysis."""
+    exclusions: tuple[Exclusion, ...]
+    """From every analysis."""
     sources: tuple[Path, ...]
     spectrum: str = "auto"
     adjust: bool = False
@@ -234,7 +241,8 @@ class Study:
         check_variation(trait.name, values, sample.design)
         notes = (*(table.notes if table else ()), *trait.notes, *self.covariates.notes)
         sources = (*self.sources, *([table.table.path] if table and table.table.path else []))
-        return Observed(sample, trait.name, values, trait.binary, ledger, notes, sources)
+        warnings = order_warnings([*self.covariates.orders, table.order if table else ""])
+        return Observed(sample, trait.name, values, trait.binary, ledger, notes, sources, tuple(warnings))
 
 
 def open_study(
@@ -256,10 +264,7 @@ def open_study(
     exclusions = [
         ("grm", f"not in the GRM {name}", grm.people.positions(people) < 0) for name, grm in list(opened.items())[1:]
     ]
-    if keep is not None:
-        exclusions.append(("keep", "not in the list to keep", ~listed_people(keep, people)))
-    if remove is not None:
-        exclusions.append(("remove", "in the list to remove", listed_people(remove, people)))
+    exclusions += list_exclusions(people, keep, remove)
     read = read_covariates(people, covariates, factors)
     sources = (*(path for grm in opened.values() for path in grm.sources), *read.sources, *_paths([keep, remove]))
     return Study(opened, read, tuple(exclusions), sources, spectrum, adjust, pcs, needs_matrix)
@@ -269,6 +274,12 @@ def check_partition(count: int) -> None:
     """Refuse too few or too many GRMs."""
     if not 2 <= count <= MOST_GRMS:
         raise InputError(f"A partition takes 2 to {MOST_GRMS} GRMs, and there are {count}. Split the SNPs another way.")
+
+
+def _snps(grm: GRM, source: Any) -> np.float32:
+    """A GRM's files hold only each pair's number of SNPs."""
+    counts = getattr(source, "pair_counts", None)
+    return np.float32(grm.snps or (1 if counts is None else counts[:10_000].max()))
 
 
 def _is_listed(step: Step, steps: Iterable[Step]) -> bool:

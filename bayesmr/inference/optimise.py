@@ -3,6 +3,7 @@
 A `Density` whose priors are all ``Flat`` is the log likelihood; limits on its parameters go in ``bounds``.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -73,6 +74,7 @@ def profile_interval(
     tolerance: float = 1e-10,
 ) -> tuple[float, float]:
     """Where the profile log likelihood has fallen by ``drop`` on each side; the bound, if it never does."""
+    profile = functools.cache(profile)  # An inner optimiser may not give quite the same value twice.
     level = profile(estimate) - drop
 
     def limit(direction: int, bound: float) -> float:

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, counted, listing
 from bayesmr.mr.data import NUMBERS, check_rho, ledger
-from bayesmr.tables import Table
+from bayesmr.tables import Table, column_key
 
 _ALLELE_WORDS = {
-    "effect_allele": ["effect_allele", "ea"],
-    "other_allele": ["other_allele", "non_effect_allele", "nea", "oa"],
+    "effect_allele": ["effect_allele", "ea", "tested_allele", "coded_allele"],
+    "other_allele": ["other_allele", "non_effect_allele", "nea", "oa", "noncoded_allele", "non_coded_allele"],
     "eaf": ["eaf"],
 }
 
@@ -27,7 +27,18 @@ def of_trait(column: str, trait: str) -> list[str]:
 
 # Our name first; then TwoSampleMR's, MendelianRandomization's and others that leave no doubt.
 ALIASES = {
-    "variant": ["variant", "snp", "rsid", "snps", "variant_id"],
+    "variant": [
+        "variant",
+        "snp",
+        "rsid",
+        "snps",
+        "variant_id",
+        "markername",
+        "marker_name",
+        "snp_id",
+        "snpid",
+        "rs_id",
+    ],
     **{column: [words[0], *of_trait(column, "exposure"), *words[1:]] for column, words in _ALLELE_WORDS.items()},
     "beta_exposure": ["beta_exposure", "exposure_beta", "bx"],
     "se_exposure": ["se_exposure", "exposure_se", "bxse"],
@@ -87,8 +98,12 @@ class Rows:
         return self.table.text(column) if column else np.full(len(self.table), "", dtype=object)
 
     def alleles(self, *names: str) -> NDArray[np.object_]:
+        """From the first of these columns that each row fills, as stacked studies may each have their own."""
+        text = np.full(len(self.table), "", dtype=object)
+        for column in filter(None, map(self.table.find, names)):
+            text = np.where(text == "", self.table.text(column), text)
         # R and spreadsheets turn a column of T alleles into TRUE.
-        return np.array([allele.upper().replace("TRUE", "T") for allele in self.text(*names)], dtype=object)
+        return np.array([allele.upper().replace("TRUE", "T") for allele in text], dtype=object)
 
     def numbers(self, *names: str) -> Floats:
         """An optional column of numbers."""
@@ -117,6 +132,12 @@ class Rows:
         names = [*ALIASES[f"beta_{side}"], f"or_{side}"]
         beta, se = self.association(names, ALIASES[f"se_{side}"])
         logged = odds_ratios in (side, "both") or not self.table.find(*names[:-1])
+        if not logged and (ratios := self.table.find(names[-1])):
+            self.refuse(
+                ratios,
+                np.isnan(beta) & ~np.isnan(self.extra(ratios)) & ~np.isnan(self.numbers(*ALIASES[f"se_{side}"])),
+                f"has no {names[0]}, which other rows have. Put its log there.",
+            )
         if logged:
             self.refuse(self.table.require(*names), beta <= 0, "is not an odds ratio, which must be positive.")
             self.notes.append(
@@ -143,6 +164,8 @@ class Rows:
         rho = self.numbers("rho")
         if column := self.table.find("rho"):
             self.refuse(column, np.abs(rho) >= 1, "is not a correlation. Give a value between -1 and 1.")
+        elif unread := [name for name in self.table.cells.columns if "rho" in column_key(name).split("_")]:
+            self.warnings.append(f"The column {unread[0]!r} was not used, so rho is 0. To use it, name it rho.")
         return np.nan_to_num(rho, posinf=0, neginf=0)
 
     def drop_duplicates(self, keys: Sequence[Any], values: Floats, remedy: str) -> None:

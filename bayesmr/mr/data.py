@@ -23,6 +23,8 @@ def ledger(rows: list[tuple[str, str]] | None = None) -> pd.DataFrame:
 
 
 def check_rho(rho: float) -> float:
+    if np.ndim(rho):
+        raise InputError("rho is one number. To give one for each variant, put them in a column named rho.")
     if not -1 < rho < 1:
         raise InputError(f"rho is {rho}; give the correlation of the two estimates' errors, between -1 and 1.")
     return float(rho)

@@ -11,7 +11,7 @@ from bayesmr.files import hashes_by_name
 from bayesmr.genotypes.sources import GenotypeSource
 from bayesmr.mr.data import MRData, check_rho, ledger
 from bayesmr.mr.direction import steiger
-from bayesmr.mr.ld import LDSource
+from bayesmr.mr.ld import ALL_POSITIVE, LDSource
 from bayesmr.mr.read import ODDS_RATIO_SIDES, read_mr
 from bayesmr.sumstats.gwas import GWASSource, as_gwas
 from bayesmr.sumstats.harmonised import Harmonised
@@ -72,7 +72,7 @@ def harmonise(
     )
     outcome_scale, case_fraction = found_outcome_scale(found, outcome_scale, case_fraction)
     data = read_mr(
-        found.table.drop(columns="eaf_outcome"),
+        found.table.drop(columns=["eaf_outcome", "position"]),  # Both have been judged already.
         rho=rho,
         ld=found.ld if ld is None else ld,
         selection=found.p_threshold if selection is None else selection,
@@ -87,7 +87,7 @@ def harmonise(
         data,
         dropped=pd.concat([found.dropped[["variant", "reason"]], data.dropped], ignore_index=True),
         notes=(*found.steps, *data.notes),
-        warnings=(*found.warnings, *data.warnings),
+        warnings=(*found.warnings, *(x for x in data.warnings if ld is not None or x != ALL_POSITIVE)),
         input_hashes=hashes_by_name(found.inputs) | data.input_hashes,
         input_paths=found.inputs + data.input_paths,
     )

@@ -9,7 +9,7 @@ from scipy.special import chdtri
 
 from bayesmr.arrays import Floats, project_out
 from bayesmr.errors import InputError, counted
-from bayesmr.genotypes.scan import Sample, read_sample, scan_trait
+from bayesmr.genotypes.scan import ScanInputs, read_sample, scan_trait
 from bayesmr.genotypes.sources import GenotypeSource
 from bayesmr.genotypes.traits import Trait
 from bayesmr.mr.classical import Estimate
@@ -51,7 +51,7 @@ def k_class(products: Floats, instruments: int, freedom: int, *, liml: bool) -> 
 class CohortData:
     """People's instruments, exposure, outcome and covariates. Make one with `read_cohort`."""
 
-    sample: Sample
+    sample: ScanInputs
 
     def two_stage_least_squares(self) -> Estimate:
         """2SLS. Weak instruments bias it towards the observational association."""

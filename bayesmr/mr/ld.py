@@ -18,6 +18,7 @@ from bayesmr.tables import Table, TableSource, read_table
 
 # Beyond this, a small error in the matrix would be magnified into the answer.
 MOST_VARIANCE_INFLATION = 20.0
+ALL_POSITIVE = "No entry of the LD matrix is negative. If it holds r^2 or |r|, the answer is wrong: give the signed r."
 _NAME_WITH_ALLELES = re.compile(r"(.+)_([ACGTDI]+)_([ACGTDI]+)", re.IGNORECASE)
 
 type LDSource = TableSource | Floats
@@ -56,9 +57,9 @@ def attach_ld(data: MRData, source: LDSource, kept_rows: NDArray[np.bool_]) -> M
         warnings.append(f"{listing(names[~usable])} could not be matched to the LD matrix and so were left out.")
     off_diagonal = raw[~np.eye(len(raw), dtype=bool)]
     if (off_diagonal >= 0).all() and off_diagonal.any():
-        warnings.append(
-            "No entry of the LD matrix is negative. If it holds r^2 or |r|, the answer is wrong: give the signed r."
-        )
+        warnings.append(ALL_POSITIVE)
+    if matrix.variants and _unnamed(data):
+        warnings.append("The table has no variant column, so the LD matrix was matched by its order, not its names.")
     if matrix.alleles is None or (data.table["effect_allele"] == "").any():
         warnings.append(
             "Alleles are not given in both the table and the LD matrix, so the matrix's signs can't be checked. They "
@@ -95,7 +96,9 @@ def _read(source: LDSource, wanted: list[str]) -> _Matrix:
     alleles = np.array([rows.alleles(*ALIASES["effect_allele"]), rows.alleles(*ALIASES["other_allele"])])
     variants, columns = _labels(table)
     if len(set(map(str.casefold, variants))) < len(variants):
-        raise InputError(f"{name} names a variant twice. Keep one row and one column for each.")
+        raise InputError(
+            f"{name} names a variant twice. Give a square matrix (from PLINK, --r square), not a list of pairs."
+        )
     r = np.column_stack([table.numbers(column) for column in columns] or [np.empty((len(table), 0))])
     known = set(map(str.casefold, wanted))
     for row, variant in enumerate(variants[: len(r)]):
@@ -139,8 +142,7 @@ def _square(matrix: _Matrix) -> _Matrix:
 def _match(matrix: _Matrix, data: MRData, kept_rows: NDArray[np.bool_]) -> tuple[np.ndarray, Floats, np.ndarray]:
     """Each variant's row in the matrix, the sign that aligns it (0 if nothing does) and the reason for a 0."""
     signs, reasons = np.ones(len(data)), np.full(len(data), "", dtype=object)
-    unnamed_table = data.table["variant"].str.fullmatch(r"(line|row) \d+").all()
-    if matrix.variants is None or unnamed_table:
+    if matrix.variants is None or _unnamed(data):
         if len(matrix.r) != len(kept_rows):
             raise InputError(
                 f"{matrix.name} has {len(matrix.r)} rows and the table has {len(kept_rows)}, and without variant names "
@@ -158,6 +160,10 @@ def _match(matrix: _Matrix, data: MRData, kept_rows: NDArray[np.bool_]) -> tuple
         reasons = np.where(signs == 0, "in the LD matrix, " + why.astype(object), reasons)
     signs[positions < 0], reasons[positions < 0] = 0, "it is not in the LD matrix"
     return positions, signs, reasons
+
+
+def _unnamed(data: MRData) -> bool:
+    return bool(data.table["variant"].str.fullmatch(r"(line|row) \d+").all())
 
 
 def _checked(r: Floats, names: np.ndarray, name: str) -> Floats:

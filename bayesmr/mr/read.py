@@ -14,11 +14,13 @@ from bayesmr.mr.ld import LDSource, attach_ld
 from bayesmr.mr.scale import Scale, conversion_notes, resolve_outcome_scale
 from bayesmr.mr.slips import odds_ratio_side, too_precise_to_coincide
 from bayesmr.mr.trait_alleles import trait_signs
+from bayesmr.sumstats.places import NEIGHBOURHOOD, has_neighbour
 from bayesmr.tables import Table, TableSource, read_table
 
 MOST_VARIANTS = 50_000
 ODDS_RATIO_SIDES = ["outcome", "exposure", "both", "neither"]
 _PAIR_COLUMNS = ["id_exposure", "id_outcome"]
+_PLACE_COLUMNS = (["chromosome", "chr", "chrom"], ["position", "pos", "bp"])
 
 type MRSource = MRData | TableSource
 
@@ -84,6 +86,7 @@ def read_mr(
     if not table.find(*ALIASES["variant"]):
         _drop_copies(rows, aligned)
     rows.require_some()
+    rows.warnings += _crowding(rows) if ld is None else []
     kept = (values[rows.keep] for values in (x, sx, y, sy))
     side = None if odds_ratios else odds_ratio_side(*kept, log_odds=outcome_scale == "log-odds")
     if side and not (logged_y if side == "outcome" else logged_x):
@@ -117,6 +120,22 @@ def _drop_copies(rows: Rows, values: np.ndarray) -> None:
             f"The numbers of {counted(doubtful, 'row')} repeat an earlier row's, as rounded ones can by chance. If "
             "they are the same variants, the interval is too narrow: remove them, or add a variant column."
         )
+
+
+def _crowding(rows: Rows) -> list[str]:
+    """A warning if the table has positions, and they show a region or an unclumped list."""
+    names = ([name + side for name in words for side in ("", "_exposure")] for words in _PLACE_COLUMNS)
+    chromosome, position = (rows.table.find(*each) for each in names)
+    if not (chromosome and position):
+        return []
+    places = {"chromosome": rows.text(chromosome), "position": pd.to_numeric(rows.text(position), errors="coerce")}
+    close = has_neighbour(pd.DataFrame(places)[rows.keep])
+    if close.mean() <= 0.5:
+        return []
+    return [
+        f"{close.sum():,} of the variants lie within {NEIGHBOURHOOD // 1000} kb of another, but they were taken as "
+        "independent. If they are in LD, the interval is too narrow: clump them, or give --ld."
+    ]
 
 
 def as_mr_data(source: MRSource) -> MRData:

@@ -1,5 +1,6 @@
 """Read several studies' summary data as one ragged table, with alleles aligned across studies."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,7 +17,7 @@ from bayesmr.mr.study_alleles import alignment, alignment_warnings, recoded
 from bayesmr.mr.study_repeats import copied_sides, repeated_rows
 from bayesmr.mr.study_scales import check_study_scales
 from bayesmr.mr.trait_alleles import trait_signs
-from bayesmr.tables import Table, TableSource, read_table
+from bayesmr.tables import Table, TableSource, column_key, read_table
 
 MOST_CELLS = 1_000_000
 MOST_STUDIES = 1000
@@ -24,6 +25,7 @@ _KNOWN_NAMES = [*KNOWN_NAMES, "study", "role", "beta", "se"]
 _SIDES, _ALLELES = ("exposure", "outcome"), ("effect_allele", "other_allele")
 _EFFECT_ALLELES = [*ALIASES["effect_allele"], *of_trait("effect_allele", "outcome")]
 _VAGUE_ALLELES = [name + side for name in ("a1", "allele1", "alt", "allele") for side in ("", "_exposure", "_outcome")]
+_ESTIMATE = re.compile(r"^(beta|se|or|odds_ratio)(_|$)|_(beta|se)$")
 _ONLY_VARIANT = "the variant"
 
 type StudySource = TableSource | Table | Sequence[TableSource] | Mapping[str, TableSource]
@@ -88,6 +90,7 @@ def read_studies(
         reasons.extend(zip(labels[which], np.broadcast_to(np.asarray(why), len(table))[which].tolist(), strict=True))
         return table[~which]
 
+    given = table["study"].unique()
     signs, why = alignment(table)
     warnings = [warning for rows, _ in parts for warning in rows.warnings] + alignment_warnings(table)
     if (table["effect_allele"] == "").all() and table["study"].nunique() > 1:
@@ -106,6 +109,8 @@ def read_studies(
     table = table.dropna(subset=["beta_exposure", "beta_outcome"], how="all")
     table = drop(~_has_exposure(table), "no study has an exposure estimate for this variant").reset_index(drop=True)
     _check_shape(table, name)
+    if len(lost := given[~pd.Index(given).isin(table["study"])]):
+        warnings.append(f"No row of {listing(lost)} could be used. Check that the studies name their variants alike.")
 
     stated = rho if rho is None or isinstance(rho, Mapping) else dict.fromkeys(table["study"], rho)
     rhos = {study: check_rho(value) for study, value in _by_study(table, "rho", stated).items()}
@@ -199,7 +204,10 @@ def _sides(rows: Rows) -> np.ndarray:
         rows.refuse(role_column, ~np.isin(roles, _SIDES), "should be exposure or outcome.")
         return np.where((roles == np.array(_SIDES)[:, None])[:, None], rows.association(["beta"], ["se"]), sides)
     names = [[*ALIASES[f"beta_{side}"], f"or_{side}", *ALIASES[f"se_{side}"]] for side in _SIDES]
-    for place in [place for place in (0, 1) if table.find(*names[place])] or [0]:
+    given = [place for place in (0, 1) if table.find(*names[place])]
+    if len(given) == 1:
+        _refuse_unread_estimates(table, names[given[0]], _SIDES[1 - given[0]])
+    for place in given or [0]:
         side = _SIDES[place]
         sides[place] = rows.side(side)[:2]
         half = rows.keep & np.isnan(sides[place, 0]) & ~np.isnan(rows.numbers(*names[place]))
@@ -207,6 +215,16 @@ def _sides(rows: Rows) -> np.ndarray:
             (name, f"its {side} estimate has no standard error, so that side went") for name in rows.names[half]
         ]
     return sides
+
+
+def _refuse_unread_estimates(table: Table, read: list[str], lacking: str) -> None:
+    """A study may lack a side, but not through a misnamed column."""
+    unread = [x for x in table.cells.columns if _ESTIMATE.search(column_key(x)) and column_key(x) not in read]
+    if unread:
+        raise InputError(
+            f"{table.name} has no {lacking} estimates, but has the columns {listing(unread)}. Name them beta_{lacking} "
+            f"(or or_{lacking}) and se_{lacking}, or remove them."
+        )
 
 
 def _doubts(table: pd.DataFrame, outcome_scale: str | None) -> list[str]:
@@ -236,6 +254,12 @@ def _check_shape(table: pd.DataFrame, name: str) -> None:
         raise InputError(
             f"{name} has no variant with both an exposure and an outcome estimate, in one study or in two. Check that "
             "the studies name their variants alike."
+        )
+    z = (table["beta_exposure"] / table["se_exposure"])[table["variant"] == _ONLY_VARIANT]
+    if z.min() < -4 and z.max() > 4:
+        raise InputError(
+            f"{name} has no variant column, so all studies count as having one variant, but its exposure estimates "
+            "have opposite signs. Name the variants, and give their alleles."
         )
     studies, variants = table["study"].nunique(), table["variant"].nunique()
     if studies > MOST_STUDIES or studies * variants > MOST_CELLS:

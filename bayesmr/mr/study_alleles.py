@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from bayesmr.errors import listing
-from bayesmr.sumstats.alleles import BY_STRAND, FLIPPED, FLIPPED_AND_SWAPPED, frequencies_clash, orient
+from bayesmr.errors import InputError, listing
+from bayesmr.sumstats.alleles import BY_STRAND, FLIPPED, FLIPPED_AND_SWAPPED, count_clashes, frequencies_clash, orient
 
 
 def _reference_rows(table: pd.DataFrame) -> pd.DataFrame:
@@ -27,6 +27,7 @@ def alignment(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     ]
     frequency, reference_frequency = table["eaf"].to_numpy(), reference["eaf"].to_numpy()
     signs, why = orient(*alleles, same_strand=True)
+    _refuse_opposite(table.assign(sign=signs, reference=reference_frequency)[(signs != 0) & (why != BY_STRAND)])
     flipping = set(table["study"][np.isin(why, [FLIPPED, FLIPPED_AND_SWAPPED])])
     compared = (why == BY_STRAND) & (table["study"].to_numpy() != reference["study"].to_numpy())
     in_flipping = table["study"].isin(flipping).to_numpy() | reference["study"].isin(flipping).to_numpy()
@@ -40,6 +41,17 @@ def alignment(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         )
     signs[clash], why[clash] = 0, "palindromic, and its frequency contradicts its letters"
     return np.where(alleles[0] == "", 1, signs), why
+
+
+def _refuse_opposite(rows: pd.DataFrame) -> None:
+    for study, own in rows.dropna(subset=["eaf", "reference"]).groupby("study"):
+        clashes, total, opposite = count_clashes(own["sign"], own["eaf"], own["reference"])
+        if opposite:
+            raise InputError(
+                f"The allele frequencies in {study} are opposite to an earlier study's for {clashes:,} of {total:,} "
+                "variants. One of them has its alleles the wrong way round, which reverses its estimates, or gives "
+                "the other allele's frequency. Correct it."
+            )
 
 
 def recoded(table: pd.DataFrame, signs: np.ndarray) -> pd.DataFrame:

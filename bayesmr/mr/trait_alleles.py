@@ -11,7 +11,7 @@ from bayesmr.mr.columns import Rows, of_trait
 from bayesmr.sumstats.alleles import FLIPPED, FLIPPED_AND_SWAPPED, frequencies_clash, orient
 from bayesmr.tables import column_key
 
-_ALLELE_COLUMN = re.compile(r"(?:^|_)(ea|effect_allele|tested_allele|a1|allele_?1)(?:_|$)")
+_ALLELE_COLUMN = re.compile(r"(?:^|_)(ea|effect_allele|tested_allele|coded_allele|a1|allele_?1)(?:_|$)")
 _SIDES = {"x", "y", "1", "2", "exp", "exposure", "out", "outcome"}
 
 

@@ -179,7 +179,7 @@ def _sensitivity_check(table: pd.DataFrame, left_to_priors: list[str]) -> Check:
 
 def _other_priors_check(table: pd.DataFrame) -> Check:
     most = (table["estimate"] - table["estimate"].iloc[0]).abs().max() / table["se"].iloc[0]
-    finding = f"Other priors on h2 move it by up to {most:.2f} SD."
+    finding = f"Other priors move the heritability by up to {most:.2f} SD."
     return (
         Check("passed", "Priors", finding)
         if most < 1

@@ -9,7 +9,7 @@ from bayesmr.report.posterior_plots import plot_predictive
 _ESTIMATE_TABLES = {
     "prevalence_sensitivity": ("If the prevalence were different", ""),
     "partition": ("Partition", ""),
-    "prior_sensitivity": ("Under other priors on h2", ""),
+    "prior_sensitivity": ("Under other priors", "The heritability in the answer above."),
     "fixed_effects": ("Fixed effects", ""),
 }
 _DATA_TABLES = {

@@ -148,6 +148,8 @@ def _heritability(fit: Result) -> list[str]:
         f"We estimated SNP heritability in {people} with the linear mixed model of Lee et al. 2011 (eq. 9) and "
         f"{matrices}.{covariates}"
     ]
+    if details.get("adjusted"):
+        sentences.append("Relationships were adjusted for the finite number of SNPs, as in that paper.")
     if details.get("recipe"):
         sentences.append(f"Quality control followed the same paper and left {details['snps']:,} SNPs.")
     if details.get("scale") == "liability":
@@ -157,6 +159,8 @@ def _heritability(fit: Result) -> list[str]:
             "genotype-correlation regression (Golan et al. 2014), which stays unbiased when cases are oversampled; "
             "the transformation of Lee et al. 2011 (eq. 23) is given beside it."
         )
+    if prior := details.get("prevalence_prior"):
+        sentences.append(f"The interval allows for uncertainty in the prevalence, through the prior {prior}.")
     return sentences
 
 

@@ -80,6 +80,13 @@ def frequencies_clash(sign: ArrayLike, frequency: ArrayLike, reference_frequency
     return np.abs(lean - reference_lean) - np.abs(lean + reference_lean) > 0.3
 
 
+def count_clashes(sign: ArrayLike, frequency: ArrayLike, reference_frequency: ArrayLike) -> tuple[int, int, bool]:
+    """How many frequencies clash, out of how many that could, and whether that shows a column read the wrong way."""
+    telling = np.abs(np.array([frequency, reference_frequency], dtype=float) - 0.5).min(axis=0) > 0.1
+    clashes, total = int((frequencies_clash(sign, frequency, reference_frequency) & telling).sum()), int(telling.sum())
+    return clashes, total, clashes >= 3 and clashes > 0.8 * total
+
+
 @lru_cache(maxsize=2**14)
 def _read(effect: str, other: str, reference_effect: str, reference_other: str) -> _Reading:
     """What the letters alone say."""

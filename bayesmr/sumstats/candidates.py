@@ -11,14 +11,14 @@ from bayesmr.sumstats.alleles import NO_ALLELE
 from bayesmr.sumstats.associations import z_from_log_p
 from bayesmr.sumstats.layout import Layout
 from bayesmr.sumstats.matching import CONFLICT, match, refuse_conflicts
+from bayesmr.sumstats.places import has_neighbour, placed
 from bayesmr.sumstats.reading import WEAK, Reading, read_strongest
 from bayesmr.sumstats.settings import GENOME_WIDE_P, Settings
-from bayesmr.sumstats.variants import labels, parse_region, placed
+from bayesmr.sumstats.variants import labels, parse_region
 
 REPEATED = "an exact repeat of another row"
-NEIGHBOURHOOD = 100_000
 # A file of up to this many rows can't be a scan of the genome, however weak its variants.
-_SHORT_LIST = 200
+SHORT_LIST = 200
 _LONGEST_LIST = 5000
 
 
@@ -71,21 +71,13 @@ def _is_chosen_list(rows: pd.DataFrame, total: int, has_panel: bool) -> bool:
     """In a scan the typical variant is null, and in a slice of one the variants are crowded."""
     if total > _LONGEST_LIST:
         return False
-    selected = mostly_associated(rows.strength) or (total <= _SHORT_LIST and not has_panel)
+    selected = mostly_associated(rows.strength) or (total <= SHORT_LIST and not has_panel)
     return selected and bool(has_neighbour(rows).mean() <= 0.5)
 
 
 def mostly_associated(z: pd.Series) -> bool:
     """Whether the typical z-score is too large for variants taken at random."""
     return bool(z.notna().any() and z.abs().median() >= 2)
-
-
-def has_neighbour(rows: pd.DataFrame) -> pd.Series:
-    """Which variants have another position within `NEIGHBOURHOOD`."""
-    places = np.where(placed(rows), pd.factorize(rows.chromosome)[0] * 2.0**41 + rows.position, np.nan)
-    distinct, which = np.unique(places, return_inverse=True)
-    close = np.diff(distinct, prepend=np.nan, append=np.nan) < NEIGHBOURHOOD
-    return pd.Series((close[:-1] | close[1:])[which], rows.index)
 
 
 def _without_repeats(rows: pd.DataFrame, strong: pd.Series, source: str, total: int) -> pd.DataFrame:

@@ -4,15 +4,15 @@ import numpy as np
 import pandas as pd
 
 from bayesmr.errors import InputError, counted, listing
-from bayesmr.sumstats.candidates import NEIGHBOURHOOD, has_neighbour
+from bayesmr.sumstats.candidates import SHORT_LIST
 from bayesmr.sumstats.clumping import clump
 from bayesmr.sumstats.harmonised import labelled_ld
 from bayesmr.sumstats.layout import Layout
 from bayesmr.sumstats.matching import ABSENT
 from bayesmr.sumstats.panel import Panel
+from bayesmr.sumstats.places import NEIGHBOURHOOD, has_neighbour, placed
 from bayesmr.sumstats.proxies import proxy_estimates
 from bayesmr.sumstats.settings import MOST_CORRELATED_VARIANTS
-from bayesmr.sumstats.variants import placed
 from bayesmr.sumstats.work import Work
 
 
@@ -28,6 +28,8 @@ def choose(work: Work, outcome: Layout, *, from_scan: bool) -> None:
     unknown = work.live[work.live.panel_row < 0]
     if from_scan or settings.correlated:
         work.drop(unknown.index, "not in the reference panel with these alleles")
+        if len(unknown) > len(work.live):
+            work.warnings.append(f"{panel.name} lacks most candidates ({len(unknown):,}). Check that it is complete.")
     elif len(unknown):
         work.warnings.append(f"{panel.name} lacks {listing(unknown.label)}: kept, but not checked for LD.")
     if settings.correlated:
@@ -54,8 +56,16 @@ def _obstacles(work: Work) -> pd.Series:
 
 def _thin_by_distance(work: Work, *, from_scan: bool) -> None:
     live, settings = work.live, work.settings
-    if not (from_scan and settings.clump):
-        if (close := has_neighbour(live)).any():
+    close = has_neighbour(live)
+    # Only the outcome's positions may have shown that a supposed list is a slice of a scan.
+    sliced = close.mean() > 0.5
+    if not ((from_scan or sliced) and settings.clump):
+        if settings.clump and len(live) > SHORT_LIST and not placed(live).any():
+            work.warnings.append(
+                f"No file has positions, so the {len(live):,} variants were taken to be clumped already. If they "
+                "aren't, the interval is far too narrow: give --reference."
+            )
+        if close.any():
             work.warnings.append(
                 f"{listing(live.label[close])} lie within {NEIGHBOURHOOD // 1000} kb of one another and were taken as "
                 "independent. Give --reference to check their LD."

@@ -19,8 +19,9 @@ from bayesmr.sumstats.matching import (
 )
 from bayesmr.sumstats.overlap import FEWEST_VARIANTS
 from bayesmr.sumstats.panel import Panel
+from bayesmr.sumstats.places import placed
 from bayesmr.sumstats.reading import Reading, read_wanted
-from bayesmr.sumstats.variants import labels, placed
+from bayesmr.sumstats.variants import labels
 from bayesmr.sumstats.work import Work
 
 
@@ -71,6 +72,10 @@ def look_up(work: Work, name: str, layout: Layout) -> Reading:
     found = _matched(work, work.variants, reading, work.strand(layout))
     refuse_conflicts(work.live[found.reason[work.live.index] == CONFLICT], layout.name, reading.total)
     work.traits[name] = found
+    if name == "outcome" and work.panel is None:  # Its positions serve for clumping where the exposure has none.
+        rows = found.row[(found.row >= 0) & ~placed(work.variants)]
+        for column in ("chromosome", "position") if len(rows) else ():
+            work.variants.loc[rows.index, column] = reading.rows[column].to_numpy()[rows]
     ways = found.reason[found.sign != 0].value_counts()
     if len(ways):
         tally = "; ".join(f"{count:,} {way}" for way, count in ways.items())

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import combinations
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,13 +19,12 @@ from bayesmr.sumstats.gwas import GWAS, GWASSource, as_gwas, as_several, named_e
 from bayesmr.sumstats.harmonised import Harmonised
 from bayesmr.sumstats.layout import Layout, check_complete, open_layout
 from bayesmr.sumstats.matching import CLASH, CONFLICT
-from bayesmr.sumstats.overlap import FEWEST_VARIANTS, estimate_overlap
+from bayesmr.sumstats.overlap import FEWEST_VARIANTS, PRECISE_SE, estimate_overlap
 from bayesmr.sumstats.panel import open_panel
 from bayesmr.sumstats.settings import Settings
 from bayesmr.sumstats.work import Work
 
 KEPT = "kept as instruments"
-_PRECISE_RHO = 0.05
 
 
 def harmonise_table(
@@ -71,6 +71,7 @@ def harmonise_table(
         raise InputError(" ".join([f"No instrument is left: {why}.", *work.warnings, *_loss_warnings(lost)]))
     everything = [*layouts.values(), *screen_layouts]
     paths = [layout.stream.path for layout in everything if layout.stream.path]
+    paths += [Path(layout.gwas.alleles).resolve() for layout in everything if layout.gwas.alleles]
     return Harmonised(
         table=_table(work, correlation),
         exposures=tuple(exposures),
@@ -115,7 +116,7 @@ def _error_correlation(work: Work, wanted: bool) -> pd.DataFrame:
             f"(SE {overlap.se:.3f}) from {overlap.variants:,} variants; used {overlap.rho:g}."
         )
         work.steps.append(step)
-        if overlap.se > _PRECISE_RHO:
+        if overlap.se > PRECISE_SE:
             work.warnings.append(f"{step} That is imprecise: give --rho if you know how far the samples overlap.")
     if unknown:
         work.steps.append(f"Too few unselected variants to estimate sample overlap: rho = 0 for {listing(unknown, 6)}.")

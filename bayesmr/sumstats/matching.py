@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from bayesmr.errors import InputError, counted, listing
 from bayesmr.sumstats import alleles
-from bayesmr.sumstats.variants import as_strings, name_parts, pairs_by_name, pairs_by_place, placed, plain_names
+from bayesmr.sumstats.places import placed
+from bayesmr.sumstats.variants import as_strings, name_parts, pairs_by_name, pairs_by_place, plain_names
 
 ABSENT = "absent"
 CONFLICT = "listed more than once, with different estimates"
@@ -131,23 +132,21 @@ def _audit_frequencies(
     sign: NDArray[np.int64], mine: NDArray[np.float64], theirs: NDArray[np.float64], sources: tuple[str, str]
 ) -> tuple[bool, bool, list[str]]:
     """Judge the frequency columns by variants whose letters align them: are they usable, and were they tested?"""
-    telling = np.minimum(np.abs(mine - 0.5), np.abs(theirs - 0.5)) > 0.1
-    sign, mine, theirs = sign[telling], mine[telling], theirs[telling]
-    clashes = int(alleles.frequencies_clash(sign, theirs, mine).sum())
-    if clashes >= 3 and clashes > 0.8 * len(sign):
+    clashes, total, opposite = alleles.count_clashes(sign, theirs, mine)
+    if opposite:
         raise InputError(
-            f"Allele frequencies in {sources[0]} and {sources[1]} are opposite for {clashes:,} of {len(sign):,} "
+            f"Allele frequencies in {sources[0]} and {sources[1]} are opposite for {clashes:,} of {total:,} "
             "variants. In one of them, the effect allele or the frequency was read the wrong way round, and the first "
             "would reverse the result. Check their documentation, and map effect_allele, or eaf to nothing (eaf=)."
         )
     for source, frequency in (sources[1], theirs), (sources[0], mine):
-        if clashes >= max(1 + (len(sign) == 1), 0.1 * len(sign)) and (frequency <= 0.5).all():
+        if clashes >= max(1 + (total == 1), 0.1 * total) and not (frequency > 0.5).any():
             warning = (
                 f"No frequency in {source} exceeds 0.5, and {clashes:,} clash with the other file's. They were taken "
                 "for minor allele frequencies and not used; if they are not, alleles are mislabelled."
             )
             return False, False, [warning]
-    return True, len(sign) >= 5, []
+    return True, total >= 5, []
 
 
 def check_same_genome(found: Match, expected_share: float, sources: Sequence[tuple[str, pd.DataFrame]]) -> None:

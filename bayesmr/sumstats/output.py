@@ -5,13 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from bayesmr.files import PathLike, atomic_paths
+from bayesmr.files import PathLike, atomic_paths, beside
 from bayesmr.tables import write_table
-
-
-def beside(path: PathLike, kind: str) -> Path:
-    """``table.dropped.tsv`` for ``table.tsv``."""
-    return Path(path).with_stem(f"{Path(path).stem}.{kind}")
 
 
 def write_tables(

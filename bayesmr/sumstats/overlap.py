@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 FEWEST_VARIANTS = 500
 _VARIANCES = 1 + np.append(0, 2.0 ** np.arange(-2, 15))
+PRECISE_SE = 0.05
 _BLOCKS = 100
 _HUBER = 3.0
 _MOST_CORRELATION = 0.99
@@ -23,7 +24,8 @@ class Overlap:
     @property
     def rho(self) -> float:
         """The value to use: zero unless the data show otherwise, as most pairs of studies share nobody."""
-        return round(self.estimate, 3) if abs(self.estimate) > 2 * self.se else 0.0
+        # A large standard error, as from one region in LD, is itself uncertain.
+        return round(self.estimate, 3) if abs(self.estimate) > (2 if self.se <= PRECISE_SE else 5) * self.se else 0.0
 
 
 def estimate_overlap(x: NDArray[np.float64], y: NDArray[np.float64]) -> Overlap:
@@ -48,9 +50,10 @@ def estimate_overlap(x: NDArray[np.float64], y: NDArray[np.float64]) -> Overlap:
         residual = y - terms @ coefficients
         weight = spread / np.maximum(1, np.abs(residual) * np.sqrt(spread) / _HUBER)
     scores = np.add.reduceat(terms * (weight * residual)[:, None], np.arange(_BLOCKS) * len(x) // _BLOCKS)
-    variance = inverse @ (scores.T @ scores + prior) @ inverse
+    longer = scores.reshape(10, -1, 2).sum(axis=1)  # In case LD reaches across the blocks.
+    variance = max((inverse @ (sums.T @ sums + prior) @ inverse)[0, 0] for sums in (scores, longer))
     rho = np.clip(coefficients[0], -_MOST_CORRELATION, _MOST_CORRELATION)
-    return Overlap(float(rho), float(np.sqrt(variance[0, 0])), len(x))
+    return Overlap(float(rho), float(np.sqrt(variance)), len(x))
 
 
 def _expected_error(z: NDArray[np.float64]) -> NDArray[np.float64]:

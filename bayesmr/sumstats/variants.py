@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from bayesmr.errors import InputError
 from bayesmr.genotypes.chromosomes import plain_chromosomes
+from bayesmr.sumstats.places import placed
 
 _PLACED_NAME = (
     r"(?i)^(?:chr)?(?P<chromosome>[0-9]{1,2}|XY?|Y|MT?)[:_-](?P<position>[0-9]+)"
@@ -140,11 +141,6 @@ def _pairs(left: pd.DataFrame, right: pd.DataFrame, keys: list[str]) -> pd.DataF
                 "the variant and position."
             )
     return left.merge(right, on=keys)[["left", "right"]]
-
-
-def placed(variants: pd.DataFrame) -> NDArray[np.bool_]:
-    """Which variants have a chromosome and a position."""
-    return ((variants.chromosome != "") & variants.position.notna()).to_numpy()
 
 
 def plain_names(variants: pd.DataFrame) -> pd.Series:

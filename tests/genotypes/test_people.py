@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from bayesmr.errors import InputError
 from bayesmr.genotypes.people import as_people
-from bayesmr.genotypes.person_tables import listed_people, read_person_table
+from bayesmr.genotypes.person_tables import list_exclusions, read_person_table
 from bayesmr.genotypes.traits import read_trait
 
 PEOPLE = as_people([("f", "a"), ("f", "b"), ("g", "c"), ("h", "d")])
@@ -129,7 +129,7 @@ def test_a_disease_must_be_binary_and_say_who_is_a_case(table, values, message):
 
 def test_lists():
     for source in (["a", "c"], [("f", "a"), ("g", "c")], PEOPLE[::2], pd.Series(["a", "c"]), PEOPLE.index[::2]):
-        assert listed_people(source, PEOPLE).tolist() == [True, False, True, False]
+        assert list_exclusions(PEOPLE, None, source)[0][2].tolist() == [True, False, True, False]
 
 
 @settings(max_examples=150, deadline=None, derandomize=True)
@@ -186,3 +186,14 @@ def test_a_fam_file_gives_its_phenotype(tmp_path):
     np.testing.assert_array_equal(
         read_trait(read_person_table(tmp_path / "cohort.fam", PEOPLE)).values, [1, 0, np.nan, 1]
     )
+
+
+def test_plinks_vcf_names_are_matched(table):
+    assert table("g c 3\nf a 1.5\n", as_people(["f_a", "f_b", "g_c"])).rows.tolist() == [1, -1, 0]
+
+
+def test_lists_say_how_they_matched_and_may_be_empty(tmp_path):
+    ((_, reason, out),) = list_exclusions(PEOPLE, None, [("x", "a"), ("y", "c")])
+    assert "matched on IID alone" in reason and out.sum() == 2
+    (tmp_path / "nobody.txt").touch()
+    assert not list_exclusions(PEOPLE, None, tmp_path / "nobody.txt")

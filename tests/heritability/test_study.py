@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import bayesmr as bmr
 from bayesmr.errors import InputError
 from bayesmr.heritability.animal import AnimalModel
 from bayesmr.heritability.grm_summary import summarise_grm
@@ -101,3 +102,37 @@ def test_grm_summary_matches_direct_calculation(small):
         summary.histograms.groupby(["part", "group"]).share.sum(),
         pd.Series(1.0, moments.index, name="share").sort_index(),
     )
+
+
+def test_an_array_beside_a_frame_in_another_order_is_pointed_out(small):
+    age = np.random.default_rng(1).normal(size=len(small.trait))
+    for trait, expected in ((small.trait, False), (small.trait[::-1], True)):
+        warnings = AnimalModel(small.grm, trait, covariates=age).mle().warnings
+        assert any("another order" in warning for warning in warnings) == expected
+
+
+def test_masked_values_are_missing(small):
+    masked = np.ma.masked_array(small.trait.to_numpy(), np.arange(len(small.trait)) < 7)
+    assert AnimalModel(small.grm, masked).mle().n == len(masked) - 7
+
+
+def test_every_model_warns_of_relatives(families):
+    traits = np.column_stack([families.trait, np.random.default_rng(1).normal(size=len(families.trait))])
+    assert any("close relatives" in warning for warning in bmr.BivariateModel(families.grm, traits).mle().warnings)
+
+
+def test_components_weigh_grms_from_files_by_their_snps(tmp_path):
+    cohort = bmr.simulate.simulate_cohort(200, 1000, random_seed=1)
+    grms = bmr.partition_grms(cohort.genotypes, np.arange(1000) < 50)
+    for name, grm in grms.items():
+        bmr.write_grm(grm, tmp_path / name)
+    read = {name: bmr.read_grm(tmp_path / name) for name in grms}
+    first, second = (bmr.PartitionModel(each, cohort.phenotype, pcs=5).mle().estimates for each in (grms, read))
+    assert second.estimate.h2 == pytest.approx(first.estimate.h2, abs=1e-3)
+
+
+def test_the_unconstrained_estimate_may_pass_one(small):
+    values, vectors = np.linalg.eigh(small.matrix)
+    model = AnimalModel(small.grm, vectors @ (values.clip(0) * np.random.default_rng(1).normal(size=len(values))))
+    free = model.mle(constrained=False).estimates.estimate.h2
+    assert free > 1 and model.mle().details["h2_unconstrained"] == pytest.approx(free, abs=1e-3)

@@ -215,3 +215,25 @@ def test_exports_say_which_change_each_row_is_for(three, tmp_path):
     assert "30% fall" in fit.to_dict()["per"]
     with pytest.raises(bmr.InputError, match="format that its name implies"):
         fit.to_csv(tmp_path / "fit.xlsx")
+
+
+def test_columns_that_would_change_the_answer_are_not_passed_over(three):
+    plain = three[["variant", *NUMBERS]]
+    assert "'rho_xy' was not used" in bmr.read_mr(plain.assign(rho_xy=0.3)).warnings[0]
+    assert "taken as independent" in bmr.read_mr(plain.assign(chr=1, pos=[1000, 2000, 3000])).warnings[0]
+    assert not bmr.read_mr(plain.assign(chr=[1, 2, 3], pos=1000)).warnings
+    with pytest.raises(bmr.InputError, match="no outcome estimates, but has the columns beta_cad, se_cad"):
+        bmr.read_studies([plain, plain.rename(columns=lambda name: name.replace("outcome", "cad"))])
+    with pytest.raises(bmr.InputError, match="no variant column"):
+        bmr.read_studies(plain.assign(beta_exposure=[0.1, -0.2, 0.3]).rename(columns={"variant": "study"}))
+    with pytest.raises(bmr.InputError, match=r"row 2, column 'or_outcome'.*has no beta_outcome"):
+        bmr.read_mr(plain.assign(beta_outcome=[0.05, np.nan, 0.15], or_outcome=[np.nan, 1.1, np.nan]))
+
+
+def test_a_study_with_its_alleles_the_wrong_way_round_is_refused(three):
+    first = three[["variant", *NUMBERS]].assign(ea="A", oa="G", eaf=0.2)
+    second = first.assign(ea="G", oa="A", beta_exposure=1.1 * first.beta_exposure, se_outcome=0.9 * first.se_outcome)
+    with pytest.raises(bmr.InputError, match=r"study 2 are opposite.*3 of 3"):
+        bmr.read_studies([first, second])
+    elsewhere = first.assign(variant=["1:1", "1:2", "1:3"]).drop(columns=["beta_exposure", "se_exposure"])
+    assert "No row of study 2" in bmr.read_studies([first, elsewhere]).warnings[0]

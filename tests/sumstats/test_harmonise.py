@@ -176,7 +176,7 @@ def test_the_threshold_and_overlap_reach_the_model(scans):
 
 def test_what_cannot_be_clumped_is_refused(scans):
     with pytest.raises(InputError, match="--reference"):
-        harmonise_table(scans[0].drop(columns="position"), scans[1])
+        harmonise_table(*(scan.drop(columns="position") for scan in scans))
     with pytest.raises(InputError, match="has p < 1e-99"):
         harmonise_table(*scans, p_threshold=1e-99)
 
@@ -195,3 +195,12 @@ def test_several_exposures_pool_their_instruments(scans):
     np.testing.assert_allclose(table.beta_hdl / table.beta_ldl, [200, *(Y.beta / X.beta)[1:]])
     np.testing.assert_allclose(table.beta_outcome / table.beta_ldl, (outcome.beta / first.beta)[:24])
     np.testing.assert_allclose(found.error_correlation.loc["ldl"], [1, 0.3, 0], atol=0.06)
+
+
+def test_top_hits_without_positions_are_clumped_by_the_outcomes():
+    locus, offset = np.divmod(np.arange(200), 20)
+    hits = pd.DataFrame(
+        {"rsid": [f"rs{i}" for i in range(200)], "ea": "A", "oa": "G", "beta": 0.1 - offset / 1e3, "se": 0.01}
+    )
+    outcome = hits.assign(beta=0.3 * hits.beta, chromosome=locus + 1, position=10**6 + 100 * offset)
+    assert sorted(harmonise(hits, outcome).table.variant) == sorted(hits.rsid[offset == 0])

@@ -1,0 +1,20 @@
+"""What variants' positions alone say."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+NEIGHBOURHOOD = 100_000
+
+
+def placed(variants: pd.DataFrame) -> NDArray[np.bool_]:
+    """Which variants have a chromosome and a position."""
+    return ((variants.chromosome != "") & variants.position.notna()).to_numpy()
+
+
+def has_neighbour(rows: pd.DataFrame) -> pd.Series:
+    """Which variants have another position within `NEIGHBOURHOOD`."""
+    places = np.where(placed(rows), pd.factorize(rows.chromosome)[0] * 2.0**41 + rows.position, np.nan)
+    distinct, which = np.unique(places, return_inverse=True)
+    close = np.diff(distinct, prepend=np.nan, append=np.nan) < NEIGHBOURHOOD
+    return pd.Series((close[:-1] | close[1:])[which], rows.index)
