@@ -172,3 +172,19 @@ def test_further_tables_are_exported_and_never_end_a_run(run):
     result = run("mr", "pairs.csv", "--by", "pair", "--mle", "--leave-one-out", "--variants", "--csv", "all.csv")
     assert result.exit_code == 0 and "needs at least 2 variants" in result.stdout
     assert [len(pd.read_csv(f"all{name}.csv")) for name in ("", ".variants", ".leave_one_out")] == [3, 9, 8]
+
+
+def test_companions_of_a_compressed_table_are_of_its_kind(run):
+    run("mr", "ldl.csv", "--mle", "--csv", "out.csv.gz")
+    assert "estimate" in pd.read_csv("out.methods.csv.gz")
+
+
+def test_a_repeated_list_is_not_dropped(run):
+    assert "more than once" in run("grm", "--bfile", "x", "--out", "y", "--remove", "a", "--remove=b").stderr
+
+
+def test_a_screen_with_a_failed_pair_writes_the_rest_and_says_so(run):
+    pd.read_csv("pairs.csv").eval("se_outcome = se_outcome * (pair != 'b')").to_csv("pairs.csv", index=False)
+    result = run("screen", "pairs.csv", "--by", "pair", "--mle", "--out", "out.csv")
+    assert result.exit_code == 2 and "1 failed" in result.stderr
+    assert pd.read_csv("out.csv").estimate.notna().sum() == 2
