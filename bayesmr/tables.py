@@ -50,6 +50,8 @@ class Table:
     """The file's absolute path; None for a DataFrame."""
     digest: str = ""
     """The file's SHA-256."""
+    warnings: tuple[str, ...] = ()
+    """For whatever is made from it."""
 
     def __len__(self) -> int:
         return len(self.cells)

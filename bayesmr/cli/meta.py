@@ -52,12 +52,26 @@ def command(
     from bayesmr.mr.multi_study import MultiStudyModel
     from bayesmr.mr.studies import read_studies, split_meta_analyses
 
+    sources: list[tuple[str | None, Any]] = [(None, tables[0] if len(tables) == 1 else list(tables))]
+    if by:
+        sources = list(split_meta_analyses(tables[0], by))
+    every_study = {study for _, source in sources for study in _studies(source)} if by else set()
+
     def analyse(source: Any) -> Any:
-        return fitting.fit(MultiStudyModel(read_studies(source, **options), priors=fitting.priors, **settings))
+        absent = every_study - _studies(source) if by else set()
+        own: dict[str, Any] = {
+            name: {study: x for study, x in given.items() if study.casefold() not in absent}
+            for name, given in options.items()
+            if isinstance(given, dict)
+        }
+        return fitting.fit(MultiStudyModel(read_studies(source, **options | own), priors=fitting.priors, **settings))
 
     def extras(fit: Any) -> dict[str, Any]:
         shown = {"studies": fit.studies, "methods": fit.compare} if not by else {}
         return shown | ({"leave_one_out": fit.leave_one_out} if leave_one_out else {})
 
-    sources = split_meta_analyses(tables[0], by) if by else [(None, tables[0] if len(tables) == 1 else list(tables))]
     deliver(((group, attempt(analyse, source)) for group, source in sources), fitting, extras)
+
+
+def _studies(table: Any) -> set[str]:
+    return {study.casefold() for study in table.text(table.require("study"))}

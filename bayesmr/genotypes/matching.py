@@ -27,7 +27,8 @@ def match_rows(table: Table, id_columns: list[str], people: People) -> tuple[NDA
     rows, notes = _rows_of(listed, people, families=len(id_columns) == 2)
     if (rows >= 0).sum() < min(len(listed), len(people)) and (len(id_columns) == 2 or not len(shared_iids)):
         bare = _without_zeros(listed), _without_zeros(people)
-        if all(_tells_apart(short, whole) for short, whole in zip(bare, (listed, people), strict=True)):
+        one_sided = bare[0] == listed or bare[1] == people
+        if one_sided and all(_tells_apart(short, whole) for short, whole in zip(bare, (listed, people), strict=True)):
             more, how = _rows_of(*bare, families=len(id_columns) == 2)
             if (more >= 0).sum() > (rows >= 0).sum():
                 rows, notes = more, [*how, "IDs were matched without their leading zeros, which one side has lost."]

@@ -94,7 +94,8 @@ def outlier_warnings(name: str, values: Floats) -> list[str]:
     """The person isn't named, since reports are shared."""
     extreme = values[np.argmax(np.abs(values - np.median(values)))]
     lower, upper = np.quantile(values[values != extreme], [0.01, 0.99])
-    if upper == lower or max(extreme - upper, lower - extreme) <= _FAR_OUT * (upper - lower):
+    common = np.mean(values == extreme) > 0.1
+    if common or upper == lower or max(extreme - upper, lower - extreme) <= _FAR_OUT * (upper - lower):
         return []
     return [
         f"Someone has {name} = {extreme:g}, where 98% of other values lie between {figure(lower)} and {figure(upper)}. "

@@ -71,7 +71,7 @@ class Rows:
         unnamed = np.flatnonzero(names == "")
         names = names.copy()
         names[unnamed] = [f"{'line' if table.path else 'row'} {line}" for line in table.cells.index[unnamed]]
-        rows = cls(table, names, np.ones(len(table), dtype=bool))
+        rows = cls(table, names, np.ones(len(table), dtype=bool), warnings=list(table.warnings))
         rows.drop(np.array([name.casefold() in SUMMARY_ROWS for name in names], dtype=bool), "it sums up the table")
         for flag, unwanted in [("mr_keep", False), ("remove", True)]:
             if column := table.find(flag):
@@ -165,7 +165,9 @@ class Rows:
         if column := self.table.find("rho"):
             self.refuse(column, np.abs(rho) >= 1, "is not a correlation. Give a value between -1 and 1.")
         elif unread := [name for name in self.table.cells.columns if "rho" in column_key(name).split("_")]:
-            self.warnings.append(f"The column {unread[0]!r} was not used, so rho is 0. To use it, name it rho.")
+            self.warnings.append(
+                f"The column {unread[0]!r} was not used. If it is the errors' correlation, name it rho."
+            )
         return np.nan_to_num(rho, posinf=0, neginf=0)
 
     def drop_duplicates(self, keys: Sequence[Any], values: Floats, remedy: str) -> None:

@@ -76,8 +76,8 @@ def read_multivariable(
         known=[f"{kind}_{name}" for name in (outcome, *exposures) for kind in ("beta", "se")] + ALIASES["variant"],
     )
     check_size(table, MOST_VARIANTS)
-    parts = (column_key(column).partition("_") for column in table.cells.columns)
-    traits = list(dict.fromkeys(name for kind, _, name in parts if kind in ("beta", "se") and name))
+    keys = [column_key(column) for column in table.cells.columns]
+    traits = [key.removeprefix("beta_") for key in keys if key.startswith("beta_")]
     outcome = column_key(outcome)
     if outcome not in traits:
         raise InputError(
@@ -90,16 +90,14 @@ def read_multivariable(
             f"{table.name} gives {listing(names) or 'none'}."
         )
     rows = Rows.of(table)
+    if not exposures and (lone := [key for key in keys if key.startswith("se_") and key[3:] not in traits]):
+        rows.warnings.append(f"The column {lone[0]} has no beta_{lone[0][3:]}, so that trait is not in the model.")
     beta, se = np.array([rows.association([f"beta_{name}"], [f"se_{name}"]) for name in (*names, outcome)]).swapaxes(
         0, 1
     )
     for name, values in zip((*names, outcome), beta, strict=True):
         rows.drop(np.isnan(values), f"its estimate or standard error for {name} is missing")
-    effect, other = (
-        rows.alleles(*ALIASES[kind], *of_trait(kind, names[0])) for kind in ("effect_allele", "other_allele")
-    )
-    frequency = rows.extra(*ALIASES["eaf"], *of_trait("eaf", names[0]))
-    beta *= [trait_signs(rows, name, effect, other, frequency) for name in (*names, outcome)]
+    beta *= _signs(rows, [*names, outcome])
     rows.drop_duplicates(
         [name.casefold() for name in rows.names], np.vstack([beta * np.where(beta[0] < 0, -1, 1), se]).T, "Keep one."
     )
@@ -133,6 +131,21 @@ def read_multivariable(
         scale=Scale(outcome="the outcome" if outcome == "outcome" else outcome, outcome_scale=outcome_scale),
         **rows.record(),
     )
+
+
+def _signs(rows: Rows, traits: list[str]) -> Floats:
+    """What puts each trait on the table's effect allele, or else on that of the first trait that has one."""
+    labelled = [trait for trait in traits if rows.table.find(*of_trait("effect_allele", trait))]
+    names = {
+        kind: [*ALIASES[kind], *of_trait(kind, (labelled or traits)[0])]
+        for kind in ("effect_allele", "other_allele", "eaf")
+    }
+    reference = rows.alleles(*names["effect_allele"]), rows.alleles(*names["other_allele"]), rows.extra(*names["eaf"])
+    signs = np.array([trait_signs(rows, trait, *reference) for trait in traits])
+    unlabelled = [trait for trait in traits if trait not in labelled]
+    if unlabelled and (signs < 0).any() and not rows.table.find(*ALIASES["effect_allele"]):
+        rows.warnings.append(f"{listing(unlabelled)} gave no alleles, and so were taken to count {labelled[0]}'s.")
+    return signs
 
 
 def _from_harmonised(

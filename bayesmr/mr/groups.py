@@ -1,14 +1,13 @@
 """Splitting a long table into one for each analysis."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from bayesmr.errors import InputError
+from bayesmr.errors import InputError, listing
 from bayesmr.mr.columns import ALIASES
 from bayesmr.mr.data import NUMBERS
 from bayesmr.tables import Table
@@ -16,11 +15,12 @@ from bayesmr.tables import Table
 
 def split_table(table: Table, by: Sequence[str]) -> Iterator[tuple[str, Table]]:
     """One table for each value of the ``by`` columns, in order of appearance."""
+    if not len(table):
+        raise InputError(f"{table.name} has no rows. Give at least one analysis.")
     columns = [table.require(name) for name in by]
     labels = [table.text(column) for column in columns]
     for column, text in zip(columns, labels, strict=True):
         table.refuse(column, text == "", "names no group. Fill it in or remove the row.")
-    labels = [_one_spelling(table, text) for text in labels]
     cells = table.cells.copy()
     for name in NUMBERS:
         # Convert once where the whole column is clean; otherwise the group at fault reports it.
@@ -29,18 +29,20 @@ def split_table(table: Table, by: Sequence[str]) -> Iterator[tuple[str, Table]]:
             cells[column] = table.numbers(column)
     converted = replace(table, cells=cells)
     groups = pd.DataFrame(dict(enumerate(labels))).groupby(list(range(len(labels))), sort=False).indices
-    for key, rows in sorted(groups.items(), key=lambda item: item[1][0]):
-        yield " / ".join(key) if isinstance(key, tuple) else str(key), converted.rows(rows)
+    parts = {
+        " / ".join(key) if isinstance(key, tuple) else str(key): converted.rows(rows)
+        for key, rows in sorted(groups.items(), key=lambda item: item[1][0])
+    }
+    spellings = defaultdict(list)
+    for name in parts:
+        spellings[name.casefold()].append(name)
+    for name, part in parts.items():
+        alike = [x for x in spellings[name.casefold()] if x != name and not _members(part) & _members(parts[x])]
+        warning = f"{name} and {listing(alike)} were fitted apart. If they are one analysis, spell them alike."
+        yield name, replace(part, warnings=(warning,)) if alike else part
 
 
-def _one_spelling(table: Table, labels: NDArray[np.object_]) -> NDArray[np.object_]:
-    """Join labels such as LDL and ldl; but not where both have the same variant or study, as genotypes Gg and GG do."""
-    folded = {label: label.casefold() for label in set(labels)}
-    members = [column for names in (ALIASES["variant"], ["study"]) if (column := table.find(*names))]
-    if len(set(folded.values())) == len(folded) or not members:
-        return labels
-    rows = pd.DataFrame(dict(enumerate(map(table.text, members)))).assign(label=labels)
-    rows["group"] = rows["label"].map(folded)
-    shared = rows.groupby(["group", *range(len(members))])["label"].transform("nunique") > 1
-    joined = rows.groupby("group")["label"].transform("first")
-    return np.where(rows["group"].isin(rows["group"][shared]), labels, joined)
+def _members(table: Table) -> set[tuple[str, ...]]:
+    """Groups that have the same variant or study, as the genotypes Gg and GG do, are not one misspelt group."""
+    columns = filter(None, (table.find(*ALIASES["variant"]), table.find("study")))
+    return set(zip(*map(table.text, columns), strict=True))

@@ -96,6 +96,8 @@ def read_mr(
             f"odds ratios. Give their logs, or have them logged with --odds-ratios {side} (or both). "
             "If they really are betas, say --odds-ratios neither."
         )
+    if logged_y and case_fraction is not None:
+        raise InputError(f"{table.name} gives odds ratios, which become log odds already. Leave out case_fraction.")
     outcome_scale, factor = resolve_outcome_scale(outcome_scale or ("log-odds" if logged_y else None), case_fraction)
     rows.notes += conversion_notes(factor)
     columns: dict[str, Any] = {"variant": rows.names, "effect_allele": effect, "other_allele": other}

@@ -1,6 +1,5 @@
 """Read several studies' summary data as one ragged table, with alleles aligned across studies."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,24 +8,19 @@ import numpy as np
 import pandas as pd
 
 from bayesmr.errors import InputError, counted, listing
-from bayesmr.mr.columns import ALIASES, KNOWN_NAMES, SUMMARY_ROWS, Rows, check_size, of_trait
+from bayesmr.mr.columns import KNOWN_NAMES, SUMMARY_ROWS, check_size
 from bayesmr.mr.data import NUMBERS, SummaryData, check_rho, ledger
 from bayesmr.mr.groups import split_table
 from bayesmr.mr.scale import Scale, conversion_notes, resolve_outcome_scale
 from bayesmr.mr.study_alleles import alignment, alignment_warnings, recoded
 from bayesmr.mr.study_repeats import copied_sides, repeated_rows
+from bayesmr.mr.study_rows import ONLY_VARIANT, study_rows
 from bayesmr.mr.study_scales import check_study_scales
-from bayesmr.mr.trait_alleles import trait_signs
-from bayesmr.tables import Table, TableSource, column_key, read_table
+from bayesmr.tables import Table, TableSource, read_table
 
 MOST_CELLS = 1_000_000
 MOST_STUDIES = 1000
 _KNOWN_NAMES = [*KNOWN_NAMES, "study", "role", "beta", "se"]
-_SIDES, _ALLELES = ("exposure", "outcome"), ("effect_allele", "other_allele")
-_EFFECT_ALLELES = [*ALIASES["effect_allele"], *of_trait("effect_allele", "outcome")]
-_VAGUE_ALLELES = [name + side for name in ("a1", "allele1", "alt", "allele") for side in ("", "_exposure", "_outcome")]
-_ESTIMATE = re.compile(r"^(beta|se|or|odds_ratio)(_|$)|_(beta|se)$")
-_ONLY_VARIANT = "the variant"
 
 type StudySource = TableSource | Table | Sequence[TableSource] | Mapping[str, TableSource]
 
@@ -76,9 +70,10 @@ def read_studies(
     outcome_scale, per, exposure_name, outcome_name
         As for `read_mr`.
     """
-    parts = [_rows(table, study) for study, table in _tables(source)]
+    parts = [study_rows(table, study) for study, table in _tables(source)]
     name = listing(rows.table.name for rows, _ in parts)
     table = pd.concat([frame for _, frame in parts], ignore_index=True)
+    table = table[~table["study"].str.casefold().isin({"", *SUMMARY_ROWS})]
     # Letter case alone doesn't make another variant or study.
     for column in ("variant", "study"):
         table[column] = table.groupby(table[column].str.casefold(), sort=False)[column].transform("first")
@@ -90,7 +85,8 @@ def read_studies(
         reasons.extend(zip(labels[which], np.broadcast_to(np.asarray(why), len(table))[which].tolist(), strict=True))
         return table[~which]
 
-    given = table["study"].unique()
+    given, logged = table["study"].unique(), set(table["study"][table["logged"]])
+    table = table[table["usable"]].drop(columns=["logged", "usable"]).reset_index(drop=True)
     signs, why = alignment(table)
     warnings = [warning for rows, _ in parts for warning in rows.warnings] + alignment_warnings(table)
     if (table["effect_allele"] == "").all() and table["study"].nunique() > 1:
@@ -110,15 +106,18 @@ def read_studies(
     table = drop(~_has_exposure(table), "no study has an exposure estimate for this variant").reset_index(drop=True)
     _check_shape(table, name)
     if len(lost := given[~pd.Index(given).isin(table["study"])]):
-        warnings.append(f"No row of {listing(lost)} could be used. Check that the studies name their variants alike.")
+        warnings.append(f"No row of {listing(lost)} could be used. The notes say why.")
 
     stated = rho if rho is None or isinstance(rho, Mapping) else dict.fromkeys(table["study"], rho)
     rhos = {study: check_rho(value) for study, value in _by_study(table, "rho", stated).items()}
     table["rho"] = table["study"].map(rhos).fillna(table["rho"]).fillna(0.0).astype(float)
     for study, share in _by_study(table, "case_fraction", case_fraction).items():
+        if study in logged:
+            raise InputError(f"{study} gives odds ratios, which become log odds already. Leave out its case_fraction.")
         outcome_scale, factor = resolve_outcome_scale(None if outcome_scale == "log-odds" else outcome_scale, share)
         table.loc[table["study"] == study, ["beta_outcome", "se_outcome"]] *= factor
         notes += conversion_notes(factor, f"{study}'s outcome")
+    outcome_scale = outcome_scale or ("log-odds" if logged else None)
     if not same_scale:
         check_study_scales(table, name, outcome_scale)
     paths = {rows.table.path: rows.table.digest for rows, _ in parts if rows.table.path}
@@ -155,76 +154,16 @@ def _tables(source: StudySource) -> Iterator[tuple[str | None, Table]]:
         named = [(None, source)]
     if not named:
         raise InputError("No study was given. Give a table, or a list of them.")
-    for study, table in named:
-        yield study, table if isinstance(table, Table) else read_table(table, known=_KNOWN_NAMES)
+    for study, given in named:
+        table = given if isinstance(given, Table) else read_table(given, known=_KNOWN_NAMES)
+        check_size(table, 2 * MOST_CELLS)
+        yield study, table
 
 
 def _study_name(table: TableSource, number: int) -> str:
     if isinstance(table, pd.DataFrame):
         return f"study {number}"
     return Path(table).name.removesuffix(".gz").rsplit(".", 1)[0]
-
-
-def _rows(table: Table, study: str | None) -> tuple[Rows, pd.DataFrame]:
-    """One table's rows in our columns."""
-    check_size(table, 2 * MOST_CELLS)
-    rows = Rows.of(table)
-    studies = np.full(len(table), study, dtype=object)
-    if study is None or table.find("study"):
-        studies = table.text(table.require("study"))
-        rows.refuse(table.require("study"), studies == "", "names no study. Fill it in or remove the row.")
-    if variant_column := table.find(*ALIASES["variant"]):
-        rows.refuse(variant_column, table.text(variant_column) == "", "names no variant. Fill it in or remove the row.")
-    variants = rows.names if variant_column else _ONLY_VARIANT
-    columns = {"study": studies, "variant": variants, "place": [table.where(line) for line in table.cells.index]}
-    rows.drop(np.array([name.casefold() in SUMMARY_ROWS for name in studies], dtype=bool), "it sums up the studies")
-    exposure, outcome = _sides(rows)
-    rows.drop(np.isnan(exposure[0]) & np.isnan(outcome[0]), "it has no estimate with a standard error")
-    if not table.find(*_EFFECT_ALLELES) and (vague := table.find(*_VAGUE_ALLELES)):
-        raise InputError(
-            f"{table.name} has the column {vague!r}, which doesn't say which allele the estimates are for. Name the "
-            "allele columns effect_allele and other_allele, so that the studies can be aligned."
-        )
-    effect, other, frequency = *(rows.alleles(*ALIASES[name]) for name in _ALLELES), rows.extra(*ALIASES["eaf"])
-    outcome[0] *= (signs := trait_signs(rows, "outcome", effect, other, frequency))
-    for name, own in zip(_ALLELES, (effect, other), strict=True):
-        columns[name] = np.where(effect == "", rows.alleles(*of_trait(name, "outcome")), own)
-    outcome_frequency = 0.5 + signs * (rows.extra(*of_trait("eaf", "outcome")) - 0.5)
-    columns["eaf"] = np.where(np.isnan(frequency), outcome_frequency, frequency)
-    columns |= dict(zip(NUMBERS, [*exposure, *outcome], strict=True))
-    columns["rho"] = np.where(np.isnan(rows.numbers("rho")), np.nan, rows.rho(None))
-    return rows, pd.DataFrame(columns)[rows.keep]
-
-
-def _sides(rows: Rows) -> np.ndarray:
-    """Estimates and standard errors for the exposure, and then for the outcome; NaN where the row has none."""
-    table, sides = rows.table, np.full((2, 2, len(rows.table)), np.nan)
-    if role_column := table.find("role"):
-        roles = np.array([role.lower() for role in table.text(role_column)])
-        rows.refuse(role_column, ~np.isin(roles, _SIDES), "should be exposure or outcome.")
-        return np.where((roles == np.array(_SIDES)[:, None])[:, None], rows.association(["beta"], ["se"]), sides)
-    names = [[*ALIASES[f"beta_{side}"], f"or_{side}", *ALIASES[f"se_{side}"]] for side in _SIDES]
-    given = [place for place in (0, 1) if table.find(*names[place])]
-    if len(given) == 1:
-        _refuse_unread_estimates(table, names[given[0]], _SIDES[1 - given[0]])
-    for place in given or [0]:
-        side = _SIDES[place]
-        sides[place] = rows.side(side)[:2]
-        half = rows.keep & np.isnan(sides[place, 0]) & ~np.isnan(rows.numbers(*names[place]))
-        rows.reasons += [
-            (name, f"its {side} estimate has no standard error, so that side went") for name in rows.names[half]
-        ]
-    return sides
-
-
-def _refuse_unread_estimates(table: Table, read: list[str], lacking: str) -> None:
-    """A study may lack a side, but not through a misnamed column."""
-    unread = [x for x in table.cells.columns if _ESTIMATE.search(column_key(x)) and column_key(x) not in read]
-    if unread:
-        raise InputError(
-            f"{table.name} has no {lacking} estimates, but has the columns {listing(unread)}. Name them beta_{lacking} "
-            f"(or or_{lacking}) and se_{lacking}, or remove them."
-        )
 
 
 def _doubts(table: pd.DataFrame, outcome_scale: str | None) -> list[str]:
@@ -255,7 +194,7 @@ def _check_shape(table: pd.DataFrame, name: str) -> None:
             f"{name} has no variant with both an exposure and an outcome estimate, in one study or in two. Check that "
             "the studies name their variants alike."
         )
-    z = (table["beta_exposure"] / table["se_exposure"])[table["variant"] == _ONLY_VARIANT]
+    z = (table["beta_exposure"] / table["se_exposure"])[table["variant"] == ONLY_VARIANT]
     if z.min() < -4 and z.max() > 4:
         raise InputError(
             f"{name} has no variant column, so all studies count as having one variant, but its exposure estimates "

@@ -50,7 +50,7 @@ def _refuse_opposite(rows: pd.DataFrame) -> None:
             raise InputError(
                 f"The allele frequencies in {study} are opposite to an earlier study's for {clashes:,} of {total:,} "
                 "variants. One of them has its alleles the wrong way round, which reverses its estimates, or gives "
-                "the other allele's frequency. Correct it."
+                "the other allele's frequency. Correct it; if both are right, remove that study's eaf."
             )
 
 

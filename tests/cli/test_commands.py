@@ -188,3 +188,10 @@ def test_a_screen_with_a_failed_pair_writes_the_rest_and_says_so(run):
     result = run("screen", "pairs.csv", "--by", "pair", "--mle", "--out", "out.csv")
     assert result.exit_code == 2 and "1 failed" in result.stderr
     assert pd.read_csv("out.csv").estimate.notna().sum() == 2
+
+
+def test_a_studys_rho_applies_only_in_the_groups_that_have_it(run):
+    table = study_data(variants=4, studies=6, random_seed=1)
+    table.assign(half=table.study > "study 3").to_csv("long.csv", index=False)
+    options = ["meta", "long.csv", "--by", "half", "--mle", "--rho"]
+    assert [run(*options, given).exit_code for given in ("study 1=0.2", "study 9=0.2")] == [0, 2]

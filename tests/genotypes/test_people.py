@@ -163,6 +163,7 @@ def test_ids_that_lost_their_leading_zeros_are_found_unless_that_is_ambiguous(ta
     for text in ("42 42 2.5\n100 100 3.5\n7 7 1.5\n", "IID y\n42 2.5\n100 3.5\n7 1.5\n"):
         found = table(text, people)
         assert read_trait(found).values.tolist() == [1.5, 2.5, 3.5] and "leading zeros" in found.notes[-1]
+    assert table("IID y\n001 1.5\n007 3.5\n", as_people(["001", "7"])).found.tolist() == [True, False]
     assert table("IID y\n7 1.5\n100 3.5\n", as_people(["007", "07", "100"])).found.tolist() == [False, False, True]
 
 

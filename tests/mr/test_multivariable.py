@@ -93,6 +93,14 @@ def test_odds_ratios_follow_from_the_effects():
     assert fit.odds_ratio(per="-30%").estimate.to_numpy() == pytest.approx(0.7**effects)
 
 
-def test_an_exposure_with_a_misnamed_column_is_not_left_out():
-    with pytest.raises(bmr.InputError, match="no column 'beta_x3'"):
-        bmr.read_multivariable(multivariable_data(random_seed=1).assign(b_x3=0.1, se_x3=0.01))
+def test_an_exposure_with_a_misnamed_column_is_pointed_out():
+    data = bmr.read_multivariable(multivariable_data(random_seed=1).assign(b_x3=0.1, se_x3=0.01))
+    assert "has no beta_x3" in data.warnings[0]
+
+
+@pytest.mark.parametrize("order", [["x1", "x2"], ["x2", "x1"]])
+def test_alleles_are_aligned_whichever_exposure_comes_first(order):
+    table = multivariable_data(random_seed=1)
+    recoded = table.assign(ea_x2="A", oa_x2="G", ea_outcome="G", oa_outcome="A", beta_outcome=-table.beta_outcome)
+    data = bmr.read_multivariable(recoded, exposures=order)
+    assert list(data.table.beta_outcome) == list(table.beta_outcome) and "x1 gave no alleles" in data.warnings[0]

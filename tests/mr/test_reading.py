@@ -200,12 +200,30 @@ def test_text_that_holds_another_separator_stays_text(three, tmp_path, separator
     assert estimate(tmp_path / "table.txt") == pytest.approx(IVW, abs=1e-6)
 
 
-def test_groups_that_differ_in_letter_case_are_one_unless_they_share_a_variant(three):
-    assert [(name, len(part)) for name, part in split_analyses(three.assign(pair=["LDL", "ldl", "LDL"]), ["pair"])] == [
-        ("LDL", 3)
-    ]
+def test_groups_that_differ_in_letter_case_are_pointed_out_unless_they_share_a_variant(three):
+    slip = dict(split_analyses(three.assign(pair=["LDL", "ldl", "LDL"]), ["pair"]))
+    assert "LDL and ldl were fitted apart" in bmr.read_mr(slip["LDL"]).warnings[0]
     genotypes = pd.concat([three.assign(pair="Gg"), three.assign(pair="GG")])
-    assert [name for name, _ in split_analyses(genotypes, ["pair"])] == ["Gg", "GG"]
+    assert {name: part.warnings for name, part in split_analyses(genotypes, ["pair"])} == {"Gg": (), "GG": ()}
+    with pytest.raises(bmr.InputError, match="no rows"):
+        bmr.screen(genotypes[:0], "pair")
+
+
+def test_a_studys_odds_ratios_settle_its_scale(three):
+    ratios = three[["variant", *NUMBERS]].assign(beta_outcome=np.exp(three.beta_outcome), study="a")
+    ratios = ratios.rename(columns={"beta_outcome": "or_outcome"})
+    assert bmr.read_studies(ratios).scale.outcome_scale == "log-odds"
+    with pytest.raises(bmr.InputError, match="log odds already"):
+        bmr.read_studies(ratios, case_fraction={"a": 0.1})
+    with pytest.raises(bmr.InputError, match="log odds already"):
+        bmr.read_mr(ratios, case_fraction=0.1, outcome_scale="linear-binary")
+
+
+def test_a_study_of_one_side_may_have_further_columns(three):
+    exposure = three[["variant", "beta_exposure", "se_exposure"]].assign(freq_se=0.01)
+    outcome = three[["variant", "beta_outcome", "se_outcome"]].assign(OR=1.1, or_outcome_lower=1.0)
+    assert not bmr.read_studies([exposure, outcome]).warnings
+    assert "No row of study 3" in bmr.read_studies([exposure, outcome, outcome.assign(se_outcome=np.nan)]).warnings[0]
 
 
 def test_exports_say_which_change_each_row_is_for(three, tmp_path):
