@@ -29,15 +29,15 @@ def split_table(table: Table, by: Sequence[str]) -> Iterator[tuple[str, Table]]:
             cells[column] = table.numbers(column)
     converted = replace(table, cells=cells)
     groups = pd.DataFrame(dict(enumerate(labels))).groupby(list(range(len(labels))), sort=False).indices
-    parts = {
-        " / ".join(key) if isinstance(key, tuple) else str(key): converted.rows(rows)
+    parts = [
+        (" / ".join(key) if isinstance(key, tuple) else str(key), converted.rows(rows))
         for key, rows in sorted(groups.items(), key=lambda item: item[1][0])
-    }
+    ]
     spellings = defaultdict(list)
-    for name in parts:
-        spellings[name.casefold()].append(name)
-    for name, part in parts.items():
-        alike = [x for x in spellings[name.casefold()] if x != name and not _members(part) & _members(parts[x])]
+    for name, part in parts:
+        spellings[name.casefold()].append((name, part))
+    for name, part in parts:
+        alike = [x for x, other in spellings[name.casefold()] if x != name and not _members(part) & _members(other)]
         warning = f"{name} and {listing(alike)} were fitted apart. If they are one analysis, spell them alike."
         yield name, replace(part, warnings=(warning,)) if alike else part
 

@@ -255,3 +255,8 @@ def test_a_study_with_its_alleles_the_wrong_way_round_is_refused(three):
         bmr.read_studies([first, second])
     elsewhere = first.assign(variant=["1:1", "1:2", "1:3"]).drop(columns=["beta_exposure", "se_exposure"])
     assert "No row of study 2" in bmr.read_studies([first, elsewhere]).warnings[0]
+
+
+def test_groups_whose_joined_labels_agree_are_both_kept(three):
+    table = three.assign(first=["a / b", "a / b", "a"], second=["c", "c", "b / c"])
+    assert [len(part) for _, part in split_analyses(table, ["first", "second"])] == [2, 1]
