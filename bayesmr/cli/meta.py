@@ -1,5 +1,6 @@
 """``bayesmr meta``."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import click
@@ -52,26 +53,28 @@ def command(
     from bayesmr.mr.multi_study import MultiStudyModel
     from bayesmr.mr.studies import read_studies, split_meta_analyses
 
-    sources: list[tuple[str | None, Any]] = [(None, tables[0] if len(tables) == 1 else list(tables))]
-    if by:
-        sources = list(split_meta_analyses(tables[0], by))
-    every_study = {study for _, source in sources for study in _studies(source)} if by else set()
-
-    def analyse(source: Any) -> Any:
-        absent = every_study - _studies(source) if by else set()
-        own: dict[str, Any] = {
-            name: {study: x for study, x in given.items() if study.casefold() not in absent}
-            for name, given in options.items()
-            if isinstance(given, dict)
-        }
-        return fitting.fit(MultiStudyModel(read_studies(source, **options | own), priors=fitting.priors, **settings))
+    def analyse(source: Any, reading: dict[str, Any]) -> Any:
+        return fitting.fit(MultiStudyModel(read_studies(source, **reading), priors=fitting.priors, **settings))
 
     def extras(fit: Any) -> dict[str, Any]:
         shown = {"studies": fit.studies, "methods": fit.compare} if not by else {}
         return shown | ({"leave_one_out": fit.leave_one_out} if leave_one_out else {})
 
-    deliver(((group, attempt(analyse, source)) for group, source in sources), fitting, extras)
+    analyses: Iterable[tuple[str | None, Any, dict[str, Any]]]
+    if by:
+        analyses = _with_own_options(list(split_meta_analyses(tables[0], by)), options)
+    else:
+        analyses = [(None, tables[0] if len(tables) == 1 else list(tables), options)]
+    deliver(((group, attempt(analyse, source, reading)) for group, source, reading in analyses), fitting, extras)
 
 
-def _studies(table: Any) -> set[str]:
-    return {study.casefold() for study in table.text(table.require("study"))}
+def _with_own_options(groups: list[tuple[str, Any]], options: dict[str, Any]) -> Iterator[tuple[str, Any, Any]]:
+    """Each group, with the options less any values for studies that only other groups have."""
+    studies = [{study.casefold() for study in table.text(table.require("study"))} for _, table in groups]
+    every_study = set().union(*studies)
+    for (group, table), present in zip(groups, studies, strict=True):
+        own, absent = dict(options), every_study - present
+        for name, given in options.items():
+            if isinstance(given, dict):
+                own[name] = {study: value for study, value in given.items() if study.casefold() not in absent}
+        yield group, table, own

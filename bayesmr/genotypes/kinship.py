@@ -41,6 +41,8 @@ class Kinship:
         loadings = components.scores.to_numpy() * np.sqrt(components.eigenvalues.clip(0))
         # Ancestry moves most pairs by a good part of the noise; a family moves only its own.
         wide = np.median(loadings**2, axis=0) > plain.ceiling / 25
+        if not wide.any():
+            return plain
         ancestry = loadings[:, wide].astype(np.float32)
         ceiling = _ceiling(grm.matrix, ancestry)
         return cls(grm.matrix, ceiling, ancestry, plain.ceiling - ceiling) if ceiling < 0.8 * plain.ceiling else plain

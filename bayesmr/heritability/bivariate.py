@@ -30,7 +30,6 @@ from bayesmr.heritability.anchoring import (
 from bayesmr.heritability.components import Block, Component, Pairs
 from bayesmr.heritability.expansion import MixedModel
 from bayesmr.heritability.model import Priors
-from bayesmr.heritability.remarks import outlier_warnings, relative_warnings
 from bayesmr.heritability.results import CorrelationMLE, CorrelationPosterior
 from bayesmr.heritability.study import Observed, Study, check_variation, open_study
 from bayesmr.inference.model import Model
@@ -248,9 +247,9 @@ class BivariateModel(Model):
         estimates, names = estimate_table(rows), [side.name for side in self.sides]
         rg, notes = estimates.loc["rg"], [f"Names that end in _1 are for {names[0]}, and those in _2 for {names[1]}."]
         warnings = [warning for side in self.sides for warning in side.design.warnings]
-        warnings += [*self.observed.reading_warnings, *relative_warnings(self.observed.sample)]
+        warnings += [*self.observed.reading_warnings, *remarks.relative_warnings(self.observed.sample)]
         for number, side in enumerate(self.sides, 1):
-            warnings += outlier_warnings(side.name, side.values)
+            warnings += remarks.outlier_warnings(side.name, side.values)
             if len(np.unique(side.values)) == 2:
                 notes.append(
                     f"{side.name} has two values, so h2_{number} is on the observed 0/1 scale; rg is about the same "

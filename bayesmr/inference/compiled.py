@@ -62,9 +62,6 @@ class Density:
         arrays = {name: np.asarray(value) for name, value in {**program.data, **arguments}.items()}
         self._inputs = {k: a.astype(np.int64 if a.dtype.kind in "iu" else np.float64) for k, a in arrays.items()}
         self.packed = self._pack()
-        # Freeing one large block makes glibc keep smaller ones (mallopt(3)). Otherwise it returns a large model's
-        # working arrays to the system after every evaluation, which is five times slower.
-        np.empty(31 * 2**20, np.uint8)
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
         """The log density and its gradient."""

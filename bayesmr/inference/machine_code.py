@@ -20,6 +20,7 @@ from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from platformdirs import user_cache_path
 
 from bayesmr.errors import FitError, InputError
@@ -136,6 +137,9 @@ def _llvm() -> Any:
     llvm.initialize_native_asmprinter()
     runtime = extension_module("numba.core.runtime._nrt_python")
     runtime.memsys_use_cpython_allocator()  # As Numba does, which may be imported while this code is running.
+    # Freeing one large block makes glibc keep smaller ones (mallopt(3)). Otherwise it returns a large model's
+    # working arrays to the system after every evaluation, which is five times slower.
+    np.empty(31 * 2**20, np.uint8)
     for prefix, module in (("NRT_", runtime), ("numba_", extension_module("numba._helperlib"))):
         for name, address in module.c_helpers.items():
             llvm.add_symbol(name if name.startswith("_") else prefix + name, address)

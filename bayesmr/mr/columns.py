@@ -202,6 +202,12 @@ class Rows:
         }
 
 
+def named_traits(table: Table, kind: str = "beta") -> list[str]:
+    """The traits that have a column such as ``beta_<trait>``."""
+    keys = map(column_key, table.cells.columns)
+    return [key.removeprefix(f"{kind}_") for key in keys if key.startswith(f"{kind}_")]
+
+
 def check_size(table: Table, most: int) -> None:
     if len(table) > most:
         raise InputError(

@@ -11,7 +11,7 @@ from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, counted, listing
 from bayesmr.files import hashes_by_name
 from bayesmr.inference.results import Result
-from bayesmr.mr.columns import ALIASES, Rows, check_size, of_trait
+from bayesmr.mr.columns import ALIASES, Rows, check_size, named_traits, of_trait
 from bayesmr.mr.data import SummaryData, ledger
 from bayesmr.mr.from_gwas import found_outcome_scale
 from bayesmr.mr.read import MOST_VARIANTS, read_selection
@@ -76,8 +76,7 @@ def read_multivariable(
         known=[f"{kind}_{name}" for name in (outcome, *exposures) for kind in ("beta", "se")] + ALIASES["variant"],
     )
     check_size(table, MOST_VARIANTS)
-    keys = [column_key(column) for column in table.cells.columns]
-    traits = [key.removeprefix("beta_") for key in keys if key.startswith("beta_")]
+    traits = named_traits(table)
     outcome = column_key(outcome)
     if outcome not in traits:
         raise InputError(
@@ -90,8 +89,8 @@ def read_multivariable(
             f"{table.name} gives {listing(names) or 'none'}."
         )
     rows = Rows.of(table)
-    if not exposures and (lone := [key for key in keys if key.startswith("se_") and key[3:] not in traits]):
-        rows.warnings.append(f"The column {lone[0]} has no beta_{lone[0][3:]}, so that trait is not in the model.")
+    if not exposures and (lone := [name for name in named_traits(table, "se") if name not in traits]):
+        rows.warnings.append(f"The column se_{lone[0]} has no beta_{lone[0]}, so that trait is not in the model.")
     beta, se = np.array([rows.association([f"beta_{name}"], [f"se_{name}"]) for name in (*names, outcome)]).swapaxes(
         0, 1
     )

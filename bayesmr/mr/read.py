@@ -14,7 +14,7 @@ from bayesmr.mr.ld import LDSource, attach_ld
 from bayesmr.mr.scale import Scale, conversion_notes, resolve_outcome_scale
 from bayesmr.mr.slips import odds_ratio_side, too_precise_to_coincide
 from bayesmr.mr.trait_alleles import trait_signs
-from bayesmr.sumstats.places import NEIGHBOURHOOD, has_neighbour
+from bayesmr.sumstats.places import NEIGHBOURHOOD, crowded, has_neighbour
 from bayesmr.tables import Table, TableSource, read_table
 
 MOST_VARIANTS = 50_000
@@ -130,10 +130,11 @@ def _crowding(rows: Rows) -> list[str]:
     chromosome, position = (rows.table.find(*each) for each in names)
     if not (chromosome and position):
         return []
-    places = {"chromosome": rows.text(chromosome), "position": pd.to_numeric(rows.text(position), errors="coerce")}
-    close = has_neighbour(pd.DataFrame(places)[rows.keep])
-    if close.mean() <= 0.5:
+    positions = pd.to_numeric(rows.text(position), errors="coerce")
+    places = pd.DataFrame({"chromosome": rows.text(chromosome), "position": positions})[rows.keep]
+    if not crowded(places):
         return []
+    close = has_neighbour(places)
     return [
         f"{close.sum():,} of the variants lie within {NEIGHBOURHOOD // 1000} kb of another, but they were taken as "
         "independent. If they are in LD, the interval is too narrow: clump them, or give --ld."

@@ -27,7 +27,7 @@ def study_rows(table: Table, study: str | None) -> tuple[Rows, pd.DataFrame]:
     variants = rows.names if variant_column else ONLY_VARIANT
     columns = {"study": studies, "variant": variants, "place": [table.where(line) for line in table.cells.index]}
     rows.drop(np.array([name.casefold() in SUMMARY_ROWS for name in studies], dtype=bool), "it sums up the studies")
-    exposure, outcome = _sides(rows)
+    (exposure, outcome), logged = _sides(rows)
     rows.drop(np.isnan(exposure[0]) & np.isnan(outcome[0]), "it has no estimate with a standard error")
     if not table.find(*_EFFECT_ALLELES) and (vague := table.find(*_VAGUE_ALLELES)):
         raise InputError(
@@ -42,29 +42,29 @@ def study_rows(table: Table, study: str | None) -> tuple[Rows, pd.DataFrame]:
     columns["eaf"] = np.where(np.isnan(frequency), outcome_frequency, frequency)
     columns |= dict(zip(NUMBERS, [*exposure, *outcome], strict=True))
     columns["rho"] = np.where(np.isnan(rows.numbers("rho")), np.nan, rows.rho(None))
-    logged = bool(table.find("or_outcome")) and not table.find(*ALIASES["beta_outcome"])
     return rows, pd.DataFrame(columns).assign(usable=rows.keep, logged=logged & ~np.isnan(outcome[0]))
 
 
-def _sides(rows: Rows) -> np.ndarray:
-    """Estimates and standard errors for the exposure, and then for the outcome; NaN where the row has none."""
+def _sides(rows: Rows) -> tuple[np.ndarray, bool]:
+    """The exposure's and the outcome's estimates and standard errors, or NaN; and whether the outcome's were logged."""
     table, sides = rows.table, np.full((2, 2, len(rows.table)), np.nan)
     if role_column := table.find("role"):
         roles = np.array([role.lower() for role in table.text(role_column)])
         rows.refuse(role_column, ~np.isin(roles, _SIDES), "should be exposure or outcome.")
-        return np.where((roles == np.array(_SIDES)[:, None])[:, None], rows.association(["beta"], ["se"]), sides)
+        return np.where((roles == np.array(_SIDES)[:, None])[:, None], rows.association(["beta"], ["se"]), sides), False
     names = [[*ALIASES[f"beta_{side}"], f"or_{side}", *ALIASES[f"se_{side}"]] for side in _SIDES]
     given = [place for place in (0, 1) if table.find(*names[place])]
     if len(given) == 1:
         _refuse_unread_estimates(table, _SIDES[given[0]], _SIDES[1 - given[0]])
+    logged = [False, False]
     for place in given or [0]:
         side = _SIDES[place]
-        sides[place] = rows.side(side)[:2]
+        sides[place, 0], sides[place, 1], logged[place] = rows.side(side)
         half = rows.keep & np.isnan(sides[place, 0]) & ~np.isnan(rows.numbers(*names[place]))
         rows.reasons += [
             (name, f"its {side} estimate has no standard error, so that side went") for name in rows.names[half]
         ]
-    return sides
+    return sides, logged[1]
 
 
 def _refuse_unread_estimates(table: Table, side: str, lacking: str) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import counted, listing
-from bayesmr.mr.columns import Rows, of_trait
+from bayesmr.mr.columns import Rows, named_traits, of_trait
 from bayesmr.sumstats.alleles import FLIPPED, FLIPPED_AND_SWAPPED, frequencies_clash, orient
 from bayesmr.tables import column_key
 
@@ -50,12 +50,12 @@ def trait_signs(rows: Rows, trait: str, effect: np.ndarray, other: np.ndarray, f
 
 def _refuse_unread_alleles(rows: Rows, trait: str, effect: np.ndarray) -> None:
     """A merge leaves columns such as A1.x and A1.y. Where they differ, the estimates may not be aligned."""
-    keys = {column: column_key(column) for column in rows.table.cells.columns}
-    traits = {key.removeprefix("beta_") for key in keys.values() if key.startswith("beta_")}
+    traits = set(named_traits(rows.table))
     read = {name for other in traits - {trait} for name in of_trait("effect_allele", other)}
     letters = {"the effect allele": effect} if (effect != "").any() else {}
     sides = _SIDES | traits | (set() if letters else {""})  # Beside an effect allele, a plain A1 is only a label.
-    for column, key in keys.items():
+    for column in rows.table.cells.columns:
+        key = column_key(column)
         side, found = _ALLELE_COLUMN.subn("", key, count=1)
         if found and side in sides and key not in read:
             alleles = rows.alleles(column)

@@ -11,7 +11,7 @@ from bayesmr.sumstats.alleles import NO_ALLELE
 from bayesmr.sumstats.associations import z_from_log_p
 from bayesmr.sumstats.layout import Layout
 from bayesmr.sumstats.matching import CONFLICT, match, refuse_conflicts
-from bayesmr.sumstats.places import has_neighbour, placed
+from bayesmr.sumstats.places import crowded, placed
 from bayesmr.sumstats.reading import WEAK, Reading, read_strongest
 from bayesmr.sumstats.settings import GENOME_WIDE_P, Settings
 from bayesmr.sumstats.variants import labels, parse_region
@@ -72,7 +72,7 @@ def _is_chosen_list(rows: pd.DataFrame, total: int, has_panel: bool) -> bool:
     if total > _LONGEST_LIST:
         return False
     selected = mostly_associated(rows.strength) or (total <= SHORT_LIST and not has_panel)
-    return selected and bool(has_neighbour(rows).mean() <= 0.5)
+    return selected and not crowded(rows)
 
 
 def mostly_associated(z: pd.Series) -> bool:

@@ -10,7 +10,7 @@ from bayesmr.sumstats.harmonised import labelled_ld
 from bayesmr.sumstats.layout import Layout
 from bayesmr.sumstats.matching import ABSENT
 from bayesmr.sumstats.panel import Panel
-from bayesmr.sumstats.places import NEIGHBOURHOOD, has_neighbour, placed
+from bayesmr.sumstats.places import NEIGHBOURHOOD, crowded, has_neighbour, placed
 from bayesmr.sumstats.proxies import proxy_estimates
 from bayesmr.sumstats.settings import MOST_CORRELATED_VARIANTS
 from bayesmr.sumstats.work import Work
@@ -56,16 +56,14 @@ def _obstacles(work: Work) -> pd.Series:
 
 def _thin_by_distance(work: Work, *, from_scan: bool) -> None:
     live, settings = work.live, work.settings
-    close = has_neighbour(live)
     # Only the outcome's positions may have shown that a supposed list is a slice of a scan.
-    sliced = close.mean() > 0.5
-    if not ((from_scan or sliced) and settings.clump):
+    if not (settings.clump and (from_scan or crowded(live))):
         if settings.clump and len(live) > SHORT_LIST and not placed(live).any():
             work.warnings.append(
                 f"No file has positions, so the {len(live):,} variants were taken to be clumped already. If they "
                 "aren't, the interval is far too narrow: give --reference."
             )
-        if close.any():
+        if (close := has_neighbour(live)).any():
             work.warnings.append(
                 f"{listing(live.label[close])} lie within {NEIGHBOURHOOD // 1000} kb of one another and were taken as "
                 "independent. Give --reference to check their LD."

@@ -18,3 +18,8 @@ def has_neighbour(rows: pd.DataFrame) -> pd.Series:
     distinct, which = np.unique(places, return_inverse=True)
     close = np.diff(distinct, prepend=np.nan, append=np.nan) < NEIGHBOURHOOD
     return pd.Series((close[:-1] | close[1:])[which], rows.index)
+
+
+def crowded(rows: pd.DataFrame) -> bool:
+    """Whether most variants have a neighbour, as in a region or an unclumped list."""
+    return bool(has_neighbour(rows).mean() > 0.5)
