@@ -13,9 +13,9 @@ import pandas as pd
 
 from bayesmr.inference.optimise import HALF_CHI_SQUARE_95, Z_95
 from bayesmr.mr.classical import ivw
-from bayesmr.mr.data import MRData
+from bayesmr.mr.data.types import MRData
 from bayesmr.mr.individual import k_class
-from bayesmr.mr.profile import log_likelihood, maximum_likelihood
+from bayesmr.mr.single.mle import log_likelihood, maximum_likelihood
 from bayesmr.mr.whitening import independent
 from bayesmr.simulate.burgess import BurgessDesign, simulate_burgess
 

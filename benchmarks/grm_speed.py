@@ -28,7 +28,7 @@ print(f"  largest difference from ours: {abs(ours - theirs).max():.1e}")
 """
 PRODUCT = """
 import sys, numpy
-from bayesmr.genotypes.products import implicit_grm
+from bayesmr.genotypes.grm.implicit import implicit_grm
 grm = implicit_grm(sys.argv[1], workers=2)
 grm @ numpy.random.default_rng(1).standard_normal((len(grm), 65))
 """

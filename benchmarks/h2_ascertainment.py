@@ -13,7 +13,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from bayesmr.heritability.animal import AnimalModel
+from bayesmr.heritability.animal.model import AnimalModel
 from bayesmr.simulate.cohort import simulate_cohort
 
 

@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from bayesmr.genotypes.partitions import merge_grms, partition_grms
-from bayesmr.heritability.animal import AnimalModel
-from bayesmr.heritability.bivariate import BivariateModel
-from bayesmr.heritability.partition import PartitionModel
+from bayesmr.genotypes.grm.partitions import merge_grms, partition_grms
+from bayesmr.heritability.animal.model import AnimalModel
+from bayesmr.heritability.bivariate.model import BivariateModel
+from bayesmr.heritability.partition.model import PartitionModel
 from bayesmr.simulate.cohort import simulate_cohort
 
 REPLICATES = {"animal": 500, "partition": 400, "bivariate": 400}

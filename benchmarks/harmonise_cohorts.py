@@ -16,8 +16,8 @@ import numpy as np
 import pandas as pd
 
 from bayesmr.mr.classical import ivw
-from bayesmr.mr.from_gwas import harmonise
-from bayesmr.mr.single_study import MRModel
+from bayesmr.mr.data.from_gwas import harmonise
+from bayesmr.mr.single.model import MRModel
 from bayesmr.simulate.cohort import simulate_cohort
 
 TRUTH, PANEL_PEOPLE, OVERLAP = 0.2, 2000, 0.8

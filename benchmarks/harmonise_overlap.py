@@ -7,7 +7,7 @@ Beside it is the usual estimate: the correlation of the variants with |z| < 1.96
 
 import numpy as np
 
-from bayesmr.sumstats.overlap import estimate_overlap
+from bayesmr.sumstats.harmonise.overlap import estimate_overlap
 
 # The exposure's signals: the share of variants with one, what they add to the mean chi-square, and the slope of the
 # outcome's z-scores on them.

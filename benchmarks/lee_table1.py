@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import null_space
 
-from bayesmr.heritability.liability import liability_factor
-from bayesmr.heritability.reml import fit_reml
-from bayesmr.heritability.spectrum import Spectrum
+from bayesmr.heritability.animal.mle import fit_reml
+from bayesmr.heritability.liability.threshold import liability_factor
+from bayesmr.heritability.spectrum.quadrature import Spectrum
 from bayesmr.simulate.lee import RELATIONSHIP, simulate_lee_study
 
 H2 = (0.1, 0.3, 0.5, 0.7, 0.9)

@@ -15,7 +15,8 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import bayesmr as bmr
-from bayesmr.mr import latent, mixture
+from bayesmr.mr.single import latent
+from bayesmr.mr.single import likelihood as mixture
 
 META_PRIORS = {
     "effect": "StudentT(4, 0, 0.5)",

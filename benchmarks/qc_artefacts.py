@@ -9,9 +9,9 @@ import argparse
 
 import pandas as pd
 
-from bayesmr.genotypes.qc import quality_control
-from bayesmr.genotypes.relationships import compute_grm
-from bayesmr.heritability.animal import AnimalModel
+from bayesmr.genotypes.grm.compute import compute_grm
+from bayesmr.genotypes.qc.filters import quality_control
+from bayesmr.heritability.animal.model import AnimalModel
 from bayesmr.simulate.cohort import simulate_cohort
 
 H2, PREVALENCE = 0.3, 0.01

@@ -11,7 +11,7 @@ from grm_speed import BAYESMR, THREADS, cohort_arguments, timed, written_cohort
 
 LADDER = """
 import sys
-from bayesmr.genotypes.partitions import nested_grms
+from bayesmr.genotypes.grm.partitions import nested_grms
 assert len([rung.maf for rung in nested_grms(sys.argv[1], workers=2)]) == 8
 """
 

@@ -10,11 +10,11 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import bayesmr as bmr
-from bayesmr.checkpoints import resume
-from bayesmr.heritability.liability import read_prevalence
-from bayesmr.mr.read import read_selection
-from bayesmr.mr.scale import Scale
-from bayesmr.sumstats.variants import parse_region
+from bayesmr.heritability.liability.threshold import read_prevalence
+from bayesmr.mr.data.scale import Scale
+from bayesmr.mr.data.single import read_selection
+from bayesmr.screening.checkpoints import resume
+from bayesmr.sumstats.variants.names import parse_region
 
 examples = settings(max_examples=150, deadline=None, derandomize=True)
 NUMBER = st.sampled_from(

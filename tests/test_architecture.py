@@ -11,10 +11,12 @@ LAYERS = [
     ["cli"],
     ["report", "loading", "simulate"],
     ["mr", "heritability"],
+    ["screening"],
     ["inference"],
     ["sumstats"],
     ["genotypes"],
-    ["tables", "parallel", "checkpoints", "memory"],
+    ["people", "ledger"],
+    ["tables", "parallel", "memory"],
     ["files", "progress"],
     ["errors", "arrays"],
 ]

@@ -26,7 +26,7 @@ class _Commands(click.Group):
         return _COMMANDS
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(f"bayesmr.cli.{cmd_name}").command if cmd_name in _COMMANDS else None
+        return import_module(f"bayesmr.cli.commands.{cmd_name}").command if cmd_name in _COMMANDS else None
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         # Results record the command, without the folders, which are nobody else's business.

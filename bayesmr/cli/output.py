@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from bayesmr.cli.options import Fitting
+from bayesmr.cli.options.fitting import Fitting
 from bayesmr.errors import BayesMRError, InputError, attempt, counted, listing
 from bayesmr.files import PathLike, beside, check_output
 
@@ -74,7 +74,7 @@ def deliver(
     for suffix, parts in exported.items():
         import pandas as pd
 
-        from bayesmr.tables import write_table
+        from bayesmr.tables.table import write_table
 
         table = parts[None] if None in parts else pd.concat(parts, names=["group"])
         write_table(table, _suffixed(str(fitting.csv), suffix), inputs=inputs)

@@ -8,8 +8,8 @@ from scipy.special import binom, chdtrc
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import counted
-from bayesmr.heritability.disease import Disease
-from bayesmr.heritability.study import Observed, Sample
+from bayesmr.heritability.cohort.cohort import Observed, Sample
+from bayesmr.heritability.liability.disease import Disease
 from bayesmr.inference.results import figure
 
 UNIDENTIFIED_SE = 100.0

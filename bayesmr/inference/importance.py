@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from bayesmr.arrays import Floats
-from bayesmr.inference.compiled import Density
+from bayesmr.inference.compiled.density import Density
 from bayesmr.inference.diagnostics import MOST_PARETO_K, Diagnostics
 from bayesmr.inference.program import Program
 from bayesmr.inference.sampling import Draws, resolve_seed

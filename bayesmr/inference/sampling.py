@@ -8,9 +8,9 @@ import numpy as np
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError
-from bayesmr.inference.compiled import Density
+from bayesmr.inference.compiled.density import Density
+from bayesmr.inference.compiled.nuts import Settings, run_chains
 from bayesmr.inference.diagnostics import Diagnostics, diagnose
-from bayesmr.inference.nuts import Settings, run_chains
 from bayesmr.inference.priors import Prior
 from bayesmr.inference.program import Program, Values
 from bayesmr.parallel import local_workers

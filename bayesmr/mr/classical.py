@@ -10,8 +10,8 @@ from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, check_choice
 from bayesmr.inference.optimise import Z_95
 from bayesmr.inference.sampling import resolve_seed
-from bayesmr.mr.data import MRData
-from bayesmr.mr.read import MRSource, as_mr_data
+from bayesmr.mr.data.single import MRSource, as_mr_data
+from bayesmr.mr.data.types import MRData
 from bayesmr.mr.whitening import independent, whitener
 
 _MODE_BINS, _MODE_BANDWIDTHS = 512, 80

@@ -9,15 +9,15 @@ from scipy.special import chdtri
 
 from bayesmr.arrays import Floats, project_out
 from bayesmr.errors import InputError, counted
-from bayesmr.genotypes.scan import ScanInputs, read_sample, scan_trait
-from bayesmr.genotypes.sources import GenotypeSource
-from bayesmr.genotypes.traits import Trait
+from bayesmr.genotypes.association.scan import ScanInputs, read_sample, scan_trait
+from bayesmr.genotypes.io.sources import GenotypeSource
 from bayesmr.mr.classical import Estimate
-from bayesmr.mr.data import MRData, ledger
-from bayesmr.mr.read import read_mr
-from bayesmr.sumstats.harmonised import labelled_ld
-from bayesmr.sumstats.panel import Panel
-from bayesmr.sumstats.settings import MOST_CORRELATED_VARIANTS
+from bayesmr.mr.data.single import read_mr
+from bayesmr.mr.data.types import MRData, ledger
+from bayesmr.people.traits import Trait
+from bayesmr.sumstats.harmonise.result import labelled_ld
+from bayesmr.sumstats.harmonise.settings import MOST_CORRELATED_VARIANTS
+from bayesmr.sumstats.ld.panel import Panel
 
 
 class KClass(NamedTuple):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesmr.arrays import Floats
-from bayesmr.mr.data import MRData
+from bayesmr.mr.data.types import MRData
 
 
 class Independent(NamedTuple):

@@ -5,8 +5,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 
-from bayesmr.mr.multi_results import MetaResult
-from bayesmr.mr.study_grid import Grid
+from bayesmr.mr.meta.arrays import Grid
+from bayesmr.mr.meta.results import MetaResult
 from bayesmr.report.drawing import (
     BLUE,
     GREY,

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 
 from bayesmr.errors import InputError
 from bayesmr.mr.classical import ivw
-from bayesmr.mr.multivariable_results import MultivariableResult
-from bayesmr.mr.single_results import EffectResult, MRPosterior, MRResult
+from bayesmr.mr.multivariable.results import MultivariableResult
+from bayesmr.mr.single.results import EffectResult, MRPosterior, MRResult
 from bayesmr.report.drawing import (
     BLUE,
     GREY,

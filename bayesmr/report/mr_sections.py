@@ -5,10 +5,10 @@ import pandas as pd
 from bayesmr.errors import counted, listing
 from bayesmr.inference.results import Posterior, figure
 from bayesmr.mr.classical import Estimate
-from bayesmr.mr.multi_results import MetaResult
-from bayesmr.mr.multivariable_results import MultivariableResult
-from bayesmr.mr.single_results import MRResult
-from bayesmr.mr.two_stage import leave_each_out
+from bayesmr.mr.meta.results import MetaResult
+from bayesmr.mr.meta.two_stage import leave_each_out
+from bayesmr.mr.multivariable.results import MultivariableResult
+from bayesmr.mr.single.results import MRResult
 from bayesmr.report import meta_plots, mr_plots
 from bayesmr.report.blocks import Section, grid, picture
 from bayesmr.report.posterior_plots import plot_posterior

@@ -10,11 +10,11 @@ from scipy.special import ndtr, ndtri
 
 from bayesmr.errors import InputError
 from bayesmr.files import PathLike, atomic_paths
-from bayesmr.genotypes.bed import BedStore, bed_paths, write_bed, write_columns
-from bayesmr.genotypes.dataset import Genotypes, new_genotypes
-from bayesmr.genotypes.packing import MISSING_CODE, empty_rows, pack_codes
-from bayesmr.genotypes.people import as_people
+from bayesmr.genotypes.io.bed import BedStore, bed_paths, write_bed, write_columns
+from bayesmr.genotypes.io.dataset import Genotypes, new_genotypes
+from bayesmr.genotypes.kernels.packing import MISSING_CODE, empty_rows, pack_codes
 from bayesmr.memory import require_memory
+from bayesmr.people.ids import as_people
 
 _BLOCK = 10
 _COPY_PROBABILITY = 0.8

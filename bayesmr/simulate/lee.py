@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
 from bayesmr.errors import InputError
-from bayesmr.genotypes.grm import GRM
-from bayesmr.genotypes.people import as_people
+from bayesmr.genotypes.grm.matrix import GRM
 from bayesmr.memory import require_memory
+from bayesmr.people.ids import as_people
 
 BATCH_SIZE = 100
 RELATIONSHIP = 0.05

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import check_choice
-from bayesmr.sumstats.settings import GENOME_WIDE_Z
+from bayesmr.sumstats.harmonise.settings import GENOME_WIDE_Z
 
 type Rng = np.random.Generator
 

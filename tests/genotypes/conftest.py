@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from bayesmr.cli.main import main
-from bayesmr.genotypes import relationships
+from bayesmr.genotypes.grm import compute as relationships
 from bayesmr.simulate.cohort import simulate_cohort
 
 

@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import norm
 
 from bayesmr.errors import InputError
-from bayesmr.genotypes.sources import open_genotypes
+from bayesmr.genotypes.io.sources import open_genotypes
 from bayesmr.simulate.cohort import simulate_cohort
 
 

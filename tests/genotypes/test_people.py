@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bayesmr.errors import InputError
-from bayesmr.genotypes.people import as_people
-from bayesmr.genotypes.person_tables import list_exclusions, read_person_table
-from bayesmr.genotypes.traits import read_trait
+from bayesmr.people.ids import as_people
+from bayesmr.people.tables import list_exclusions, read_person_table
+from bayesmr.people.traits import read_trait
 
 PEOPLE = as_people([("f", "a"), ("f", "b"), ("g", "c"), ("h", "d")])
 

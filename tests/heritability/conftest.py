@@ -7,9 +7,9 @@ import pytest
 from click.testing import CliRunner
 
 from bayesmr.cli.main import main
-from bayesmr.genotypes.grm import as_grm
-from bayesmr.genotypes.grm_files import write_grm
-from bayesmr.genotypes.relationships import compute_grm
+from bayesmr.genotypes.grm.compute import compute_grm
+from bayesmr.genotypes.grm.files import write_grm
+from bayesmr.genotypes.grm.matrix import as_grm
 from bayesmr.simulate.cohort import simulate_cohort
 
 

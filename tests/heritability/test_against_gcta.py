@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bayesmr.genotypes.relationships import compute_grm
-from bayesmr.heritability.animal import AnimalModel
-from bayesmr.heritability.bivariate import BivariateModel
-from bayesmr.heritability.partition import PartitionModel
+from bayesmr.genotypes.grm.compute import compute_grm
+from bayesmr.heritability.animal.model import AnimalModel
+from bayesmr.heritability.bivariate.model import BivariateModel
+from bayesmr.heritability.partition.model import PartitionModel
 
 SETS = {
     "ldak_human": ("human", "human.phen"),

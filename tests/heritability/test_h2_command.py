@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from bayesmr.heritability.animal import AnimalModel
-from bayesmr.heritability.screen import screen_traits
+from bayesmr.heritability.animal.model import AnimalModel
+from bayesmr.heritability.animal.screen import screen_traits
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from bayesmr.errors import InputError
-from bayesmr.heritability.animal import AnimalModel
+from bayesmr.heritability.animal.model import AnimalModel
 from bayesmr.simulate.lee import simulate_lee_study
 from benchmarks import h2_calibration, lee_table1
 

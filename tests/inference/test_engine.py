@@ -10,14 +10,14 @@ from arviz_stats.base import array_stats
 from scipy import integrate, optimize, stats
 
 import bayesmr as bmr
-from bayesmr.inference.compiled import Density
+from bayesmr.inference.compiled.density import Density
+from bayesmr.inference.compiled.vector_math import vector_exp, vector_log
 from bayesmr.inference.diagnostics import convergence, diagnose
 from bayesmr.inference.importance import pareto_smoothed
 from bayesmr.inference.laplace import Marginal
 from bayesmr.inference.priors import Prior
 from bayesmr.inference.program import Parameter, Program, with_priors
 from bayesmr.inference.sampling import sample
-from bayesmr.inference.vector_math import vector_exp, vector_log
 
 PRIORS = [
     "Normal(1, 2)", "StudentT(4, 1, 2)", "Cauchy(-1, 2)", "Laplace(1, 2)", "HalfNormal(2)", "HalfStudentT(3, 2)",

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from bayesmr.simulate.cohort import simulate_cohort
-from bayesmr.sumstats import stream
+from bayesmr.sumstats.files import stream
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import pytest
 
 from bayesmr.errors import InputError
 from bayesmr.mr.classical import ivw
-from bayesmr.mr.read import read_mr
+from bayesmr.mr.data.single import read_mr
 from bayesmr.simulate.burgess import BurgessDesign, simulate_burgess
 from benchmarks.burgess_tables import run, scenarios
 

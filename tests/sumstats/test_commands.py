@@ -7,8 +7,8 @@ import pytest
 from click.testing import CliRunner
 
 from bayesmr.cli.main import main
-from bayesmr.mr.read import read_mr
-from bayesmr.mr.single_study import MRModel
+from bayesmr.mr.data.single import read_mr
+from bayesmr.mr.single.model import MRModel
 from benchmarks import harmonise_cohorts
 from tests.sumstats.layouts import invent, recode, text
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from bayesmr.errors import InputError
-from bayesmr.genotypes.scan import scan
+from bayesmr.genotypes.association.scan import scan
 from bayesmr.mr.individual import read_cohort
 
 

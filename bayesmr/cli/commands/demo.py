@@ -1,0 +1,47 @@
+"""``bayesmr demo``."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bayesmr.errors import InputError
+
+
+@click.command("demo")
+@click.argument("folder", metavar="[DIR]", default="bayesmr-demo")
+def command(folder: str) -> None:
+    """Run the three main analyses on example data, and write their reports to DIR (default: bayesmr-demo)."""
+    target = Path(folder)
+    try:
+        target.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Can't make the folder {folder}: {error.strerror}. Give another.") from error
+    click.echo("The first run on a machine compiles three models, which takes a minute or two.", err=True)
+    import bayesmr as bmr
+    from bayesmr.tables.table import write_table
+
+    def show(name: str, source: str, fit: Any) -> None:
+        fit = replace(fit, title=f"{fit.title} ({source})")
+        click.echo(f"\n{fit}\n")
+        fit.save(target / f"demo-{name}.nc")
+        bmr.write_report(fit, target / f"demo-{name}.html")
+
+    table = bmr.simulate.ldl_and_coronary_disease()
+    write_table(table, target / "demo-mr.tsv")
+    names = {"exposure_name": "LDL cholesterol", "outcome_name": "coronary artery disease"}
+    data = bmr.read_mr(table, outcome_scale="log-odds", per="-30%", **names)
+    show("mr", "published data: Waterworth et al. 2010", bmr.MRModel(data).sample())
+
+    table = bmr.simulate.study_data(variants=12, studies=8, missing_exposure=0.3, random_seed=1)
+    write_table(table, target / "demo-meta.tsv")
+    show("meta", "simulated, true effect 0.3", bmr.MultiStudyModel(table).sample())
+
+    cohort = bmr.simulate.simulate_cohort(2000, 8000, h2=0.5, prevalence=0.01, random_seed=1)
+    model = bmr.AnimalModel(bmr.compute_grm(cohort.genotypes), cohort.phenotype, prevalence=0.01)
+    show("heritability", "simulated, true h2 of liability 0.5", model.sample())
+
+    click.echo("Open the reports in a browser:")
+    for name in ("mr", "meta", "heritability"):
+        click.echo(f"  {target / f'demo-{name}.html'}")

@@ -1,0 +1,56 @@
+"""``bayesmr grm``."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bayesmr.cli.options import genotypes as shared
+
+
+@click.command("grm")
+@shared.bfile_option
+@shared.prefix_option
+@shared.people_options
+@shared.snp_options
+@click.option(
+    "--diagonal",
+    type=click.Choice(["standard", "yang"]),
+    default="standard",
+    show_default=True,
+    help="standard is GCTA's; yang is Lee 2011's.",
+)
+@click.option("--pcs", type=click.IntRange(1), metavar="N", help="Also write N principal components.")
+@shared.adjust_option
+def command(bfile: str, out: str, pcs: int | None, adjust: bool, **choices: Any) -> None:
+    """Compute a genomic relationship matrix, in GCTA's format.
+
+    Writes PREFIX.grm.bin, .grm.N.bin and .grm.id; .grm.left_out.tsv, which says why each SNP or person is not in it;
+    and with --pcs, .eigenvec and .eigenval.
+    """
+    from bayesmr.errors import counted
+    from bayesmr.files import atomic_paths, check_output
+    from bayesmr.genotypes.grm.adjustment import adjust_grm
+    from bayesmr.genotypes.grm.compute import compute_grm
+    from bayesmr.genotypes.grm.files import grm_output_paths, write_grm_files
+    from bayesmr.genotypes.grm.pca import principal_components
+
+    paths = [*grm_output_paths(out), Path(f"{out}.grm.left_out.tsv")]
+    paths += [Path(f"{out}.eigenvec"), Path(f"{out}.eigenval")] if pcs else []
+    for path in paths:
+        check_output(path)
+    grm = compute_grm(bfile, **shared.given(choices))
+    components = principal_components(grm, pcs) if pcs else None
+    if adjust:
+        grm = adjust_grm(grm).grm
+    with atomic_paths(*paths, inputs=grm.sources) as drafts:
+        write_grm_files(grm, *drafts[:3])
+        grm.left_out.write(drafts[3])
+        if components:
+            components.write(*drafts[4:])
+    click.echo(f"GRM of {len(grm):,} people from {counted(grm.snps or 0, 'SNP')}")
+    for line in grm.left_out.lines():
+        click.echo(f"Left out {line}")
+    for note in grm.notes:
+        click.echo(f"Note: {note}")
+    click.echo(f"Wrote {', '.join(map(str, paths))}")

@@ -1,0 +1,172 @@
+"""``bayesmr h2``: SNP heritability."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bayesmr.cli.options.cohort import open_inputs, study_options
+from bayesmr.cli.options.fitting import Fitting, fitting_options, pairs, with_options
+from bayesmr.cli.output import check_outputs, deliver
+from bayesmr.errors import InputError, counted
+
+
+@click.command()
+@with_options(
+    click.option("--grm", multiple=True, metavar="PREFIX", help="A GRM in GCTA's files; repeat it to partition h2."),
+    click.option("--mgrm", metavar="FILE", help="A list of GRMs, one prefix a line, to partition h2 among."),
+    study_options,
+    click.option("--partition", type=click.Choice(["chromosome", "maf"]), help="With --bfile, split h2 this way."),
+    click.option("--trait", multiple=True, metavar="NAME|NUMBER", help="The trait; repeat for more.  [default: 1]"),
+    click.option("--all-traits", is_flag=True, help="Fit every column of --pheno."),
+    click.option(
+        "--prevalence",
+        multiple=True,
+        metavar="K",
+        help="A disease's share of the population: 0.005, or a prior such as 'Beta(50, 9950)'. "
+        "With several traits, repeat it as TRAIT=K.",
+    ),
+    click.option("--spectrum", type=click.Choice(["auto", "exact", "lanczos"]), default="auto", show_default=True),
+    click.option(
+        "--route",
+        type=click.Choice(["auto", "grm", "genotypes"]),
+        help="With --bfile: form the GRM, or work from the file in little memory.  [default: the quicker]",
+    ),
+    click.option("--unconstrained", is_flag=True, help="With --mle, let variances be negative."),
+    click.option("--hsq", metavar="FILE.hsq", help="With --mle, write GCTA's result file."),
+    click.option("--genetic-values", metavar="FILE", help="Write each person's genetic value and its SE."),
+    click.option("--fixed-effects", metavar="FILE", help="Write the covariates' effects."),
+    click.option("--dropped", metavar="FILE", help="Write who was left out, and why."),
+)
+@fitting_options
+def command(
+    fitting: Fitting,
+    grm: Sequence[str],
+    mgrm: str | None,
+    trait: Sequence[str],
+    all_traits: bool,
+    prevalence: Sequence[str],
+    case: str | None,
+    unconstrained: bool,
+    **values: Any,
+) -> None:
+    """SNP heritability of a trait or disease, from a GRM or genotypes."""
+    files = {name: values.pop(name) for name in ("hsq", "genetic_values", "fixed_effects", "dropped")}
+    many = all_traits or len(trait) > 1
+    if (unconstrained or files["hsq"]) and not fitting.mle:
+        raise InputError("--unconstrained and --hsq belong to REML. Add --mle.")
+    if many and (unconstrained or any(files.values())):
+        raise InputError(
+            "--unconstrained, --hsq, --genetic-values, --fixed-effects and --dropped are for one trait. For several, "
+            "--csv writes the table, unconstrained values included, and --save keeps each whole fit."
+        )
+    grms = [*grm, *_listed_grms(mgrm)]
+    several = len(grms) > 1 or bool(values["partition"])
+    if several and (many or unconstrained or values["route"] or values["spectrum"] != "auto"):
+        raise InputError("A partition is for one trait, and takes no --unconstrained, --route or --spectrum.")
+    check_outputs(fitting, [mgrm], files.values())
+    priors, prevalences = fitting.priors, _prevalences(prevalence)
+    where = {name: values[name] for name in ("workers", "scheduler")}
+    if many and grms:  # They then serve the traits alone.
+        values |= dict.fromkeys(where)
+    study, table = open_inputs(fitting, grms, values, list(files.values()))
+
+    from bayesmr.heritability.animal.model import AnimalModel
+    from bayesmr.heritability.animal.screen import TraitScreen, choose_traits
+    from bayesmr.people.traits import read_trait
+
+    chosen = choose_traits(table, None if all_traits else trait or [1], prevalences)
+    if many:
+        sampling = None if fitting.mle else fitting.sampling
+        _screen(fitting, TraitScreen(study, table, chosen, case, priors, sampling), **where)
+        return
+    ((number, known),) = chosen.values()
+    observed = study.observe(read_trait(table, number, disease=known is not None, case=case), table)
+    if several:
+        from bayesmr.heritability.partition.model import PartitionModel
+
+        fit = fitting.fit(PartitionModel.of(observed, prevalence=known, priors=priors))
+    else:
+        model = AnimalModel.of(observed, prevalence=known, priors=priors)
+        fit = model.mle(constrained=False) if unconstrained else fitting.fit(model)
+    deliver([(None, fit)], fitting)
+    _write_files(fit, files)
+
+
+def _listed_grms(path: str | None) -> list[str]:
+    """Prefixes are relative to the working folder, as in GCTA, or else to the list's."""
+    if path is None:
+        return []
+    try:
+        lines = [line.strip() for line in Path(path).read_text(encoding="utf-8-sig").splitlines() if line.strip()]
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"Can't read {path}: {error}. Give a text file with one GRM's prefix a line.") from error
+    beside = [Path(path).parent / line for line in lines]
+    return [x if Path(f"{x}.grm.id").exists() else str(other) for x, other in zip(lines, beside, strict=True)]
+
+
+def _prevalences(given: Sequence[str]) -> Any:
+    if not given:
+        return None
+    from bayesmr.heritability.liability.threshold import read_prevalence
+
+    if len(given) == 1 and "=" not in given[0].partition("(")[0]:
+        read_prevalence(given[0])
+        return given[0]
+    named = pairs("--prevalence", given, "asthma=0.08")
+    for value in named.values():
+        read_prevalence(value)
+    return named
+
+
+def _write_files(fit: Any, files: dict[str, str | None]) -> None:
+    from bayesmr.tables.table import write_table
+
+    for name, path in files.items():
+        if path and name == "hsq":
+            fit.to_hsq(path)
+        elif path:
+            write_table(getattr(fit, name), path, inputs=fit.input_paths)
+
+
+def _screen(fitting: Fitting, screen: Any, workers: int | None, scheduler: str | None) -> None:
+    """Several traits: one table at the end, which a stopped run resumes; or else each whole fit as it is made."""
+    from bayesmr.heritability.animal.screen import result_row
+
+    if not (fitting.as_json or fitting.save or fitting.report):
+        checkpoint = Path(f"{fitting.csv}.partial") if fitting.csv else None
+        summary = _present(fitting, screen, screen.run(checkpoint, workers, scheduler))
+        if checkpoint:
+            checkpoint.unlink(missing_ok=True)
+        if failed := int((summary.error != "").sum()):
+            raise InputError(f"{counted(failed, 'trait')} could not be fitted; the reasons are listed above.")
+        return
+    rows, names = [], list(screen.chosen)
+
+    def recorded() -> Iterator[Any]:
+        for position, fit in screen.fits():
+            rows.append((position, result_row(fit)))
+            yield names[position], fit
+        _present(fitting, screen, screen.tabulate(rows))
+
+    deliver(recorded(), replace(fitting, csv=None))
+
+
+def _present(fitting: Fitting, screen: Any, summary: Any) -> Any:
+    from bayesmr.tables.table import write_table
+
+    if fitting.csv:
+        write_table(summary, fitting.csv, inputs=screen.sources)
+    if not fitting.as_json:
+        click.echo(_screen_text(summary))
+    return summary
+
+
+def _screen_text(summary: Any) -> str:
+    shown = summary.filter(regex=r"^(n|scale|h2(_liability)?(_lower|_upper)?|[pq]_value)$")[summary.error == ""]
+    lines = [shown.to_string(float_format="{:.3g}".format, na_rep="")] if len(shown) else []
+    for column, label in (("warnings", "Warning"), ("error", "Failed")):
+        lines += [f"{label} ({name}): {text}" for name, text in summary[column].items() if text]
+    return "\n".join(lines)

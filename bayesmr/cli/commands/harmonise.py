@@ -1,0 +1,35 @@
+"""``bayesmr harmonise``."""
+
+import shlex
+from itertools import combinations
+
+import click
+
+from bayesmr.cli.options.gwas import GWASFiles, gwas_options
+
+
+@click.command("harmonise")
+@gwas_options
+@click.option("--out", required=True, metavar="FILE.tsv", help="The table. Other files go beside it.")
+def command(gwas: GWASFiles, out: str) -> None:
+    """Choose instruments from GWAS files and align them, without fitting.
+
+    Writes the table, and FILE.dropped.tsv with each lost variant and the reason. Correlated instruments add
+    FILE.ld.tsv. Repeat --exposure for multivariable MR.
+    """
+    from bayesmr.files import beside, check_output
+    from bayesmr.tables.writing import write_tables
+
+    check_output(out, inputs=gwas.paths)
+    found = gwas.harmonise_table()
+    companions = {"dropped": found.dropped, "ld": found.ld}
+    written = write_tables(out, found.table, companions, inputs=[*gwas.paths, *found.inputs])
+    if len(found.exposures) > 1:
+        following, rho = ["bayesmr", "mvmr", out], found.error_correlation
+        following += [f"--correlation={a},{b}={rho.loc[a, b]:g}" for a, b in combinations(rho, 2) if rho.loc[a, b]]
+    else:
+        following = ["bayesmr", "mr", out, *(["--ld", str(beside(out, "ld"))] if found.ld is not None else [])]
+    following += ["--selection", f"{found.p_threshold:g}"] if found.p_threshold else []
+    following += ["--case-fraction", f"{found.case_fraction:.4g}"] if found.case_fraction else []
+    following += ["--outcome-scale", "log-odds"] if "outcome" in found.log_odds else []
+    click.echo(f"{found}\n\nWrote {', '.join(map(str, written))}. Next: {shlex.join(following)}")

@@ -1,0 +1,51 @@
+"""``bayesmr mr``."""
+
+from typing import Any
+
+import click
+
+from bayesmr.cli.options.fitting import Batch, Fitting, batch_options, fitting_options, mr_options
+from bayesmr.cli.options.gwas import GWASFiles, gwas_options
+from bayesmr.cli.output import check_inputs, check_outputs, deliver
+from bayesmr.errors import InputError
+
+
+@click.command("mr")
+@click.argument("table", required=False)
+@mr_options
+@click.option("--compare", is_flag=True, help="Add the classical estimators to --json or --by, which leave them out.")
+@click.option("--rho-sweep", is_flag=True, help="Also print the MLE for rho from -0.4 to 0.4.")
+@click.option("--leave-one-out", is_flag=True, help="Also print IVW without each variant in turn.")
+@click.option("--variants", is_flag=True, help="Also print each variant's ratio and probability of being invalid.")
+@batch_options
+@fitting_options
+@gwas_options
+def command(
+    table: str | None, pleiotropy: str | None, batch: Batch, gwas: GWASFiles, fitting: Fitting, **reading: Any
+) -> None:
+    """Mendelian randomization from one study's summary data.
+
+    TABLE has the columns beta_exposure, se_exposure, beta_outcome and se_outcome, or is a harmonised frame from
+    TwoSampleMR. Or give two GWAS files, with --exposure and --outcome.
+    """
+    if bool(table) == gwas.given or (batch.by and not table):
+        raise InputError(
+            "Give either a harmonised TABLE (which --by needs), or --exposure FILE and --outcome FILE (which "
+            "--reference and the other options for choosing instruments need)."
+        )
+    check_inputs([table, reading["ld"]])
+    check_outputs(fitting, [table, reading["ld"], *gwas.paths])
+    wanted = [name for name in ("compare", "rho_sweep", "leave_one_out", "variants") if reading.pop(name)]
+    reading = {name: value for name, value in reading.items() if value is not None}
+    from bayesmr.mr.data.single import split_analyses
+    from bayesmr.mr.single.analysis import Analysis, fit_each
+
+    analysis = Analysis(reading, {"pleiotropy": pleiotropy, "priors": fitting.priors}, fitting.mle, fitting.sampling)
+    parts = list(split_analyses(table, batch.by)) if table else []
+    if parts and parts[0][0] is not None:
+        outcomes: Any = fit_each(analysis.integrated_by(batch.integrator), parts, batch.workers, batch.scheduler)
+    else:
+        wanted += ["compare"] * (not fitting.as_json)
+        analysis = analysis.integrated_by(batch.integrator or "nuts")
+        outcomes = [(None, analysis(parts[0][1]) if parts else analysis.fit(gwas.harmonise(**reading)))]
+    deliver(outcomes, fitting, lambda fit: {name.replace("compare", "methods"): getattr(fit, name) for name in wanted})

@@ -1,0 +1,54 @@
+"""``bayesmr recipe``: Lee 2011's whole case-control analysis."""
+
+from typing import Any
+
+import click
+
+from bayesmr.cli.options import genotypes as shared
+from bayesmr.cli.options.fitting import Fitting, fitting_options, with_options
+from bayesmr.cli.output import check_inputs, check_outputs, deliver
+
+_TABLES = ("ladder", "contrasts", "chromosome", "grm_summary", "dropped")
+
+
+@click.command()
+@with_options(
+    shared.bfile_option,
+    click.option("--pheno", metavar="FILE", help="Phenotypes: FID, IID, then values.  [default: the .fam file's]"),
+    shared.trait_option,
+    shared.case_option,
+    click.option("--prevalence", metavar="K", help="The disease's share of the population, or a prior on it."),
+    shared.covariate_options,
+    shared.people_options,
+    click.option("--pcs", type=click.IntRange(0), default=20, show_default=True, help="Principal components to fit."),
+    click.option("--batch", "batches", multiple=True, metavar="FILE", help="Labels to test as traits, such as plates."),
+    click.option("--chromosome", metavar="NAME", help="Also fit this chromosome alone, and the others without it."),
+    shared.snp_options,
+    shared.threshold_options,
+    click.option("--tables", metavar="PREFIX", help=f"Write PREFIX.NAME.tsv for: {', '.join(_TABLES)}."),
+)
+@fitting_options
+def command(fitting: Fitting, bfile: str, pheno: str | None, tables: str | None, **values: Any) -> None:
+    """From raw genotypes to a checked heritability.
+
+    Runs the stringent quality control of Lee et al. (2011), fits the model with principal components, and tests
+    for artefacts: ever stricter SNP filters, batch against batch, and with and without a chromosome.
+    """
+    inputs = [pheno, *values["covariates"], *values["factors"], *values["batches"]]
+    inputs += [values[name] for name in ("keep", "remove", "extract", "exclude")]
+    paths = {name: f"{tables}.{name}.tsv" for name in _TABLES if tables}
+    check_inputs(inputs)
+    check_outputs(fitting, inputs, paths.values())
+
+    from bayesmr.genotypes.io.sources import open_genotypes
+    from bayesmr.heritability.recipe.run import run_recipe
+    from bayesmr.tables.table import write_table
+
+    given = shared.given(values) | fitting.sampling
+    limits = shared.pop_thresholds(given)
+    genotypes = open_genotypes(bfile)
+    check_outputs(fitting, genotypes.sources, paths.values())
+    fit = run_recipe(genotypes, pheno, thresholds=limits, mle=fitting.mle, priors=fitting.priors, **given)
+    deliver([(None, fit)], fitting)
+    for name in paths.keys() & fit.tables.keys():
+        write_table(fit.tables[name], paths[name], inputs=fit.input_paths)

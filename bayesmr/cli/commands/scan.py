@@ -1,0 +1,70 @@
+"""``bayesmr scan``."""
+
+import shlex
+from typing import Any
+
+import click
+
+from bayesmr.cli.options import genotypes as shared
+from bayesmr.errors import InputError
+from bayesmr.files import beside, check_output
+
+
+@click.command("scan")
+@shared.bfile_option
+@shared.pheno_option
+@shared.trait_option
+@click.option("--exposure", metavar="NAME|NUMBER", help="With --outcome, in place of --trait: prepare MR.")
+@click.option("--outcome", metavar="NAME|NUMBER", help="See --exposure.")
+@shared.case_option
+@shared.covariate_options
+@shared.people_options
+@shared.extract_option
+@shared.chromosome_option
+@shared.autosomes_option
+@click.option("--out", required=True, metavar="FILE.tsv", help="The table to write.")
+def command(
+    bfile: str, pheno: str, trait: str | None, exposure: str | None, outcome: str | None, out: str, **options: Any
+) -> None:
+    """Turn a cohort into summary statistics, by linear or logistic regression on each variant.
+
+    With --trait it writes a GWAS file. With --exposure and --outcome it prints 2SLS and LIML, and writes a table for
+    bayesmr mr that includes the error correlation rho. --extract then lists the instruments.
+    """
+    from bayesmr.genotypes.association.scan import scan
+    from bayesmr.tables.writing import write_tables
+
+    if (exposure is None) != (outcome is None) or (exposure and trait):
+        raise InputError("Give either --trait, or both --exposure and --outcome.")
+    check_output(out, inputs=[pheno, *options["covariates"], *options["factors"]])
+    if exposure and outcome:
+        _prepare_mr(bfile, pheno, exposure, outcome, out, options)
+        return
+    found = scan(bfile, pheno, trait, **options)
+    write_tables(out, found.table, {}, inputs=found.sources)
+    click.echo("\n".join([*found.notes, f"Wrote {out}."]))
+
+
+def _prepare_mr(bfile: str, pheno: str, exposure: str, outcome: str, out: str, options: dict[str, Any]) -> None:
+    from bayesmr.inference.results import figure
+    from bayesmr.mr.individual import read_cohort
+    from bayesmr.sumstats.harmonise.result import labelled_ld
+    from bayesmr.tables.writing import write_tables
+
+    cohort = read_cohort(bfile, pheno, exposure, outcome, **options)
+    data = cohort.summarise()
+    lines = [*data.remarks(), f"The errors' correlation, rho, is {data.rho[0]:.3f}.", ""]
+    try:
+        for found in cohort.two_stage_least_squares(), cohort.liml():
+            estimate, se, lower, upper = map(figure, found.row)
+            lines.append(f"{found.method}: {estimate} (SE {se}; 95% confidence interval {lower} to {upper}).")
+        lines.append(f"First-stage F is {figure(found.details['f_statistic'])}, in {found.details['people']:,} people.")
+        if data.scale.outcome_scale == "log-odds":
+            lines.append("The outcome is binary, so these are differences in risk. The table holds log odds ratios.")
+    except InputError as error:
+        lines.append(f"No 2SLS or LIML: {error}")
+    companions = {"dropped": data.dropped, "ld": None if data.ld is None else labelled_ld(data.table, data.ld)}
+    written = write_tables(out, data.table, companions, inputs=data.input_paths)
+    following = ["bayesmr", "mr", out, "--outcome-scale", data.scale.outcome_scale or "continuous"]
+    following += [] if data.ld is None else ["--ld", str(beside(out, "ld"))]
+    click.echo("\n".join([*lines, "", f"Wrote {', '.join(map(str, written))}. Next: {shlex.join(following)}"]))

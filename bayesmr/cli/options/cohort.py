@@ -1,0 +1,88 @@
+"""Options that name a heritability study's relationships, phenotypes and covariates."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bayesmr.cli.options.fitting import Fitting, with_options
+from bayesmr.cli.options.genotypes import (
+    adjust_option,
+    case_option,
+    covariate_options,
+    people_options,
+    pheno_option,
+    snp_options,
+)
+from bayesmr.cli.output import check_inputs, check_outputs
+from bayesmr.errors import InputError
+
+study_options = with_options(
+    click.option("--bfile", metavar="P", help="Genotypes, in place of a GRM: a PLINK prefix, .pgen, VCF or BGEN."),
+    pheno_option,
+    case_option,
+    covariate_options,
+    people_options,
+    click.option("--pcs", type=click.IntRange(0), default=0, metavar="N", help="Add N principal components."),
+    adjust_option,
+    snp_options,
+)
+_FOR_GENOTYPES = ("maf", "extract", "exclude", "chromosomes", "autosomes", "workers", "scheduler", "route", "partition")
+
+
+def open_inputs(
+    fitting: Fitting, grms: Sequence[str], values: dict[str, Any], outputs: Sequence[str | None] = ()
+) -> tuple[Any, Any]:
+    """The study and the table of phenotypes that `study_options` describe."""
+    bfile, pheno = values.pop("bfile"), values.pop("pheno")
+    options = {name: value for name in _FOR_GENOTYPES if (value := values.pop(name, None)) is not None}
+    if bool(grms) == bool(bfile):
+        raise InputError("Give either --grm or --bfile.")
+    if grms and options:
+        flag = next(iter(options)).replace("chromosomes", "chr")
+        raise InputError(f"--{flag} applies to genotypes, and the GRM is already computed. Use --bfile in its place.")
+    tables = [pheno, *values["covariates"], *values["factors"], values["keep"], values["remove"]]
+    check_inputs([*tables, options.get("extract"), options.get("exclude")])
+    check_outputs(fitting, tables, outputs)
+
+    from bayesmr.heritability.cohort.cohort import open_study
+    from bayesmr.people.covariates import read_values
+
+    study = open_study(_read_grms(grms) if grms else _from_genotypes(bfile, pheno, options, values), **values)
+    check_outputs(fitting, [*study.sources, pheno, options.get("extract"), options.get("exclude")], outputs)
+    return study, read_values(pheno, study.people)
+
+
+def _read_grms(prefixes: Sequence[str]) -> dict[str, Any]:
+    from bayesmr.genotypes.grm.files import read_grm
+    from bayesmr.heritability.cohort.cohort import check_partition
+
+    if len(prefixes) > 1:
+        check_partition(len(prefixes))
+    if len({Path(prefix).resolve() for prefix in prefixes}) < len(prefixes):
+        raise InputError("The same GRM is given twice. List each once.")
+    names = [Path(prefix).name for prefix in prefixes]
+    return dict(zip(names if len(set(names)) == len(names) else prefixes, map(read_grm, prefixes), strict=True))
+
+
+def _from_genotypes(bfile: str, pheno: str, options: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
+    from bayesmr.genotypes.io.sources import open_genotypes
+    from bayesmr.heritability.cohort.cohort import check_partition
+    from bayesmr.heritability.cohort.routes import Genotyped
+    from bayesmr.parallel import connected
+    from bayesmr.people.covariates import read_values
+
+    genotypes, arguments = open_genotypes(bfile), dict(options)
+    arguments["scheduler"] = click.get_current_context().with_resource(connected(options.get("scheduler")))
+    if "partition" not in options:
+        return {"GRM": Genotyped(genotypes, arguments.pop("route", "auto"), arguments)}
+
+    from bayesmr.genotypes.grm.partitions import partition_grms
+
+    read_values(pheno, genotypes.people)  # A fault in it shouldn't wait for the GRMs.
+    lists = {name: values[name] for name in ("keep", "remove")}
+    grms = partition_grms(genotypes, arguments.pop("partition"), **lists, **arguments)
+    check_partition(len(grms))
+    values.update(dict.fromkeys(lists))
+    return grms

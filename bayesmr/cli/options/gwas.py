@@ -1,0 +1,139 @@
+"""Options that name GWAS files and say how to choose instruments from them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bayesmr.cli.options.fitting import gathered, pairs
+from bayesmr.errors import InputError
+
+_SETTINGS = ("p_threshold", "clump_r2", "clump_kb", "region", "proxy_r2", "screen_p")
+
+
+@dataclass(frozen=True)
+class GWASFiles:
+    """The values of `gwas_options`."""
+
+    exposure: Sequence[str]
+    outcome: str | None
+    reference: str | None
+    p_threshold: float | None
+    clump_r2: float | None
+    clump_kb: float | None
+    no_clump: bool
+    region: str | None
+    proxy_r2: float | None
+    no_proxies: bool
+    same_strand: bool
+    screen: Sequence[str]
+    screen_p: float | None
+    steiger_filter: bool
+    exposure_columns: Sequence[str]
+    outcome_columns: Sequence[str]
+    screen_columns: Sequence[str]
+    exposure_alleles: str | None
+    outcome_alleles: str | None
+    exposure_n: float | None
+    outcome_n: float | None
+    exposure_from_z: bool
+    outcome_from_z: bool
+
+    @property
+    def given(self) -> bool:
+        """Whether any of these options was used."""
+        return any(getattr(self, field.name) for field in fields(self))
+
+    @property
+    def paths(self) -> list[str]:
+        """The files that outputs must not replace."""
+        named = [_split_trait(text)[0] for text in (*self.exposure, self.outcome, *self.screen) if text]
+        prefix = self.reference and self.reference.removesuffix(".bed")
+        panel = [prefix + end for end in ("", ".bed", ".bim", ".fam")] if prefix else []
+        return [*named, *panel, *filter(None, (self.exposure_alleles, self.outcome_alleles))]
+
+    def harmonise(self, **reading: Any) -> Any:
+        """`MRData`. ``reading`` holds further arguments of `bayesmr.harmonise`."""
+        from bayesmr.mr.data.from_gwas import harmonise
+
+        exposures, outcome, options = self._arguments()
+        if len(exposures) > 1:
+            raise InputError("This takes one --exposure. For several, use bayesmr mvmr.")
+        return harmonise(exposures[0], outcome, steiger_filter=self.steiger_filter, **options, **reading)
+
+    def harmonise_table(self) -> Any:
+        """`Harmonised`, for one exposure or several."""
+        from bayesmr.sumstats.harmonise.run import harmonise_table
+
+        if self.steiger_filter:
+            raise InputError("--steiger-filter works only with bayesmr mr. Leave it out here.")
+        exposures, outcome, options = self._arguments()
+        return harmonise_table(exposures, outcome, **options)
+
+    def _arguments(self) -> tuple[list[Any], Any, dict[str, Any]]:
+        if not self.exposure or not self.outcome:
+            raise InputError("Give both --exposure FILE and --outcome FILE.")
+        if (self.proxy_r2 and not self.reference) or (self.screen_p and not self.screen):
+            raise InputError("--proxy-r2 needs --reference, and --screen-p needs --screen.")
+        options = {name: getattr(self, name) for name in _SETTINGS if getattr(self, name) is not None}
+        options |= {"same_strand": self.same_strand, "reference": self.reference}
+        options |= {"clump": False} if self.no_clump else {}
+        options |= {"screen": self._sources("screen", self.screen)} | ({"proxy_r2": None} if self.no_proxies else {})
+        return self._sources("exposure", self.exposure), self._sources("outcome", [self.outcome])[0], options
+
+    def _sources(self, side: str, files: Sequence[str]) -> list[Any]:
+        from bayesmr.sumstats.files.gwas import GWAS
+
+        option, given = f"--{side}-columns", getattr(self, f"{side}_columns")
+        if len(files) > 1 and len(given) not in (0, 1, len(files)):
+            raise InputError(f"Give {option} once for all the files, or once for each ('' where none is needed).")
+        each = given if len(given) == len(files) else [",".join(given)] * len(files)
+        return [
+            GWAS(
+                *_split_trait(file),
+                columns=pairs(option, list(filter(None, text.split(","))), "effect_allele=A1,eaf=FRQ"),
+                alleles=getattr(self, f"{side}_alleles", None),
+                sample_size=getattr(self, f"{side}_n", None),
+                from_z=getattr(self, f"{side}_from_z", False),
+            )
+            for file, text in zip(files, each, strict=True)
+        ]
+
+
+def _split_trait(text: str) -> tuple[str, str | None]:
+    path, separator, trait = text.rpartition("::")
+    return (path, trait) if separator and not Path(text).exists() else (text, None)
+
+
+def _each_side(name: str, help: str, **settings: Any) -> list[Callable[..., Any]]:
+    return [
+        click.option(f"--exposure-{name}", help=help, **settings),
+        click.option(f"--outcome-{name}", help="The same for the outcome.", **settings),
+    ]
+
+
+gwas_options = gathered(
+    "gwas",
+    GWASFiles,
+    click.option("--exposure", multiple=True, metavar="FILE[::TRAIT]", help="A GWAS, or a list of instruments."),
+    click.option("--outcome", metavar="FILE[::TRAIT]", help="The outcome's GWAS."),
+    click.option("--reference", metavar="BFILE", help="Genotypes for clumping, proxies and LD."),
+    click.option("--p-threshold", type=float, metavar="P", help="[default: 5e-8; none for a list of instruments]"),
+    click.option("--clump-r2", type=float, metavar="R2", help="[default: 0.001; 0.3 with --region]"),
+    click.option("--clump-kb", type=float, metavar="KB", help="[default: 10000]"),
+    click.option("--no-clump", is_flag=True, help="Keep every variant that passes the threshold."),
+    click.option("--region", metavar="CHR:START-END", help="A cis analysis, with LD from --reference."),
+    click.option("--proxy-r2", type=float, metavar="R2", help="The least r2 of a proxy.  [default: 0.8]"),
+    click.option("--no-proxies", is_flag=True, help="Drop instruments that the outcome lacks."),
+    click.option("--same-strand", is_flag=True, help="The files share a strand: keep all A/T and C/G variants."),
+    click.option("--screen", multiple=True, metavar="FILE[::TRAIT]", help="Drop variants that affect this trait."),
+    click.option("--screen-p", type=float, metavar="P", help="[default: 0.01]"),
+    click.option("--steiger-filter", is_flag=True, help="Drop variants that explain more of the outcome."),
+    *_each_side("columns", "Columns by role: effect_allele=A1,eaf=FRQ.", multiple=True, metavar="ROLE=NAME,..."),
+    click.option("--screen-columns", multiple=True, metavar="ROLE=NAME,...", help="The same for --screen."),
+    *_each_side("alleles", "A .frq or .bim file, for PLINK 1.9's output.", metavar="FILE"),
+    *_each_side("n", "The sample size, where the file has none.", type=float, metavar="N"),
+    *_each_side("from-z", "Turn z-scores into effects in standard deviations.", is_flag=True),
+)

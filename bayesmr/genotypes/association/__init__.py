@@ -1,0 +1,1 @@
+"""Association scans of a cohort."""

@@ -1,0 +1,1 @@
+"""The genomic relationship matrix: computed, read, written, adjusted and decomposed."""

@@ -1,0 +1,134 @@
+"""GCTA's GRM files: .grm.bin, .grm.N.bin and .grm.id, and the older .grm.gz."""
+
+import re
+from math import isqrt
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bayesmr.errors import InputError
+from bayesmr.files import PathLike, atomic_paths
+from bayesmr.genotypes.grm.matrix import GRM
+from bayesmr.genotypes.grm.triangle import mirror_lower, row_start
+from bayesmr.genotypes.io.bed import write_columns
+from bayesmr.genotypes.io.lists import TEXT_ERRORS, read_columns
+from bayesmr.memory import require_memory
+from bayesmr.people.ids import People, as_people
+
+WITHOUT_A_GRM = "Use fewer people, or bayesmr h2 --bfile, which needs no GRM for one trait at a time without --adjust."
+_ENTRY = np.dtype("<f4")
+_CHUNK = 2**20
+
+
+def grm_output_paths(prefix: PathLike) -> tuple[Path, Path, Path]:
+    """The matrix, counts and ID files of a prefix."""
+    return Path(f"{prefix}.grm.bin"), Path(f"{prefix}.grm.N.bin"), Path(f"{prefix}.grm.id")
+
+
+def grm_paths(name: PathLike) -> tuple[Path, Path, Path]:
+    """The files to read, where the name of any one of them may stand for their prefix."""
+    paths = grm_output_paths(name)
+    return paths if paths[2].exists() else grm_output_paths(re.sub(r"\.grm(\.bin|\.N\.bin|\.id|\.gz)?$", "", str(name)))
+
+
+def read_grm_people(prefix: PathLike) -> People:
+    """Who is in a GRM, without reading the matrix."""
+    path = grm_paths(prefix)[2]
+    cells = read_columns(path, ["IID"], ["FID", "IID"]).cells
+    return as_people(cells[cells.columns.intersection(["FID", "IID"])], str(path))
+
+
+def read_grm(prefix: PathLike) -> GRM:
+    """Read a GRM written by bayesmr, GCTA, PLINK or LDAK."""
+    matrix_path, counts_path, id_path = grm_paths(prefix)
+    people = read_grm_people(prefix)
+    require_memory(4 * len(people) ** 2, f"The GRM of the {len(people):,} people in {id_path}", WITHOUT_A_GRM)
+    matrix = np.empty((len(people), len(people)), dtype=_ENTRY)
+    counts = None
+    as_text = [path for path in map(matrix_path.with_suffix, (".gz", "")) if path.is_file()]
+    if as_text and not matrix_path.exists():
+        matrix_path = as_text[0]
+        counts = _read_text(matrix_path, matrix)
+    else:
+        _read_binary(matrix_path, matrix)
+        if counts_path.exists():
+            _check_size(counts_path, len(people))
+            counts = np.asarray(np.memmap(counts_path, dtype=_ENTRY, mode="r"))
+    for row in range(len(people)):
+        if not np.isfinite(matrix[row, : row + 1]).all():
+            other = int(np.argmin(np.isfinite(matrix[row, : row + 1])))
+            raise InputError(
+                f"{matrix_path} has {matrix[row, other]} for {people.labels[row]} and {people.labels[other]}, who may "
+                "have no called SNP in common. Remove people with few calls, and compute the GRM again."
+            )
+    mirror_lower(matrix)
+    sources = tuple(path.resolve() for path in (matrix_path, counts_path, id_path) if path.exists())
+    return GRM(matrix, people, counts, sources=sources)
+
+
+def _check_size(path: Path, people: int) -> None:
+    size, expected = path.stat().st_size, 4 * row_start(people)
+    if size != expected:
+        fits = isqrt(size // 2)
+        holds = f" (a GRM of {fits:,} people)" if size == 4 * row_start(fits) else ""
+        raise InputError(
+            f"{path} has {size:,} bytes{holds}, but the {people:,} people in its .grm.id need {expected:,}. "
+            "A file is cut short or from another GRM. If this is one part of a GRM, join the parts first, in order, "
+            "with cat."
+        )
+
+
+def _read_binary(path: Path, matrix: NDArray[np.float32]) -> None:
+    try:
+        _check_size(path, len(matrix))
+        with path.open("rb") as stream:
+            for row in range(len(matrix)):
+                stream.readinto(matrix[row, : row + 1].data)
+    except OSError as error:
+        raise InputError(f"Can't read {path}: {error.strerror}. Give the prefix that the GRM's files share.") from error
+
+
+def _read_text(path: Path, matrix: NDArray[np.float32]) -> NDArray[np.float32]:
+    counts = np.empty(row_start(len(matrix)), dtype=np.float32)
+    done = 0
+    try:
+        with pd.read_csv(path, sep=r"\s+", header=None, dtype=float, chunksize=_CHUNK) as chunks:
+            for chunk in chunks:
+                first, second, count, value = chunk.to_numpy().T
+                if not ((second >= 1) & (second <= first) & (first <= len(matrix))).all():
+                    raise ValueError("it numbers people who are not in the .grm.id file")
+                row, column = first.astype(np.intp) - 1, second.astype(np.intp) - 1
+                if not np.array_equal(row_start(row) + column, np.arange(done, done + len(chunk))):
+                    raise ValueError("its pairs are incomplete or out of order")
+                matrix[row, column], counts[done : done + len(chunk)] = value, count
+                done += len(chunk)
+        if done != len(counts):
+            raise ValueError(f"it has {done:,} lines where {len(matrix):,} people need {len(counts):,}")
+    except TEXT_ERRORS as error:
+        raise InputError(f"Can't read {path} as a GRM: {error}. Copy it and its .grm.id again.") from error
+    return counts
+
+
+def write_grm(grm: GRM, prefix: PathLike) -> tuple[Path, ...]:
+    """Write PREFIX.grm.bin, .grm.N.bin (if the GRM has counts) and .grm.id, all or none. Returns their paths."""
+    matrix_path, counts_path, id_path = grm_output_paths(prefix)
+    if grm.pair_counts is None and counts_path.exists():
+        raise InputError(f"{counts_path} is from another GRM, and would pass for this one's. Remove it first.")
+    paths = (matrix_path, id_path) if grm.pair_counts is None else (matrix_path, counts_path, id_path)
+    with atomic_paths(*paths, inputs=grm.sources) as drafts:
+        write_grm_files(grm, drafts[0], drafts[1], drafts[-1])
+    return paths
+
+
+def write_grm_files(grm: GRM, matrix_path: Path, counts_path: Path, id_path: Path) -> None:
+    """Write straight to these paths, for callers who make the writing atomic."""
+    write_columns(id_path, pd.DataFrame({"FID": grm.people.fid, "IID": grm.people.iid}))
+    with matrix_path.open("wb", buffering=_CHUNK) as stream:
+        for row in range(len(grm)):
+            stream.write(np.ascontiguousarray(grm.matrix[row, : row + 1], dtype=_ENTRY).data)
+    if grm.pair_counts is not None:
+        with counts_path.open("wb") as stream:
+            for start in range(0, len(grm.pair_counts), _CHUNK):
+                stream.write(np.ascontiguousarray(grm.pair_counts[start : start + _CHUNK], dtype=_ENTRY).data)

@@ -1,0 +1,1 @@
+"""Genotype files in any format, and subsets of them."""

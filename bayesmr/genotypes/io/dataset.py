@@ -1,0 +1,127 @@
+"""Genotypes in any format: who, which variants, and their dosages on demand."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bayesmr.genotypes.kernels.packing import empty_rows, pack_dosages
+from bayesmr.parallel import parallel_map
+from bayesmr.people.ids import People, Selection
+
+VARIANT_COLUMNS = ["variant", "chromosome", "position", "counted_allele", "other_allele"]
+_BLOCK_CELLS = 2**23
+
+
+class Store(Protocol):
+    """Where the calls are kept."""
+
+    def dosages(self, variants: NDArray[np.intp], people: NDArray[np.intp]) -> NDArray[np.float32]:
+        """One row a variant, NaN where missing. Neither list is empty."""
+
+
+@dataclass(frozen=True, eq=False)
+class Genotypes:
+    """A view of a genotype file or array. Nothing is read until dosages are asked for."""
+
+    people: People
+    variants: pd.DataFrame
+    """One row a variant: variant, chromosome (text), position, counted_allele, other_allele."""
+    pedigree: pd.DataFrame
+    """One row a person, as text: father, mother, sex, phenotype (the rest of a .fam file)."""
+    sources: tuple[Path, ...]
+    store: Store
+    stored_people: NDArray[np.intp]
+    stored_variants: NDArray[np.intp]
+
+    def __repr__(self) -> str:
+        return f"Genotypes({len(self.people):,} people x {len(self.variants):,} variants, from {self.name})"
+
+    @property
+    def name(self) -> str:
+        """For messages."""
+        return self.sources[0].name if self.sources else "the genotype array"
+
+    def select(self, *, people: Selection = slice(None), variants: Selection = slice(None)) -> "Genotypes":
+        """A view of some people and variants, each chosen by mask, positions or slice."""
+        return replace(
+            self,
+            people=self.people[people],
+            pedigree=self.pedigree.iloc[people].reset_index(drop=True),
+            stored_people=self.stored_people[people],
+            variants=self.variants.iloc[variants].reset_index(drop=True),
+            stored_variants=self.stored_variants[variants],
+        )
+
+    def dosages(self, variants: Selection = slice(None), people: Selection = slice(None)) -> NDArray[np.float32]:
+        """Copies of the counted allele, people by variants, NaN where missing."""
+        rows, columns = self.stored_variants[variants], self.stored_people[people]
+        if not (len(rows) and len(columns)):
+            return np.empty((len(columns), len(rows)), dtype=np.float32)
+        return self.store.dosages(rows, columns).T
+
+    def packed(self, variants: Selection = slice(None)) -> NDArray[np.uint8]:
+        """Hard calls as padded two-bit rows, one a variant: see `packing`."""
+        rows = self.stored_variants[variants]
+        if hasattr(self.store, "packed"):
+            return self.store.packed(rows, self.stored_people)
+        packed = empty_rows(len(rows), len(self.people))
+        for block in slices(len(rows), self._block_size):
+            packed[block] = pack_dosages(self.store.dosages(rows[block], self.stored_people))
+        return packed
+
+    def blocks(self, size: int | None = None) -> Iterator[tuple[slice, NDArray[np.float32]]]:
+        """Stream all the variants: a slice of them and their `dosages`, about 32 MB at a time."""
+        for block in slices(len(self.variants), size or self._block_size):
+            yield block, self.dosages(block)
+
+    def map_blocks[Result](self, task: Callable[[slice], Result], workers: int | None = None) -> list[Result]:
+        """``task`` of each slice of the variants, in order; on threads, if the calls are packed and so allow it."""
+        blocks = slices(len(self.variants), 2 * self._block_size)
+        done = dict(parallel_map(task, blocks, workers=workers if hasattr(self.store, "packed") else 1))
+        return [done[place] for place in range(len(blocks))]
+
+    @property
+    def _block_size(self) -> int:
+        return max(1, _BLOCK_CELLS // (1 + int(self.stored_people.max(initial=0))))
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayStore:
+    """Dosages in memory, one row a variant."""
+
+    rows: NDArray[np.float32]
+
+    def dosages(self, variants: NDArray[np.intp], people: NDArray[np.intp]) -> NDArray[np.float32]:
+        return take_people(self.rows, people)[variants]
+
+
+def slices(count: int, size: int) -> list[slice]:
+    """``range(count)`` in pieces of at most ``size``."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def take_people(rows: NDArray[np.float32], people: NDArray[np.intp]) -> NDArray[np.float32]:
+    """These columns of ``rows``, without a copy where they are neighbours."""
+    if (np.diff(people) == 1).all():
+        return rows[:, people[0] : people[-1] + 1]
+    return rows.take(people, axis=1)
+
+
+def new_genotypes(
+    store: Store,
+    people: People,
+    variants: pd.DataFrame,
+    *,
+    sources: tuple[Path, ...] = (),
+    pedigree: pd.DataFrame | None = None,
+) -> Genotypes:
+    """A view of everything in ``store``."""
+    if pedigree is None:
+        pedigree = pd.DataFrame({"father": "0", "mother": "0", "sex": "0", "phenotype": "-9"}, range(len(people)))
+    sources = tuple(source.resolve() for source in sources)
+    return Genotypes(people, variants, pedigree, sources, store, np.arange(len(people)), np.arange(len(variants)))

@@ -1,0 +1,184 @@
+"""PLINK 2, VCF and BGEN files, through their makers' libraries. All three count the alternative allele.
+
+Where a variant has several, they are pooled against the reference allele.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from importlib import import_module
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bayesmr.errors import InputError
+from bayesmr.genotypes.io.bed import FAM_COLUMNS
+from bayesmr.genotypes.io.dataset import VARIANT_COLUMNS, Genotypes, Store, new_genotypes, take_people
+from bayesmr.genotypes.io.lists import read_columns
+from bayesmr.people.ids import as_people
+
+_PSAM_NAMES = {"PAT": "father", "MAT": "mother", "SEX": "sex"}
+_ROUNDING = 0.01
+
+
+def _library(name: str, extra: str, path: Path) -> Any:
+    try:
+        return import_module(name)
+    except ImportError as error:
+        raise InputError(f"Reading {path} needs {name}. Install it: pip install 'bayesmr[{extra}]'") from error
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # These libraries raise anything, down to a bare Exception.
+        reason = error.args[0].decode() if error.args and isinstance(error.args[0], bytes) else str(error)
+        raise InputError(f"Can't read {path}: {reason.strip().rstrip('.')}. Check that the file is whole.") from error
+
+
+def _variant_table(path: Path, rows: list[tuple[str | None, str, int, list[str]]]) -> pd.DataFrame:
+    """From (name, chromosome, position, alleles with the reference first). A nameless variant is named by its place."""
+    if not rows:
+        raise InputError(f"{path} has no variants. Check that it was saved whole.")
+    named = [
+        (
+            f"{chromosome}:{position}" if name in (None, "", ".") else name,
+            chromosome,
+            position,
+            ",".join(alleles[1:]) or ".",
+            alleles[0],
+        )
+        for name, chromosome, position, alleles in rows
+    ]
+    return pd.DataFrame(named, columns=VARIANT_COLUMNS)
+
+
+@dataclass(frozen=True, eq=False)
+class _PgenStore:
+    path: Path
+    reader: Any
+
+    def dosages(self, variants: NDArray[np.intp], people: NDArray[np.intp]) -> NDArray[np.float32]:
+        rows = np.empty((len(variants), self.reader.get_raw_sample_ct()), dtype=np.float32)
+        with _reading(self.path):
+            self.reader.read_dosages_list(variants.astype(np.uint32), rows, allele_idx=0)
+        return take_people(np.where(rows < 0, np.nan, 2 - rows), people)
+
+
+def open_pgen(path: Path) -> Genotypes:
+    """Open a .pgen file with its .pvar (or .pvar.zst) and .psam."""
+    pgenlib = _library("pgenlib", "pgen", path)
+    psam, pvar = path.with_suffix(".psam"), path.with_suffix(".pvar")
+    pvar = compressed if (compressed := path.with_suffix(".pvar.zst")).exists() and not pvar.exists() else pvar
+    samples = read_columns(psam, FAM_COLUMNS).cells.reset_index(drop=True).rename(columns=_PSAM_NAMES)
+    people = as_people(samples[samples.columns.intersection(["FID", "IID"])], str(psam))
+    traits = samples.columns.difference([*FAM_COLUMNS[:5], "SID"], sort=False)
+    pedigree = samples.reindex(columns=FAM_COLUMNS[2:5], fill_value="0")
+    numeric = len(traits) and pd.to_numeric(samples[traits[0]], errors="coerce").notna().any()
+    pedigree["phenotype"] = samples[traits[0]] if numeric else "-9"
+    with _reading(pvar):
+        sites = pgenlib.PvarReader(bytes(pvar))
+        rows = [
+            (
+                sites.get_variant_id(site).decode(),
+                sites.get_variant_chrom(site).decode(),
+                sites.get_variant_pos(site),
+                [sites.get_allele_code(site, allele).decode() for allele in range(sites.get_allele_ct(site))],
+            )
+            for site in range(sites.get_variant_ct())
+        ]
+    offsets = np.cumsum([0, *(len(row[3]) for row in rows)], dtype=np.uintp)
+    layout = {"allele_idx_offsets": offsets} if offsets[-1] > 2 * len(rows) else {}
+    with _reading(path):
+        store = _PgenStore(path, pgenlib.PgenReader(bytes(path), len(people), len(rows), **layout))
+    return new_genotypes(store, people, _variant_table(pvar, rows), sources=(path, pvar, psam), pedigree=pedigree)
+
+
+@dataclass(eq=False)
+class _VcfStore:
+    """A VCF can only be read forwards, so this keeps its place, and starts again to go back."""
+
+    path: Path
+    open_file: Any
+    people: int
+    records: Iterator[Any] = field(default_factory=lambda: iter(()))
+    next_variant: float = np.inf
+
+    def dosages(self, variants: NDArray[np.intp], people: NDArray[np.intp]) -> NDArray[np.float32]:
+        wanted, places = np.unique(variants, return_inverse=True)
+        rows = np.empty((len(wanted), self.people), dtype=np.float32)
+        with _reading(self.path):
+            if wanted[0] < self.next_variant:
+                self.records, self.next_variant = iter(self.open_file(str(self.path))), 0
+            for row, variant in zip(rows, wanted.tolist(), strict=True):
+                record = next(islice(self.records, int(variant - self.next_variant), None))
+                self.next_variant = variant + 1
+                row[:] = _vcf_dosages(record)
+        return take_people(rows, people)[places]
+
+
+def _vcf_dosages(record: Any) -> NDArray[np.float32]:
+    """DS where there is one, and otherwise GT. A haploid call counts double, and half a call is missing."""
+    dosages = np.full(1, np.nan, dtype=np.float32)
+    if "GT" in record.FORMAT:
+        alleles = record.genotype.array()[:, :-1]
+        if alleles.shape[1] > 2:
+            raise ValueError(f"the variant at {record.CHROM}:{record.POS} is polyploid, which is not supported")
+        first, second = alleles[:, 0], np.where(alleles[:, -1] == -2, alleles[:, 0], alleles[:, -1])
+        dosages = np.where((first < 0) | (second < 0), np.nan, (first > 0) * np.float32(1) + (second > 0))
+    if "DS" in record.FORMAT:
+        imputed = record.format("DS").astype(np.float32).reshape(-1, max(1, len(record.ALT))).sum(axis=1)
+        if ((imputed < -_ROUNDING) | (imputed > 2 + _ROUNDING)).any():
+            raise ValueError(f"the variant at {record.CHROM}:{record.POS} has a dosage (DS) outside 0 to 2")
+        dosages = np.where(np.isnan(imputed), dosages, imputed.clip(0, 2))
+    return dosages
+
+
+def open_vcf(path: Path) -> Genotypes:
+    """Open a VCF or BCF file. Each sample's name serves as both FID and IID."""
+    cyvcf2 = _library("cyvcf2", "vcf", path)
+    cyvcf2.cyvcf2.set_htslib_log_level(0)
+    with _reading(path):
+        samples = cyvcf2.VCF(str(path.resolve())).samples
+        records = cyvcf2.VCF(str(path.resolve()), samples=[])
+        rows = [(record.ID, record.CHROM, record.POS, [record.REF, *record.ALT]) for record in records]
+    if not samples:
+        raise InputError(f"{path} has no samples. Give a VCF with genotypes, not one of sites or summary statistics.")
+    store = _VcfStore(path.resolve(), cyvcf2.VCF, len(samples))
+    return new_genotypes(store, as_people(samples, str(path)), _variant_table(path, rows), sources=(path,))
+
+
+@dataclass(frozen=True, eq=False)
+class _BgenStore:
+    path: Path
+    reader: Any
+
+    def dosages(self, variants: NDArray[np.intp], people: NDArray[np.intp]) -> NDArray[np.float32]:
+        with _reading(self.path):
+            rows = np.array([self.reader[variant].alt_dosage for variant in variants.tolist()], dtype=np.float32)
+        return take_people(rows, people)
+
+
+def open_bgen(path: Path) -> Genotypes:
+    """Open a BGEN file of two-allele variants, counting the second. IDs come from its .sample file, if there is one."""
+    bgen = _library("bgen", "bgen", path)
+    with _reading(path):
+        rows = [(site.rsid, site.chrom, site.pos, site.alleles) for site in bgen.BgenReader(str(path))]
+        reader = bgen.BgenReader(str(path))  # One that has been iterated over can't be indexed.
+        ids, sources = reader.samples, [path]
+    if several := [name for name, _, _, alleles in rows if len(alleles) != 2]:
+        raise InputError(f"{path} has variants with more than two alleles, such as {several[0]}. Split or remove them.")
+    if (sample := path.with_suffix(".sample")).exists():
+        listed = read_columns(sample, ["FID", "IID"]).cells.iloc[2:]
+        if len(listed) != len(ids):
+            raise InputError(f"{sample} lists {len(listed):,} people, but {path} has {len(ids):,}. Use its own file.")
+        ids, sources = listed, [path, sample]
+    store: Store = _BgenStore(path, reader)
+    return new_genotypes(store, as_people(ids, str(sources[-1])), _variant_table(path, rows), sources=tuple(sources))

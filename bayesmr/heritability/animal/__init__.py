@@ -1,0 +1,1 @@
+"""`AnimalModel`: one trait and one GRM (Lee 2011, eq. 9)."""

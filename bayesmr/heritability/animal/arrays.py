@@ -1,0 +1,98 @@
+"""The animal model once the GRM's work is done: small enough to send to another process, and fitted there."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesmr.arrays import Floats
+from bayesmr.errors import InputError
+from bayesmr.heritability import remarks
+from bayesmr.heritability.animal.likelihood import log_likelihood, variances
+from bayesmr.heritability.animal.mle import REML, fit_reml
+from bayesmr.heritability.liability.disease import Disease
+from bayesmr.heritability.spectrum.quadrature import UNCONSTRAINED, Range, Spectrum, grid_mass
+from bayesmr.inference.priors import Prior
+from bayesmr.inference.program import Parameter, Program, Values
+from bayesmr.inference.results import summarise
+from bayesmr.inference.sampling import Draws, sample
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates[Fit]:
+    rows: dict[str, Floats]
+    central: Floats | None
+    """For a disease, the row of h2_liability at the central prevalence."""
+    fit: Fit
+
+
+@dataclass(frozen=True, eq=False)
+class SpectralModel:
+    spectrum: Spectrum
+    wanted: Range
+    """The values that h2 may take."""
+    parameters: tuple[Parameter, ...]
+    mean_diagonal: float
+    disease: Disease | None
+    pcgc: tuple[float, float]
+    """For a disease, the estimate of h2_liability and its standard error."""
+
+    @cached_property
+    def program(self) -> Program:
+        h2, *others = self.parameters
+        if h2.prior.family == "Uniform":
+            lower, upper = self.spectrum.within(h2.prior.support)
+            if lower >= upper:
+                raise InputError(f"This GRM allows h2 up to {upper:.3g}, which is below the prior {h2.prior}.")
+            h2 = replace(h2, prior=Prior("Uniform", lower, upper))
+        data: dict[str, Any] = {**self.spectrum.data, "mean_diagonal": self.mean_diagonal}
+        if self.disease:
+            data["pcgc"], data["pcgc_se"] = self.pcgc
+        options = {"liability": bool(self.disease)}
+        return Program((h2, *others), log_likelihood, data, options=options, derived=variances)
+
+    def sample(self, settings: Mapping[str, Any]) -> Estimates[Draws]:
+        draws = sample(self.program, self._start, **settings)
+        rows = {name: summarise(draws[name]) for name in ("h2", "vg", "ve")}
+        if not self.disease:
+            return Estimates(rows, None, draws)
+        liability = self.disease.draws(draws["h2"], draws["h2_liability"], draws.settings["seed"])
+        rows |= {name: summarise(values) for name, values in liability.items()}
+        return Estimates(rows, summarise(draws["h2_liability"]), draws.including(**liability))
+
+    def mle(self) -> Estimates[REML]:
+        if self.spectrum.null_se > remarks.UNIDENTIFIED_SE:
+            raise InputError(f"{remarks.UNIDENTIFIED}. Check that it is the right GRM.")
+        fit = fit_reml(self.spectrum, self.wanted, self.mean_diagonal)
+        if not self.disease:
+            return Estimates(fit.rows, None, fit)
+        self.disease.require_fixed_prevalence()
+        central = self.disease.confidence(*self.pcgc, constrained=self.wanted[0] == 0)
+        return Estimates(fit.rows | self.disease.rows(fit.rows["h2"], central), central, fit)
+
+    def tests(self) -> dict[str, Any]:
+        """The likelihood's peak, where it would be without bounds, and the test of h2 = 0."""
+        spectrum, best = self.spectrum, self.spectrum.peak(self.wanted)
+        free = spectrum.peak(UNCONSTRAINED) if best in spectrum.within(self.wanted) else best
+        ratio = 2 * float(spectrum.profile(best) - spectrum.profile(0.0))
+        return {"h2_reml": best, "h2_unconstrained": free} | remarks.likelihood_ratio_test(ratio)
+
+    def warnings(self, h2: Floats) -> list[str]:
+        """Reasons to doubt this row of estimates that the spectrum alone shows."""
+        return remarks.precision_warnings(self.spectrum.null_se, h2, self.spectrum.within(self.wanted)[1])
+
+    @cached_property
+    def _grid(self) -> tuple[Floats, Floats]:
+        return self.spectrum.grid(self.program.priors["h2"].support)
+
+    def _start(self, rng: np.random.Generator, chain: int) -> Values:
+        """Apart, at a draw from the likelihood to the power of a quarter."""
+        grid, profile = self._grid
+        h2, spread = rng.choice(grid[1:-1], p=grid_mass(profile[1:-1] / 4)), 3 / np.sqrt(self.spectrum.weights.sum())
+        start = {"h2": h2, "log_variance": rng.normal(np.log(self.spectrum.variance(h2)), spread)}
+        if self.disease:
+            ceiling = self.disease.ceiling
+            start["h2_liability"] = np.clip(rng.normal(*self.pcgc), 0.02 * ceiling, 0.98 * ceiling)
+        return start

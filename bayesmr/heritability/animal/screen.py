@@ -1,0 +1,215 @@
+"""Many traits on one GRM."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import batched
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmr.errors import BayesMRError, InputError, attempt, listing
+from bayesmr.files import PathLike
+from bayesmr.heritability import remarks
+from bayesmr.heritability.animal.arrays import SpectralModel
+from bayesmr.heritability.animal.description import sample_warnings
+from bayesmr.heritability.animal.model import AnimalModel
+from bayesmr.heritability.cohort.cohort import Study, open_study
+from bayesmr.heritability.cohort.routes import Genotyped, open_relationships
+from bayesmr.heritability.liability.threshold import Prevalence
+from bayesmr.heritability.results import Heritability
+from bayesmr.heritability.trait_model import Priors
+from bayesmr.inference.diagnostics import Diagnostics
+from bayesmr.parallel import connected
+from bayesmr.people.covariates import ValueSource, read_values
+from bayesmr.people.tables import PersonTable
+from bayesmr.people.traits import Trait, read_one_of_several
+from bayesmr.progress import progress_bar
+from bayesmr.screening.checkpoints import Row, fingerprint, resume
+from bayesmr.screening.runner import run_each, sampler_cells, screen_table
+
+type Prevalences = Prevalence | Mapping[str, Prevalence] | None
+
+_TRAITS_A_PASS = 32
+_TESTS = ("h2_unconstrained", "likelihood_ratio", "p_value")
+
+
+def screen_traits(
+    grm: Any,
+    phenotypes: ValueSource,
+    *,
+    traits: Sequence[str | int] | None = None,
+    prevalence: Prevalences = None,
+    case: str | float | None = None,
+    mle: bool = False,
+    priors: Priors = None,
+    random_seed: int | None = None,
+    checkpoint: PathLike | None = None,
+    workers: int | None = None,
+    scheduler: Any = None,
+    **study: Any,
+) -> pd.DataFrame:
+    """The heritability of every column of ``phenotypes``, or of ``traits``: one row a trait, with q-values.
+
+    ``prevalence`` is one value for all, or a dict for the diseases among them. A trait that can't be fitted gets its
+    ``error``, and the rest go on. ``checkpoint``, ``workers`` and ``scheduler`` are as for `screen`; the other
+    arguments are `AnimalModel`'s.
+    """
+    with connected(scheduler) as client:
+        source = open_relationships(grm)
+        if isinstance(source, Genotyped):
+            source = Genotyped(source.genotypes, options={"workers": workers, "scheduler": client})
+        opened = open_study({"GRM": source}, **study)
+        table = read_values(phenotypes, opened.people)
+        sampling = None if mle else {"random_seed": random_seed}
+        chosen = TraitScreen(opened, table, choose_traits(table, traits, prevalence), case, priors, sampling)
+        return chosen.run(checkpoint, workers, client)
+
+
+def choose_traits(
+    table: PersonTable, traits: Sequence[str | int] | None, prevalence: Prevalences
+) -> dict[str, tuple[int, Prevalence | None]]:
+    """Each trait's name, with its number and prevalence."""
+    table.column()
+    numbers = {column: number for number, column in enumerate(table.columns, 1)}
+    columns = list(table.columns) if traits is None else [table.column(trait) for trait in traits]
+    if isinstance(prevalence, Mapping):
+        by_column: dict[str, Any] = {table.column(trait): value for trait, value in prevalence.items()}
+        if unused := set(by_column) - set(columns):
+            raise InputError(f"There is a prevalence for {listing(unused)}, which is not among the traits chosen.")
+    else:
+        by_column = dict.fromkeys(columns, prevalence)
+    return {c if table.has_header else f"trait {numbers[c]}": (numbers[c], by_column.get(c)) for c in columns}
+
+
+@dataclass(frozen=True, eq=False)
+class TraitScreen:
+    """Traits, and how to fit them. Those measured on the same people share one decomposition."""
+
+    study: Study
+    table: PersonTable
+    chosen: Mapping[str, tuple[int, Prevalence | None]]
+    """As from `choose_traits`."""
+    case: str | float | None
+    priors: Priors
+    sampling: Mapping[str, Any] | None
+    """None for REML."""
+
+    def run(self, checkpoint: PathLike | None, workers: int | None, scheduler: Any) -> pd.DataFrame:
+        """The tidy table. This process does the work on the GRM, and the workers fit each trait's spectrum."""
+        traits = self._read()
+
+        def fitted(positions: Sequence[int]) -> Iterator[tuple[int, Row | BayesMRError]]:
+            order: list[int] = []
+
+            def jobs() -> Iterator[_Job | BayesMRError]:
+                for position, model in self._models(traits, positions):
+                    order.append(position)
+                    yield model if isinstance(model, BayesMRError) else attempt(_Job.of, model)
+
+            where = {"quick": self.sampling is None, "workers": workers, "scheduler": scheduler}
+            for place, row in run_each(partial(_fit_row, self.sampling), jobs(), len(positions), **where):
+                yield order[place], row
+
+        if checkpoint is None:
+            return self.tabulate(fitted(range(len(traits))))
+        settings = fingerprint(self.study.fingerprint(), self.priors, self.sampling)
+        keys = [fingerprint(settings, *each) for each in zip(traits, self._prevalences, strict=True)]
+        return self.tabulate(resume(checkpoint, keys, fitted, inputs=self.sources))
+
+    def fits(self) -> Iterator[tuple[int, Heritability | BayesMRError]]:
+        """Each trait's position and whole result, or error, fitted in this process."""
+
+        def fit(model: AnimalModel) -> Heritability:
+            return model.mle() if self.sampling is None else model.sample(**self.sampling)
+
+        with progress_bar("Fitting", len(self.chosen), unit="trait") as bar:
+            for position, model in self._models(self._read(), range(len(self.chosen))):
+                result = model if isinstance(model, BayesMRError) else attempt(fit, model)
+                bar.clear()
+                yield position, result
+                bar.update()
+
+    def tabulate(self, rows: Iterable[tuple[int, Row | BayesMRError]]) -> pd.DataFrame:
+        return screen_table(rows, pd.Index(list(self.chosen), name="trait"))
+
+    @property
+    def sources(self) -> list[PathLike]:
+        return [*self.study.sources, *filter(None, [self.table.table.path])]
+
+    @property
+    def _prevalences(self) -> list[Prevalence | None]:
+        return [prevalence for _, prevalence in self.chosen.values()]
+
+    def _read(self) -> list[Trait | BayesMRError]:
+        return [
+            attempt(partial(read_one_of_several, self.table, number, disease=prevalence is not None, case=self.case))
+            for number, prevalence in self.chosen.values()
+        ]
+
+    def _models(
+        self, traits: Sequence[Trait | BayesMRError], positions: Iterable[int]
+    ) -> Iterator[tuple[int, AnimalModel | BayesMRError]]:
+        """In batches, whose traits share their passes over the GRM."""
+        prevalences, groups = self._prevalences, defaultdict[bytes, list[tuple[int, Trait]]](list)
+
+        def announced(position: int, trait: Trait) -> AnimalModel:
+            observed = self.study.observe(trait, self.table)
+            model = AnimalModel.of(observed, prevalence=prevalences[position], priors=self.priors)
+            model.observed.sample.decomposition.expect(model.observed.values)
+            return model
+
+        for position in positions:
+            if isinstance(trait := traits[position], BayesMRError):
+                yield position, trait
+            else:
+                groups[np.packbits(self.study.select(trait)[0]).tobytes()].append((position, trait))
+        for group in groups.values():
+            for batch in batched(group, _TRAITS_A_PASS):
+                yield from [(position, attempt(announced, position, trait)) for position, trait in batch]
+
+
+def result_row(fit: Heritability | BayesMRError) -> Row | BayesMRError:
+    """What the tidy table keeps of a whole result."""
+    if isinstance(fit, BayesMRError):
+        return fit
+    rows = dict(zip(fit.estimates.index, fit.estimates.to_numpy(), strict=True))
+    return _row(fit.n, rows, fit.details, fit.warnings, getattr(fit, "diagnostics", None))
+
+
+@dataclass(frozen=True, eq=False)
+class _Job:
+    model: SpectralModel
+    people: int
+    scale: str
+    warnings: list[str]
+
+    @classmethod
+    def of(cls, model: AnimalModel) -> "_Job":
+        observed, spectral = model.observed, model.spectral
+        scale = remarks.trait_details(observed, model.disease)["scale"]
+        return cls(spectral, len(observed), scale, sample_warnings(observed, spectral))
+
+
+def _fit_row(sampling: Mapping[str, Any] | None, job: _Job) -> Row:
+    found = job.model.mle() if sampling is None else job.model.sample(sampling)
+    checks = getattr(found.fit, "diagnostics", None)
+    warnings = [*(checks.problems if checks else ()), *job.model.warnings(found.rows["h2"]), *job.warnings]
+    return _row(job.people, found.rows, job.model.tests() | {"scale": job.scale}, warnings, checks)
+
+
+def _row(
+    people: int,
+    estimates: Mapping[str, Any],
+    details: Mapping[str, Any],
+    warnings: Iterable[str],
+    checks: Diagnostics | None,
+) -> Row:
+    row = {"n": people, "scale": details["scale"]}
+    for name in filter(estimates.__contains__, ("h2", "h2_liability")):
+        row |= dict(zip((name, f"{name}_se", f"{name}_lower", f"{name}_upper"), estimates[name].tolist(), strict=True))
+    row |= {name: float(estimates[name][0]) for name in ("h2_liability_lee", "vg", "ve") if name in estimates}
+    row |= {name: details[name] for name in _TESTS} | {"warnings": " ".join(warnings)}
+    return row | (sampler_cells(checks) if checks else {})

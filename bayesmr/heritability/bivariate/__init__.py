@@ -1,0 +1,1 @@
+"""`BivariateModel`: the genetic correlation of two traits."""

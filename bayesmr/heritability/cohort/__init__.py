@@ -1,0 +1,1 @@
+"""The people analysed: relationships, covariates and phenotypes, matched by ID."""

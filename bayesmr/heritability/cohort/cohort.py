@@ -1,0 +1,301 @@
+"""Matching relationships, covariates and phenotypes by ID, and accounting for everyone who is left out."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bayesmr.arrays import Floats, project_out
+from bayesmr.errors import InputError, check_choice, counted
+from bayesmr.files import hashes_by_name
+from bayesmr.genotypes.grm.adjustment import adjust_grm
+from bayesmr.genotypes.grm.compute import diagonal_notes
+from bayesmr.genotypes.grm.matrix import GRM
+from bayesmr.genotypes.grm.pca import principal_components
+from bayesmr.genotypes.qc.relatives import close_pairs
+from bayesmr.heritability.cohort.grm_summary import GRMSummary, summarise_grm
+from bayesmr.heritability.cohort.routes import Genotyped, Relationships, contents, open_relationships
+from bayesmr.heritability.spectrum.projected import Projected
+from bayesmr.heritability.spectrum.scaled_grm import Relatedness
+from bayesmr.heritability.spectrum.solvers import METHODS, Decomposition
+from bayesmr.ledger import Ledger, Step
+from bayesmr.memory import require_memory
+from bayesmr.people.covariates import Covariates, CovariateSource, Design, order_warnings, read_covariates
+from bayesmr.people.ids import People
+from bayesmr.people.tables import Exclusion, PersonList, PersonTable, list_exclusions
+from bayesmr.people.traits import Trait
+from bayesmr.screening.checkpoints import fingerprint
+
+FEWEST_PEOPLE = 10
+MOST_GRMS = 40
+_CHOICES_OF_SNPS = ("group", "chromosomes", "extract", "exclude")
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The people analysed, with all that is the same for every trait measured on exactly them."""
+
+    study: "Study"
+    kept: NDArray[np.bool_]
+    chosen_components: pd.DataFrame | None = None
+
+    @cached_property
+    def people(self) -> People:
+        return self.study.people[self.kept]
+
+    @cached_property
+    def design(self) -> Design:
+        return self.study.covariates.design(self.kept, self.components)
+
+    @cached_property
+    def components(self) -> pd.DataFrame | None:
+        """The principal components that were asked for."""
+        if self.chosen_components is not None or not self.study.pcs:
+            return self.chosen_components
+        return principal_components(self.total, self.study.pcs).scores
+
+    @property
+    def total(self) -> Any:
+        """The GRM, or implicit GRM, of all the SNPs, up to a factor."""
+        grms = list(self.relationships.values())
+        weighted = (_snps(grm, source) * grm.matrix for grm, source in zip(grms, self.study.grms.values(), strict=True))
+        return grms[0] if len(grms) == 1 else GRM(reduce(np.add, weighted), self.people)
+
+    @cached_property
+    def relationships(self) -> dict[str, Any]:
+        """Each GRM, or implicit GRM, of these people."""
+        return {name: self._among(grm) for name, grm in self.study.grms.items()}
+
+    @cached_property
+    def grms(self) -> dict[str, Relatedness]:
+        return {
+            name: Relatedness.of(grm.matrix) if isinstance(grm, GRM) else Relatedness(grm.__matmul__, grm.diagonal)
+            for name, grm in self.relationships.items()
+        }
+
+    @property
+    def relatedness(self) -> Relatedness:
+        """The GRM of a model that has one."""
+        return next(iter(self.grms.values()))
+
+    @cached_property
+    def decomposition(self) -> Decomposition:
+        return Decomposition(Projected(self.relatedness, self.design.basis), self.study.spectrum)
+
+    @cached_property
+    def grm_summary(self) -> GRMSummary | None:
+        """Over everyone."""
+        matrix = self.relatedness.matrix
+        return None if matrix is None else summarise_grm(matrix, {"everyone": np.ones(len(matrix), dtype=bool)})
+
+    @cached_property
+    def close_pairs(self) -> int | None:
+        """None where there is no matrix to look at."""
+        return None if self.relatedness.matrix is None else close_pairs(self.total)
+
+    def _among(self, source: Relationships) -> Any:
+        study = self.study
+        dense = study.adjust or study.spectrum == "exact" or study.needs_matrix
+        grm = source.compute(study.eligible, self.people, dense=dense) if isinstance(source, Genotyped) else source
+        places = grm.people.positions(self.people)
+        if not isinstance(grm, GRM):
+            if dense:
+                raise InputError(
+                    "The adjustment for the number of SNPs, the exact spectrum and models with several components "
+                    "all need a GRM in memory. Compute one, or leave them out."
+                )
+            return grm.subset(places)
+        copies = (self.people != grm.people) * (1.5 if study.adjust else 1) + study.adjust
+        job = f"The GRM of the {len(places):,} people analysed"
+        require_memory(4 * copies * len(places) ** 2, job, "Compute the GRM for those people alone.")
+        grm = grm.subset(places, counts=study.adjust)
+        if grm.snps is None and len(study.grms) == 1:  # It was made elsewhere, so nobody has looked at its diagonal.
+            diagonal = grm.matrix.diagonal()
+            grm = replace(grm, notes=(*grm.notes, *diagonal_notes(grm.people, diagonal, diagonal != 0)))
+        return adjust_grm(grm).grm if study.adjust else grm
+
+
+@dataclass(frozen=True, eq=False)
+class Observed:
+    """One trait on its sample."""
+
+    sample: Sample
+    name: str
+    values: Floats
+    binary: bool
+    """Whether the values are 1 for cases and 0 for controls."""
+    left_out: Ledger
+    """The genotyped people who are not in the sample."""
+    reading_notes: tuple[str, ...]
+    sources: tuple[Path, ...]
+    reading_warnings: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        """What the GRM left out, and then the analysis."""
+        ledgers = [grm.left_out.steps for grm in self.sample.relationships.values()]
+        steps: list[Step] = []
+        for step in chain.from_iterable(ledgers):
+            # SNPs that were merely assigned to another GRM of a partition are still in the analysis.
+            elsewhere = step.name in _CHOICES_OF_SNPS and not all(_is_listed(step, others) for others in ledgers)
+            if not elsewhere and not _is_listed(step, steps):
+                steps.append(step)
+        return Ledger((*steps, *self.left_out.steps))
+
+    @property
+    def notes(self) -> list[str]:
+        grms = list(self.sample.relationships.values())
+        notes = [note for note in grms[0].notes if all(note in grm.notes for grm in grms)]
+        notes += ["Each GRM is adjusted for its number of SNPs."] * (self.sample.study.adjust and len(grms) > 1)
+        return list(dict.fromkeys([*notes, *self.reading_notes, *(f"Left out {x}." for x in self.ledger.lines())]))
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """A result's fields that say what it was computed from."""
+        study = self.sample.study
+        lists = (path for grm in self.sample.relationships.values() for path in grm.sources)
+        paths = tuple(dict.fromkeys([*self.sources, *lists]))
+        read = [path for path in paths if study.adjust or not path.name.endswith(".grm.N.bin")]
+        return {"n": len(self), "input_hashes": study.hashes(tuple(read)), "input_paths": paths}
+
+    @property
+    def ledger_tables(self) -> dict[str, pd.DataFrame]:
+        return {"ledger": self.ledger.summary(), "dropped": self.ledger.table()}
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """Genotyped people and their covariates, ready for any trait."""
+
+    grms: Mapping[str, Relationships]
+    covariates: Covariates
+    exclusions: tuple[Exclusion, ...]
+    """From every analysis."""
+    sources: tuple[Path, ...]
+    spectrum: str = "auto"
+    adjust: bool = False
+    pcs: int = 0
+    needs_matrix: bool = False
+    _latest: dict[bytes, Sample] = field(default_factory=dict)
+    _hashes: dict[tuple[Path, ...], dict[str, str]] = field(default_factory=dict)
+
+    @property
+    def people(self) -> People:
+        return next(iter(self.grms.values())).people
+
+    @property
+    def eligible(self) -> People:
+        """Those who could be analysed, given a phenotype and covariates."""
+        return self.people[~np.any([np.zeros(len(self.people)), *(out for *_, out in self.exclusions)], axis=0)]
+
+    def hashes(self, paths: tuple[Path, ...]) -> dict[str, str]:
+        """Each file is read once, however many traits are fitted."""
+        if paths not in self._hashes:
+            self._hashes[paths] = hashes_by_name([path for path in paths if path.is_file()])
+        return dict(self._hashes[paths])
+
+    def fingerprint(self) -> str:
+        """A hash of all that a trait's fit depends on, apart from the trait."""
+        grms = [(grm.people, contents(grm, counts=self.adjust)) for grm in self.grms.values()]
+        return fingerprint(grms, self.covariates.columns, self.exclusions, self.spectrum, self.adjust, self.pcs)
+
+    def select(self, trait: Trait) -> tuple[NDArray[np.bool_], Ledger]:
+        """Who can be analysed for this trait, and why the others can't."""
+        kept, ledger = np.ones(len(self.people), dtype=bool), Ledger()
+        lacking = [("covariate", f"no value of {name}", lacks) for name, lacks in self.covariates.missing().items()]
+        steps = [*self.exclusions, ("phenotype", f"no value of {trait.name}", np.isnan(trait.values)), *lacking]
+        for name, reason, out in steps:
+            if (out & kept).any():
+                ledger = ledger.add(name, "person", reason, self.people[out & kept].labels)
+                kept &= ~out
+        return kept, ledger
+
+    def require(self, trait: Trait) -> tuple[NDArray[np.bool_], Ledger]:
+        """Like `select`, but too few people is an error."""
+        kept, ledger = self.select(trait)
+        if kept.sum() < FEWEST_PEOPLE:
+            why = f" (left out: {'; '.join(ledger.lines())})" if ledger.lines() else ""
+            raise InputError(
+                f"Only {counted(int(kept.sum()), 'person has', 'people have')} {trait.name}, genotypes and every "
+                f"covariate{why}. At least {FEWEST_PEOPLE} are needed, and thousands for a useful estimate."
+            )
+        return kept, ledger
+
+    def observe(self, trait: Trait, table: PersonTable | None = None) -> Observed:
+        """The trait on the people who have it. Traits in a row with the same people share one `Sample`."""
+        kept, ledger = self.require(trait)
+        if kept.tobytes() not in self._latest:
+            self._latest.clear()
+            self._latest[kept.tobytes()] = Sample(self, kept)
+        sample, values = self._latest[kept.tobytes()], trait.values[kept]
+        check_variation(trait.name, values, sample.design)
+        notes = (*(table.notes if table else ()), *trait.notes, *self.covariates.notes)
+        sources = (*self.sources, *([table.table.path] if table and table.table.path else []))
+        warnings = order_warnings([*self.covariates.orders, table.order if table else ""])
+        return Observed(sample, trait.name, values, trait.binary, ledger, notes, sources, tuple(warnings))
+
+
+def open_study(
+    grms: Mapping[str, Any],
+    *,
+    covariates: CovariateSource = None,
+    factors: CovariateSource = None,
+    keep: PersonList | None = None,
+    remove: PersonList | None = None,
+    spectrum: str = "auto",
+    adjust: bool = False,
+    pcs: int = 0,
+    needs_matrix: bool = False,
+) -> Study:
+    """Read and match everything but the trait."""
+    check_choice("spectrum", spectrum, METHODS)
+    opened = {name: open_relationships(grm) for name, grm in grms.items()}
+    people = next(iter(opened.values())).people
+    exclusions = [
+        ("grm", f"not in the GRM {name}", grm.people.positions(people) < 0) for name, grm in list(opened.items())[1:]
+    ]
+    exclusions += list_exclusions(people, keep, remove)
+    read = read_covariates(people, covariates, factors)
+    sources = (*(path for grm in opened.values() for path in grm.sources), *read.sources, *_paths([keep, remove]))
+    return Study(opened, read, tuple(exclusions), sources, spectrum, adjust, pcs, needs_matrix)
+
+
+def check_partition(count: int) -> None:
+    """Refuse too few or too many GRMs."""
+    if not 2 <= count <= MOST_GRMS:
+        raise InputError(f"A partition takes 2 to {MOST_GRMS} GRMs, and there are {count}. Split the SNPs another way.")
+
+
+def _snps(grm: GRM, source: Any) -> np.float32:
+    """A GRM's files hold only each pair's number of SNPs."""
+    counts = getattr(source, "pair_counts", None)
+    return np.float32(grm.snps or (1 if counts is None else counts[:10_000].max()))
+
+
+def _is_listed(step: Step, steps: Iterable[Step]) -> bool:
+    return any(step.name == other.name and step.removed.equals(other.removed) for other in steps)
+
+
+def _paths(sources: Iterable[object]) -> list[Path]:
+    return [Path(source).resolve() for source in sources if isinstance(source, str | os.PathLike)]
+
+
+def check_variation(name: str, values: Floats, design: Design) -> None:
+    """Refuse a trait that leaves nothing to explain."""
+    if np.ptp(values) == 0:
+        raise InputError(f"All {len(values):,} people analysed have the same value of {name}. Choose another trait.")
+    if not 1e-100 < np.ptp(values) < 1e100:
+        raise InputError(f"The values of {name} span {np.ptp(values):g}. Look for a typing error, or change units.")
+    centred = values - values.mean()
+    if np.linalg.norm(project_out(design.basis, centred)) < 1e-7 * np.linalg.norm(centred):
+        raise InputError(f"The covariates explain all of {name}. Remove the trait itself from among them.")

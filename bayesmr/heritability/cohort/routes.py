@@ -1,0 +1,93 @@
+"""From whatever the user has, a GRM or genotypes, to relationships among the people analysed."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bayesmr.errors import InputError, check_choice
+from bayesmr.genotypes.grm.compute import compute_grm
+from bayesmr.genotypes.grm.files import grm_paths, read_grm
+from bayesmr.genotypes.grm.matrix import GRM, as_grm
+from bayesmr.genotypes.io.dataset import Genotypes
+from bayesmr.genotypes.io.sources import open_genotypes
+from bayesmr.memory import available_memory
+from bayesmr.people.ids import People
+
+if TYPE_CHECKING:
+    from bayesmr.genotypes.grm.implicit import ImplicitGRM
+
+type Relationships = GRM | ImplicitGRM | Genotyped
+
+ROUTES = ("auto", "grm", "genotypes")
+MOST_PEOPLE_FOR_GRM = 25_000
+"""Beyond this, passes over the genotypes take less time than forming the GRM."""
+_BYTES_A_PAIR = 11
+
+
+@dataclass(frozen=True, eq=False)
+class Genotyped:
+    """Genotypes whose relationships are computed when first needed, as a GRM or as products with the file."""
+
+    genotypes: Genotypes
+    route: str = "auto"
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """For `compute_grm`."""
+    _latest: dict[bytes, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        check_choice("route", self.route, ROUTES)
+
+    @property
+    def people(self) -> People:
+        return self.genotypes.people
+
+    @property
+    def sources(self) -> tuple[Path, ...]:
+        return self.genotypes.sources
+
+    def compute(self, eligible: People, analysed: People, *, dense: bool) -> "GRM | ImplicitGRM":
+        """Relationships among all who are ``eligible`` for any trait, unless only the ``analysed`` fit in a GRM."""
+        from bayesmr.genotypes.grm.implicit import implicit_grm  # Input errors need not wait for Numba.
+
+        whole, part = (self.people.positions(people) for people in (eligible, analysed))
+        if isinstance(self._latest.get(whole.tobytes()), GRM):
+            return self._latest[whole.tobytes()]
+        shrinking_helps = self.route != "genotypes" and not _fits(len(whole)) and (dense or _fits(len(part)))
+        places = part if shrinking_helps else whole
+        as_matrix = self.route == "grm" or (self.route == "auto" and (dense or _fits(len(places))))
+        if places.tobytes() not in self._latest:
+            self._latest.clear()
+            compute: Any = compute_grm if as_matrix else implicit_grm
+            self._latest[places.tobytes()] = compute(self.genotypes.select(people=places), **self.options)
+        return self._latest[places.tobytes()]
+
+
+def open_relationships(source: Any) -> Relationships:
+    """A GRM in any form, or genotypes. A prefix that names both means the GRM."""
+    if isinstance(source, str | os.PathLike):
+        if grm_paths(source)[2].exists():
+            return read_grm(source)
+        if not Path(source).is_file() and not any(Path(f"{source}{end}").exists() for end in (".bed", ".pgen")):
+            raise InputError(f"Can't find {source}.grm.id or {source}.bed. Give the prefix of a GRM or of genotypes.")
+        source = open_genotypes(source)
+    if isinstance(source, Genotypes):
+        return Genotyped(source)
+    return source if isinstance(getattr(source, "people", None), People) else as_grm(source)
+
+
+def contents(source: Relationships, *, counts: bool) -> Any:
+    """What decides the relationships, for a fingerprint."""
+    if isinstance(source, GRM):
+        return source.matrix, source.pair_counts if counts else None
+    if not isinstance(source, Genotyped):
+        return source.diagonal
+    genotypes = source.genotypes
+    options = {name: value for name, value in source.options.items() if name not in ("workers", "scheduler")}
+    calls = genotypes.sources or genotypes.store
+    return calls, genotypes.stored_people, genotypes.stored_variants, source.route, options
+
+
+def _fits(people: int) -> bool:
+    return people <= MOST_PEOPLE_FOR_GRM and _BYTES_A_PAIR * people**2 < available_memory()

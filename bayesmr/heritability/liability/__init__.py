@@ -1,0 +1,1 @@
+"""Diseases: the liability threshold model, and PCGC."""

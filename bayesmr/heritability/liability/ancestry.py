@@ -1,0 +1,66 @@
+"""Principal components that adjust for ancestry without taking a disease's own genetic signal with them."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmr.arrays import Floats
+from bayesmr.genotypes.grm.pca import principal_components
+from bayesmr.heritability.cohort.cohort import Observed
+from bayesmr.heritability.liability.disease import Disease
+
+_SUSPECT_SHARE = 0.03
+_FEWEST_PEOPLE = 100
+_FURTHER_COMPONENTS = 10
+_ABOVE_THE_NOISE = 1.4
+_NOTE = (
+    "The principal components of everyone together follow the difference between cases and controls, as "
+    "oversampling cases makes them in a large study. Fitting them would remove real heritability, so components were "
+    "taken from the variation within cases and within controls, and only those that stand out from noise are fitted."
+)
+
+
+def spare_the_signal(observed: Observed, disease: Disease) -> tuple[Observed, Disease]:
+    """Swap the model's principal components for within-group ones, if oversampling has made status one of them.
+
+    Ancestry varies within cases and controls too, so it survives the swap. Nothing changes unless the swap undoes most
+    of the components' tie to status, and the difference between the groups is one that heritability could explain.
+    """
+    sample, status = observed.sample, observed.values
+    if sample.components is None or len(status) < _FEWEST_PEOPLE or disease.case_share < 2 * disease.prevalence:
+        return observed, disease
+    by_chance = 3 * sample.components.shape[1] / len(status)
+    if (before := _explained(sample.components, status)) < _SUSPECT_SHARE + by_chance:
+        return observed, disease
+    components = _within_groups(sample.total, status, sample.components.shape[1])
+    if _explained(components, status) > before / 2:
+        return observed, disease
+    other = replace(sample, chosen_components=components)
+    swapped = Disease.of(status, other.design.basis, disease.prior or disease.prevalence)
+    estimate, se = swapped.regress(list(sample.grms.values())).total
+    if estimate > swapped.ceiling + 2 * se:
+        return observed, disease
+    return replace(observed, sample=other, reading_notes=(*observed.reading_notes, _NOTE)), swapped
+
+
+def _explained(components: pd.DataFrame, status: Floats) -> float:
+    basis = np.linalg.qr((components - components.mean()).to_numpy(dtype=float))[0]
+    return float(((status @ basis) ** 2).sum() / (len(status) * status.var()))
+
+
+def _within_groups(grm: Any, status: Floats, count: int) -> pd.DataFrame:
+    """Everyone's scores on the axes of the genotypes with each group's mean removed.
+
+    Only axes that stand out from the noise, or go with status, are kept. The others are blind to status by
+    construction, so fitting them would take variance out of the GRM and none out of the trait, and inflate h2.
+    """
+    contrast = (status - status.mean()) / (status.std() * np.sqrt(len(status)))
+    found = principal_components(grm, min(count + _FURTHER_COMPONENTS, len(status) - 2), apart_from=contrast)
+    scores = np.array(getattr(grm, "matrix", grm) @ found.scores.to_numpy(dtype=np.float32), dtype=float)
+    scores /= np.linalg.norm(scores, axis=0)
+    real = found.eigenvalues > _ABOVE_THE_NOISE * found.eigenvalues[-1]
+    real |= (contrast @ scores) ** 2 > max(_SUSPECT_SHARE / 4, 25 / len(status))
+    real[count:] = False
+    return pd.DataFrame(scores, found.scores.index, found.scores.columns).loc[:, real]

@@ -1,0 +1,144 @@
+"""A disease's heritability on the liability scale: the recommended estimate, the paper's, and their prevalence."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmr.arrays import Floats
+from bayesmr.errors import InputError, counted
+from bayesmr.heritability.liability.pcgc import Slopes, pcgc
+from bayesmr.heritability.liability.threshold import Prevalence, Risk, fit_risk, liability_factor, read_prevalence
+from bayesmr.heritability.spectrum.scaled_grm import Relatedness
+from bayesmr.inference.optimise import Z_95
+from bayesmr.inference.priors import Prior
+from bayesmr.inference.results import figure
+
+_ODDS_RATIOS = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 4.0)
+_STRONG_COVARIATES = 0.5
+_FEWEST_IN_A_GROUP = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Disease:
+    """Cases and controls, and how common the disease is."""
+
+    status: Floats
+    basis: Floats
+    prevalence: float
+    prior: Prior | None
+    risk: Risk
+
+    @classmethod
+    def of(cls, status: Floats, basis: Floats, prevalence: Prevalence) -> "Disease":
+        number, prior = read_prevalence(prevalence)
+        return cls(status, basis, number, prior, fit_risk(status, basis, number))
+
+    @property
+    def case_share(self) -> float:
+        return float(self.status.mean())
+
+    @property
+    def factor(self) -> float:
+        """Eq. 23's."""
+        return float(liability_factor(self.prevalence, self.case_share))
+
+    @property
+    def observed_ceiling(self) -> float:
+        """Under strong ascertainment the observed scale passes 1 before the liability scale does."""
+        return max(1.0, 1 / self.factor)
+
+    @property
+    def ceiling(self) -> float:
+        """The share of the variance in liability that the covariates leave."""
+        return 1 / (1 + self.risk.variance)
+
+    def regress(self, grms: Sequence[Relatedness]) -> Slopes:
+        return pcgc(grms, self.status, self.basis, self.risk)
+
+    def at(self, prevalence: Any, h2: Any, h2_liability: Any) -> dict[str, Any]:
+        """The liability-scale values, had the prevalence been another. All variances move by eq. 23's factor."""
+        factor = liability_factor(prevalence, self.case_share)
+        ratio, variance = factor / self.factor, self.risk.variance
+        conditional = h2_liability * (1 + variance) * ratio
+        conditional = np.where(h2_liability <= self.ceiling, np.minimum(conditional, 1), conditional)
+        values = {"h2_liability": conditional / (1 + variance * ratio), "h2_liability_lee": h2 * factor}
+        return values | ({"h2_liability_conditional": conditional} if self.basis.shape[1] > 1 else {})
+
+    def draws(self, h2: Floats, h2_liability: Floats, seed: int) -> dict[str, Floats]:
+        """Draws on the liability scale. A case-control sample says nothing of the prevalence: it keeps its prior."""
+        if self.prior is None:
+            return self.at(self.prevalence, h2, h2_liability)
+        prevalence = np.clip(self.prior.quantile(np.random.default_rng(seed).random(h2.shape)), 1e-12, 1 - 1e-12)
+        return self.at(prevalence, h2, h2_liability) | {"prevalence": prevalence}
+
+    def confidence(self, estimate: float, se: float, *, constrained: bool) -> Floats:
+        """The estimate, its SE, and the interval where its normal likelihood is within 1.92 of the best allowed."""
+        lowest, highest = (0.0, self.ceiling) if constrained else (-np.inf, np.inf)
+        best = np.clip(estimate, lowest, highest)
+        reach = np.hypot(estimate - best, Z_95 * se)
+        return np.array([best, se, max(estimate - reach, lowest), min(estimate + reach, highest)])
+
+    def rows(self, h2: Floats, h2_liability: Floats) -> dict[str, Floats]:
+        """Rows of estimates from those of the two scales."""
+        rows = {"h2_liability": h2_liability, "h2_liability_lee": h2 * self.factor}
+        return rows | ({"h2_liability_conditional": h2_liability / self.ceiling} if self.basis.shape[1] > 1 else {})
+
+    def sensitivity(self, h2: Floats, h2_liability: Floats) -> pd.DataFrame:
+        """Both estimates, given as rows of estimates, for a prevalence up to four times too low or too high."""
+        odds = np.array(_ODDS_RATIOS) * self.prevalence / (1 - self.prevalence)
+        prevalence = odds / (1 + odds)
+        moved = self.at(prevalence[:, None], h2[[0, 2, 3]], h2_liability[[0, 2, 3]])
+        table = pd.DataFrame(moved["h2_liability"], columns=["h2_liability", "lower", "upper"])
+        return table.assign(h2_liability_lee=moved["h2_liability_lee"][:, 0]).set_axis(
+            pd.Index(prevalence, name="prevalence")
+        )
+
+    def require_fixed_prevalence(self) -> None:
+        if self.prior:
+            raise InputError("REML uses no priors. Give the prevalence as a number, or use the posterior.")
+
+    def details(self) -> dict[str, Any]:
+        return {
+            "prevalence": self.prevalence,
+            "prevalence_prior": None if self.prior is None else self.prior.text(6),
+            "liability_factor": self.factor,
+            "covariate_share_of_liability": 1 - self.ceiling,
+        }
+
+    def notes(self) -> list[str]:
+        prevalence = f"K = {self.prevalence:.4g}" if self.prior is None else f"K ~ {self.prior}"
+        notes = [
+            f"Prevalence {prevalence}; cases are P = {figure(self.case_share)} of the sample. h2, vg and ve are on "
+            "the observed 0/1 scale.",
+            "Report h2_liability, from PCGC regression, which holds however cases were sampled. h2_liability_lee is "
+            "h2 transformed by eq. 23 of Lee et al. (2011), as GCTA gives it; where cases are oversampled it runs "
+            "low, more so in larger studies, because genes and environment are then no longer independent.",
+        ]
+        if self.basis.shape[1] > 1:
+            notes.append(
+                f"The covariates explain {1 - self.ceiling:.1%} of the variance in liability. h2_liability is a share "
+                "of all of that variance; h2_liability_conditional, of what the covariates leave."
+            )
+        return notes
+
+    def warnings(self) -> list[str]:
+        warnings = []
+        if (fewer := int(min(self.status.sum(), (1 - self.status).sum()))) < _FEWEST_IN_A_GROUP:
+            warnings.append(f"With only {fewer} cases or controls, the intervals on both scales are rough at best.")
+        if self.risk.decided:
+            warnings.append(
+                f"The covariates give away the status of {counted(self.risk.decided, 'person', 'people')} (separation, "
+                "as by a batch of controls alone), so h2_liability rests on the others."
+            )
+        if self._explained() > _STRONG_COVARIATES:
+            warnings.append(
+                f"The covariates nearly separate cases from controls (they explain {self._explained():.0%} of the "
+                "variance in status). If one reflects recruitment or follows from the disease, leave it out."
+            )
+        return warnings
+
+    def _explained(self) -> float:
+        return float(((self.basis[:, 1:].T @ self.status) ** 2).sum() / (len(self.status) * self.status.var()))

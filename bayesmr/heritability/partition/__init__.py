@@ -1,0 +1,1 @@
+"""`PartitionModel`: one trait and several GRMs."""

@@ -1,0 +1,1 @@
+"""A GRM's spectrum, exact or by Lanczos quadrature."""

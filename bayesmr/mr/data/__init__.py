@@ -1,0 +1,1 @@
+"""Validated MR data, and the readers that make them."""

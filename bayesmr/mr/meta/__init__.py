@@ -1,0 +1,1 @@
+"""`MultiStudyModel`: the meta-analysis of several studies (Burgess 2013, eq. 6)."""

@@ -1,0 +1,104 @@
+"""Several studies' data as (study, variant) arrays, and the rough estimates that guide the fit."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmr.arrays import Floats
+from bayesmr.inference.program import Values
+from bayesmr.mr.classical import inverse_variance_mean
+from bayesmr.mr.data.meta import StudyData
+from bayesmr.mr.meta import likelihood as hierarchy
+
+
+@dataclass(frozen=True)
+class Grid:
+    """NaN marks a missing estimate."""
+
+    x: Floats
+    sx: Floats
+    y: Floats
+    sy: Floats
+    rho: Floats
+
+    @classmethod
+    def of(cls, data: StudyData) -> "Grid":
+        (study, studies), (variant, variants) = (pd.factorize(data.table[column]) for column in ("study", "variant"))
+        grids = np.full((5, len(studies), len(variants)), np.nan)
+        grids[:, study, variant] = [*data.arrays, data.rho]
+        grids[4] = np.where(np.isnan(grids[0] + grids[2]), 0, grids[4])
+        return cls(*grids)
+
+    def pooled_exposure(self) -> tuple[Floats, Floats]:
+        """Each variant's fixed-effect mean of X, and its standard error."""
+        return inverse_variance_mean(self.x, self.sx)
+
+    def likelihood_arrays(self) -> dict[str, Any]:
+        """The data as `hierarchy` takes them."""
+        x, y, per_x, per_y = map(np.nan_to_num, (self.x, self.y, 1 / self.sx, 1 / self.sy))
+        free = 1 - self.rho**2
+        l_xx, l_xy, l_yy = per_x**2 / free, -self.rho * per_x * per_y / free, per_y**2 / free
+        h_x, h_y = l_xx * x + l_xy * y, l_xy * x + l_yy * y
+        log_scales = np.nansum(np.log(2 * np.pi * np.array([self.sx, self.sy]) ** 2), axis=0) + np.log(free)
+        arrays = {"l_xx": l_xx, "l_xy": l_xy, "l_yy": l_yy, "h_x": h_x, "h_y": h_y}
+        constant = -0.5 * (log_scales + x * h_x + y * h_y).sum(axis=0)
+        return arrays | {"l_yy_total": l_yy.sum(axis=0), "h_y_total": h_y.sum(axis=0), "constant": constant}
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """Typical magnitudes in the user's units, which scale the priors."""
+
+    exposure: float
+    effect: float
+    """The effect that would explain the whole of the outcome estimates, noise included."""
+    direct: float
+    """The standard error of a variant's outcome estimate, pooled over studies."""
+
+    @classmethod
+    def of(cls, grid: Grid) -> "Sizes":
+        pooled, se = grid.pooled_exposure()
+        squares, weights = np.maximum(pooled**2, se**2), np.nan_to_num(grid.sy**-2.0)
+        effect = np.sqrt(max(np.nansum(weights * grid.y**2), np.count_nonzero(weights)) / np.sum(weights * squares))
+        totals = weights.sum(axis=0)
+        return cls(float(np.sqrt(squares.mean())), float(effect), float(np.median(totals[totals > 0] ** -0.5)))
+
+
+def variant_moments(v: Values) -> tuple[Floats, Floats, Floats, hierarchy.Variants]:
+    """Given the parameters: the mean and variance of each mu_k, and the mean of each direct effect."""
+    found = hierarchy.variants(np, v)
+    variance = 1 / (found.precision + v["exposure_scale"][..., None] ** -2.0)
+    mean = variance * found.score
+    return mean, variance, found.direct_variance * (found.direct_score - found.coupling * mean), found
+
+
+def pilot(grid: Grid, *, direct: bool) -> dict[str, Any]:
+    """Each study's own estimate and the error that they share, for `hierarchy.coordinates`."""
+    pooled, se = grid.pooled_exposure()
+    weights, y = np.nan_to_num(grid.sy**-2.0), np.nan_to_num(grid.y)
+    # Weak instruments are shrunk, or they would flatten every study's slope.
+    signal = max(np.mean(pooled**2 - se**2), np.mean(se**2) / np.sqrt(len(se)))
+    mean, alpha = np.where(pooled == 0, se, pooled) * signal / (signal + se**2), np.zeros_like(se)
+    between = np.nansum((grid.x - pooled) ** 2 - grid.sx**2 + se**2) / max(np.isfinite(grid.x).sum() - len(se), 1)
+    between = max(between, 0)
+    for _ in range(3 if direct else 1):
+        information = weights @ mean**2
+        own = (weights * (y - alpha)) @ mean / np.maximum(information, 1e-300)
+        totals = weights.sum(axis=0) + 1e-300
+        residual = (weights * (y - own[:, None] * mean)).sum(axis=0) / totals
+        spread = max(np.mean((residual**2 - 1 / totals)[totals > 1e-299]), 0)
+        alpha = residual * spread * totals / (1 + spread * totals)
+    level = own @ information / information.sum()
+    # Where a study has its own exposure estimate, less of xi's heterogeneity reaches Y.
+    unseen = between * np.nan_to_num(grid.sx**2 / (grid.sx**2 + between), nan=1)
+    influence = weights.sum(axis=0) * mean / information.sum()
+    return {
+        "own_effect": own,
+        "own_precision": (weights / (1 + weights * unseen * own[:, None] ** 2)) @ mean**2,
+        "shared_variance": (level**2 + 1 / information.sum()) * np.sum((influence * se) ** 2),
+        "direct_leverage": np.sum(influence**2),
+        "exposure_leverage": level**2
+        * np.sum(influence**2 * np.mean(np.isnan(grid.x), axis=0) / np.isfinite(grid.x).sum(axis=0)),
+    }

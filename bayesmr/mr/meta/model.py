@@ -1,0 +1,124 @@
+"""Meta-analysis of Mendelian randomization studies: the hierarchical model of Burgess 2013, eq. 6."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmr.errors import check_choice, counted
+from bayesmr.inference.model import Model
+from bayesmr.inference.optimise import Z_95
+from bayesmr.inference.priors import Prior
+from bayesmr.inference.results import ESTIMATE_COLUMNS, estimate_table, figure, summarise
+from bayesmr.mr.classical import weakness
+from bayesmr.mr.data.meta import StudyData, StudySource, read_studies
+from bayesmr.mr.default_priors import TOO_FEW_VARIANTS
+from bayesmr.mr.meta.arrays import Grid
+from bayesmr.mr.meta.mle import maximum_likelihood
+from bayesmr.mr.meta.program import MultiProgram
+from bayesmr.mr.meta.results import MetaMaximumLikelihood, MetaPosterior
+from bayesmr.mr.meta.two_stage import study_estimates
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class MultiStudyModel(Model):
+    """The overall causal effect across studies, each with its own effect and its own exposure associations.
+
+    In `to_pymc`, ``effect`` may be replaced by a vector with an element for each study, as in a meta-regression.
+
+    Parameters
+    ----------
+    data
+        From `read_studies`; anything else is passed to it.
+    pleiotropy
+        ``"balanced"`` gives each variant a direct effect that repeats in every study. ``"none"`` is eq. 6 exactly.
+    fixed_effect
+        All studies share one causal effect.
+    fixed_exposure
+        A variant's association with the exposure is the same in all studies.
+    priors
+        Replacements by name, such as ``{"tau_effect": "HalfNormal(0.2)"}``. Print the model to see the defaults.
+    """
+
+    data: StudyData
+    settings: dict[str, Any]
+    _core: MultiProgram
+
+    def __init__(
+        self,
+        data: StudyData | StudySource,
+        *,
+        pleiotropy: str = "balanced",
+        fixed_effect: bool = False,
+        fixed_exposure: bool = False,
+        priors: Mapping[str, Prior | str] | None = None,
+    ) -> None:
+        check_choice("pleiotropy", pleiotropy, ["balanced", "none"])
+        data = data if isinstance(data, StudyData) else read_studies(data)
+        settings: dict[str, Any] = {
+            "pleiotropy": pleiotropy,
+            "fixed_effect": fixed_effect,
+            "fixed_exposure": fixed_exposure,
+        }
+        core = MultiProgram.of(data, priors, **settings)
+        size = f"{counted(len(data.variants), 'variant')} in {counted(len(data.studies), 'study', 'studies')}"
+        effects = "fixed effect" if fixed_effect else "random effects"
+        title = f"Mendelian randomization meta-analysis: {size}, {effects}, pleiotropy {pleiotropy}"
+        vars(self).update(title=title, parameters=core.program.parameters, program=core.program)
+        vars(self).update(data=data, settings=settings, _core=core)
+
+    def sample(self, *, random_seed: int | None = None, **settings: Any) -> MetaPosterior:
+        """The posterior. Settings are ``draws``, ``tune``, ``chains``, ``target_accept``, ``retries`` and ``cores``."""
+        draws = self._core.draw(random_seed=random_seed, **settings)
+        effect, each = summarise(draws["effect"]), draws.values.get("study_effect", draws["effect"][..., None])
+        rows = self.data.scale.rows(effect)
+        if "tau_effect" in draws.values:
+            noise = np.random.default_rng([draws.settings["seed"], 1]).standard_normal(draws["effect"].shape)
+            draws = draws.including(new_study_effect=draws["effect"] + draws["tau_effect"] * noise)
+        names = ["tau_effect", "new_study_effect", "tau_exposure", "tau_direct"]
+        rows |= {name: summarise(draws[name]) for name in names if name in draws.values}
+        return MetaPosterior(
+            draws=draws, **self._fields(rows, summarise(each).T, "credible", draws.diagnostics.problems)
+        )
+
+    def mle(self) -> MetaMaximumLikelihood:
+        """Maximum likelihood with the random effects integrated out, and one ``tau_exposure`` for all variants."""
+        found, warnings = maximum_likelihood(self._core), []
+        if "tau_effect" not in found.rows and not self.settings["fixed_effect"]:
+            warnings.append("One study's outcome estimates can't show heterogeneity, so this is its own effect alone.")
+        rows = self.data.scale.rows(np.array(found.rows["effect"])) | found.rows
+        if "tau_effect" in rows:
+            (effect, se, _, upper), tau = rows["effect"], rows["tau_effect"][0]
+            half_width = (upper - effect) / se * np.hypot(se, tau)
+            rows["new_study_effect"] = [effect, np.hypot(se, tau), effect - half_width, effect + half_width]
+        each = np.broadcast_to(found.values.get("study_effect", found.values["effect"]), found.study_se.shape)
+        shrunken = np.array([each, found.study_se, each - Z_95 * found.study_se, each + Z_95 * found.study_se]).T
+        fields = self._fields(rows, shrunken, "confidence", warnings)
+        fields["details"]["maximum"] = {name: value.tolist() for name, value in found.values.items()}
+        return MetaMaximumLikelihood(**fields)
+
+    def _fields(self, rows: dict[str, Any], shrunken: np.ndarray, interval: str, warnings: list[str]) -> dict[str, Any]:
+        studies = study_estimates(self.data)
+        own = pd.DataFrame(np.broadcast_to(shrunken, (len(studies), 4)), studies.index, ESTIMATE_COLUMNS)
+        notes, headline = [], self.data.scale.sentence(rows["effect"], interval)
+        if "new_study_effect" in rows:
+            lower, upper = map(figure, self.data.scale.convert_row(rows["new_study_effect"])[2:])
+            headline += f" In a new study it would lie between {lower} and {upper} (95% prediction interval)."
+            if self._core.studies_with_outcome < 3 and interval == "credible":
+                notes.append(
+                    "So few studies can't show how much effects vary: the interval allows for it by the prior."
+                )
+        if len(self.data.variants) < 3 and "tau_direct" in rows and interval == "credible":
+            notes.append(TOO_FEW_VARIANTS)
+        pooled, se = Grid.of(self.data).pooled_exposure()
+        warnings = warnings + weakness(float(np.mean((pooled / se) ** 2)), len(se))
+        fields = self.data.result_fields(notes, warnings, left_to_priors=notes, **self.settings)
+        fields["tables"]["studies"] = pd.concat([own.where(studies["outcome_variants"] > 0, axis=0), studies], axis=1)
+        return fields | {
+            "title": self.title,
+            "headline": headline,
+            "n": len(self.data.variants),
+            "estimates": estimate_table(rows),
+        }

@@ -1,0 +1,158 @@
+"""Results of a meta-analysis, and what can be asked of them afterwards."""
+
+import functools
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmr.arrays import Floats
+from bayesmr.errors import InputError
+from bayesmr.inference.program import Values
+from bayesmr.inference.results import ESTIMATE_COLUMNS, MaximumLikelihood, Posterior, draws_dataset, summarise
+from bayesmr.inference.sampling import draw_batches, resolve_seed
+from bayesmr.mr.data.meta import StudyData
+from bayesmr.mr.meta import likelihood as hierarchy
+from bayesmr.mr.meta.arrays import Grid, variant_moments
+from bayesmr.mr.meta.mle import maximum_likelihood
+from bayesmr.mr.meta.program import MultiProgram
+from bayesmr.mr.meta.two_stage import two_stage
+from bayesmr.mr.single.results import EffectResult
+from bayesmr.progress import progress_bar
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_CELLS_FOR_MOMENTS = 2_000_000
+
+
+class MetaResult(EffectResult):
+    kind = "meta"
+
+    @functools.cached_property
+    def data(self) -> StudyData:
+        return StudyData.from_result(self)
+
+    def studies(self) -> pd.DataFrame:
+        """Each study's shrunken effect, how many estimates it gave, and its own IVW."""
+        return self.tables["studies"].copy()
+
+    def two_stage(self) -> pd.DataFrame:
+        """The usual meta-analysis of the studies' IVW estimates, with Q and I^2."""
+        return two_stage(self.data)
+
+    def compare(self) -> pd.DataFrame:
+        """This fit above the two-stage ones."""
+        own = self.estimates.loc[["effect"], ESTIMATE_COLUMNS].set_axis(["Hierarchical model"])
+        return pd.concat([own, self.two_stage()[ESTIMATE_COLUMNS]]).rename_axis("method")
+
+    def exposure_associations(self) -> pd.DataFrame:
+        """Every variant's true exposure association in every study; ``imputed`` where the study gave no estimate."""
+        sums, count = np.zeros((2, *self._grid.x.shape)), 0
+        for v in self._batches(most=max(200, _CELLS_FOR_MOMENTS // self._grid.x.size)):
+            mean, variance = _xi_moments(v)
+            sums += [mean.sum(axis=0), (mean**2 + variance).sum(axis=0)]
+            count += len(mean)
+        (mean, square), observed = sums.reshape(2, -1) / count, self._grid.x.ravel()
+        sd = np.sqrt(np.maximum(square - mean**2, 0))
+        index = pd.MultiIndex.from_product([self.data.studies, self.data.variants], names=["study", "variant"])
+        return pd.DataFrame({"beta_exposure": observed, "imputed": np.isnan(observed), "xi": mean, "xi_sd": sd}, index)
+
+    def leave_one_out(self) -> pd.DataFrame:
+        """The overall effect from refitting this model, with the same priors, without each study in turn."""
+        if len(self.data.studies) < 2:
+            raise InputError("Leaving one study out needs at least 2 studies.")
+        settings = {name: self.details[name] for name in ("pleiotropy", "fixed_effect", "fixed_exposure")}
+        rows = []
+        with progress_bar("Leaving each study out", len(self.data.studies), unit="fit") as bar:
+            for rest in map(self.data.without, self.data.studies):
+                row = [np.nan] * 4
+                if rest.table["beta_outcome"].notna().any():
+                    row = self._refit(rest, settings)
+                rows.append(row)
+                bar.update()
+        return pd.DataFrame(rows, pd.Index(self.data.studies, name="without"), ESTIMATE_COLUMNS)
+
+    @functools.cached_property
+    def _grid(self) -> Grid:
+        return Grid.of(self.data)
+
+    @property
+    def _parameters(self) -> Values:
+        """Shaped (chain, draw, ...)."""
+        raise NotImplementedError
+
+    def _refit(self, data: StudyData, settings: dict[str, Any]) -> list[float]:
+        raise NotImplementedError
+
+    def _batches(self, most: int | None = None) -> Iterator[Values]:
+        arrays = self._grid.likelihood_arrays() | {"tau_exposure": np.array(0.0)}
+        return (arrays | batch for batch in draw_batches(self._parameters, self._grid.x.size, most))
+
+
+class MetaMaximumLikelihood(MetaResult, MaximumLikelihood):
+    def _refit(self, data: StudyData, settings: dict[str, Any]) -> list[float]:
+        return maximum_likelihood(MultiProgram.of(data, **settings)).rows["effect"]
+
+    @property
+    def _parameters(self) -> Values:
+        maximum = {name: np.array(value)[None, None] for name, value in self.details["maximum"].items()}
+        return maximum | {"exposure_scale": np.full((1, 1), np.inf)}
+
+
+class MetaPosterior(MetaResult, Posterior):
+    def _refit(self, data: StudyData, settings: dict[str, Any]) -> list[float]:
+        priors = {name: self.priors[name] for name in MultiProgram.of(data, **settings).program.priors}
+        return list(summarise(MultiProgram.of(data, priors, **settings).draw(random_seed=self.seed)["effect"]))
+
+    @property
+    def _parameters(self) -> Values:
+        return self.draws.values
+
+    def posterior_predictive(self, *, random_seed: int | None = None, draws: int = 500) -> "xr.DataTree":
+        """`idata` with new outcome estimates, as one chain of ``draws``, wherever a study reported one."""
+        rng, grid = np.random.default_rng(resolve_seed(random_seed)), self._grid
+        seen, replicates = np.isfinite(grid.y), []
+        for v in self._batches(most=draws):
+            mean, variance, _, found = variant_moments(v)
+            mu = rng.normal(mean, np.sqrt(variance))
+            alpha = rng.normal(
+                found.direct_variance * (found.direct_score - found.coupling * mu), np.sqrt(found.direct_variance)
+            )
+            # New xi for each study, so that the check tests the hierarchy too.
+            xi = mu[:, None] + np.sqrt(hierarchy.cells(np, v).variance) * rng.standard_normal((len(mu), *seen.shape))
+            expected = hierarchy.study_effects(np, v)[..., None] * xi + np.broadcast_to(alpha, mu.shape)[:, None]
+            replicates.append(rng.normal(expected[:, seen], grid.sy[seen]))
+        tree = self.idata.copy()
+        tree["posterior_predictive"] = draws_dataset(
+            {"beta_outcome": np.concatenate(replicates)[None]}, {"beta_outcome": "estimate"}, {}
+        )
+        return tree
+
+    def _model_groups(self) -> dict[str, "xr.Dataset"]:
+        import xarray as xr
+
+        terms = np.concatenate([hierarchy.log_likelihood(np, v, False) for v in self._batches()])
+        pointwise = {"estimates": terms.reshape(*self.draws["effect"].shape, -1)}
+        seen = np.isfinite(self._grid.y)
+        labels = {"estimate": range(seen.sum())}
+        return {
+            "log_likelihood": draws_dataset(pointwise, {"estimates": "variant"}, self.draws.coords),
+            "observed_data": xr.Dataset({"beta_outcome": ("estimate", self._grid.y[seen])}, labels),
+            "constant_data": xr.Dataset({"se_outcome": ("estimate", self._grid.sy[seen])}, labels),
+        }
+
+
+def _xi_moments(v: Values) -> tuple[Floats, Floats]:
+    """Given the parameters, xi_km = g mu_k + g tau^2 (r - c alpha_k) + noise of variance g tau^2."""
+    mean, variance, direct, found = variant_moments(v)
+    _, score, coupling, tau_squared, shrinkage = hierarchy.cells(np, v)
+    left = tau_squared * shrinkage
+    mean, variance, direct, direct_variance, cross = (
+        np.broadcast_to(values, mean.shape)[:, None]
+        for values in (mean, variance, direct, found.direct_variance, found.coupling)
+    )
+    through_mean = shrinkage + left * coupling * direct_variance * cross
+    spread = left + through_mean**2 * variance + (left * coupling) ** 2 * direct_variance
+    return shrinkage * mean + left * (score - coupling * direct), spread

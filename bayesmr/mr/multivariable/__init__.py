@@ -1,0 +1,1 @@
+"""`MultivariableModel`: several exposures at once."""

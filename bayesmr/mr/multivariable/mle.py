@@ -1,0 +1,90 @@
+"""Multivariable IVW and MR-Egger, conditional F statistics, and the MLE."""
+
+import numpy as np
+import pandas as pd
+
+from bayesmr.arrays import Floats
+from bayesmr.inference.compiled.density import Density
+from bayesmr.inference.optimise import HALF_CHI_SQUARE_95, curvature, maximise, profile_interval
+from bayesmr.inference.priors import Prior
+from bayesmr.inference.program import Parameter, Program
+from bayesmr.mr.classical import Estimate, heterogeneity, regress
+from bayesmr.mr.data.multivariable import MultivariableData
+from bayesmr.mr.multivariable.likelihood import profile_log_likelihood
+
+
+def multivariable_methods(data: MultivariableData) -> pd.DataFrame:
+    """Random-effects IVW, and MR-Egger with variants oriented to raise the first exposure. Limits are normal."""
+    beta, se = data.estimates
+    design, response = (beta[:-1] / se[-1]).T, beta[-1] / se[-1]
+    designs = {"Multivariable IVW": design}
+    if len(data) > len(data.exposures) + 1:
+        designs["Multivariable MR-Egger"] = np.column_stack([design, np.where(beta[0] < 0, -1, 1) / se[-1]])
+    rows = {}
+    for method, columns in designs.items():
+        coefficients, errors, spread = regress(columns, response)
+        for name, coefficient, error in zip((*data.exposures, "(intercept)"), coefficients, errors, strict=False):
+            found = Estimate(method, coefficient, error * spread["dispersion"] ** 0.5)
+            rows[method, name] = [*found.row, found.p]
+    index = pd.MultiIndex.from_tuples(rows, names=["method", "exposure"])
+    return pd.DataFrame(list(rows.values()), index, ["estimate", "se", "lower", "upper", "p"])
+
+
+def conditional_f(data: MultivariableData) -> pd.Series:
+    """How well the variants predict each exposure given the others (Sanderson, Spiller and Bowden 2021).
+
+    It is Q / (K - P + 1) for that exposure's estimates about their weighted regression on the other exposures'.
+    """
+    (beta, se), count = data.estimates, len(data.exposures)
+    strengths = []
+    for target in range(count):
+        others = np.delete(np.arange(count), target)
+        slopes = regress((beta[others] / se[target]).T, beta[target] / se[target])[0]
+        values = _arrays(beta, se, data.error_correlation, [*others, target]) | {"effect": slopes}
+        strengths.append(-2 * profile_log_likelihood(np, values).sum() / (len(data) - count + 1))
+    return pd.Series(strengths, pd.Index(data.exposures, name="exposure"), name="conditional_f")
+
+
+def maximum_likelihood(data: MultivariableData, *, overdispersion: bool) -> tuple[Floats, dict[str, float]]:
+    """A row of (estimate, se, profile limits) for each exposure, and the heterogeneity test."""
+    (beta, se), count = data.estimates, len(data.exposures)
+    arrays = _arrays(beta, se, data.error_correlation, list(range(count + 1)))
+    density = Density(
+        Program(
+            (Parameter("effect", Prior("Flat"), dim="exposure"),),
+            profile_log_likelihood,
+            arrays,
+            {"exposure": data.exposures},
+        )
+    )
+    start, scale, _ = regress((beta[:-1] / se[-1]).T, beta[-1] / se[-1])
+    # Weak instruments can leave several maxima, so start on every side of IVW too.
+    starts = start + np.vstack([np.zeros(count), 5 * np.diag(scale), -5 * np.diag(scale)])
+    best, value = max((maximise(density, point, scale) for point in starts), key=lambda found: found[1])
+    spread = heterogeneity(-2 * value, len(data) - count)
+    dispersion = spread["dispersion"] if overdispersion else 1.0
+    covariance = np.linalg.pinv(curvature(density, best, scale) * np.outer(scale, scale), hermitian=True)
+    errors = scale * np.sqrt(dispersion * np.abs(np.diag(covariance)))
+
+    def limits(index: int) -> tuple[float, float]:
+        def profile(effect: float) -> float:
+            bounds = [(effect, effect) if other == index else (-np.inf, np.inf) for other in range(count)]
+            along = best + scale * covariance[index] / covariance[index, index] * (effect - best[index]) / scale[index]
+            return maximise(density, along, errors, bounds)[1]
+
+        return profile_interval(profile, best[index], errors[index], drop=HALF_CHI_SQUARE_95 * dispersion)
+
+    return np.array([[best[i], errors[i], *limits(i)] for i in range(count)]), spread
+
+
+def _arrays(beta: Floats, se: Floats, correlation: Floats, traits: list[int]) -> dict[str, Floats]:
+    """The data for `profile_log_likelihood`, with the last of ``traits`` as the outcome."""
+    *exposures, outcome = traits
+    return {
+        "x": beta[exposures],
+        "sx": se[exposures],
+        "y": beta[outcome],
+        "sy": se[outcome],
+        "exposure_correlation": correlation[np.ix_(exposures, exposures)],
+        "rho": correlation[exposures, outcome],
+    }

@@ -1,0 +1,122 @@
+"""Multivariable MR: each exposure's effect with the others held fixed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bayesmr.arrays import Floats
+from bayesmr.errors import check_choice, counted, listing
+from bayesmr.inference.model import Model
+from bayesmr.inference.priors import Prior
+from bayesmr.inference.program import Parameter, Program, Values, same_supports, with_priors
+from bayesmr.inference.results import (
+    estimate_table,
+    figure,
+    summarise,
+)
+from bayesmr.inference.sampling import sample
+from bayesmr.mr.data.multivariable import MultivariableData, read_multivariable
+from bayesmr.mr.default_priors import direct_prior, effect_prior
+from bayesmr.mr.multivariable import likelihood as joint
+from bayesmr.mr.multivariable.arrays import joint_arrays, selection_of
+from bayesmr.mr.multivariable.mle import conditional_f, maximum_likelihood
+from bayesmr.mr.multivariable.results import MultivariableMaximumLikelihood, MultivariablePosterior
+from bayesmr.tables.table import TableSource
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class MultivariableModel(Model):
+    """The direct causal effects of several exposures, right also where their instruments are conditionally weak.
+
+    ``data`` is from `read_multivariable`; anything else is passed to it. ``pleiotropy`` is ``"balanced"`` or
+    ``"none"``, and ``priors`` replaces the defaults by name.
+    """
+
+    data: MultivariableData
+    pleiotropy: str
+
+    def __init__(
+        self,
+        data: MultivariableData | TableSource,
+        *,
+        pleiotropy: str = "balanced",
+        priors: Mapping[str, Prior | str] | None = None,
+    ) -> None:
+        check_choice("pleiotropy", pleiotropy, ["balanced", "none"])
+        data = data if isinstance(data, MultivariableData) else read_multivariable(data)
+        count, arrays = len(data.exposures), joint_arrays(data, pleiotropy)
+        defaults = [
+            Parameter(
+                "effect", effect_prior(1 / arrays["se_ratio"].min(axis=0)), "each direct causal effect", "exposure"
+            ),
+            Parameter("strength", Prior("HalfNormal", 1.5), "SD of xi along each principal axis, as a share", "axis"),
+            Parameter("alignment", Prior("Normal", 0, 1), "how far its true axes lean from those", "axis_pair"),
+        ]
+        if pleiotropy != "none":
+            defaults.append(Parameter("tau_direct", direct_prior(len(data)), "SD of direct effects, in outcome SEs"))
+        parameters = with_priors(defaults, priors)
+        program = Program(
+            parameters,
+            joint.log_likelihood,
+            arrays,
+            coords={"exposure": data.exposures, "axis": range(count), "axis_pair": range(count * (count - 1) // 2)},
+            options={"exposures": count},
+            coordinates=joint.coordinates if same_supports(parameters, defaults) else None,
+        )
+        size = f"{count} exposures, {counted(len(data), 'variant')}"
+        title = f"Multivariable Mendelian randomization: {size}, pleiotropy {pleiotropy}"
+        vars(self).update(title=title, parameters=parameters, program=program, data=data, pleiotropy=pleiotropy)
+
+    def sample(self, *, random_seed: int | None = None, **settings: Any) -> MultivariablePosterior:
+        """The posterior. Settings are ``draws``, ``tune``, ``chains``, ``target_accept``, ``retries`` and ``cores``."""
+        settings.setdefault("target_accept", 0.9)
+        draws = sample(self.program, self._start, random_seed=random_seed, **settings)
+        fields = self._fields(summarise(draws["effect"]).T, "credible", draws.diagnostics.problems)
+        selection = selection_of(self.data)
+        fields["notes"] += tuple(selection.notes)
+        fields["details"]["threshold"] = selection.threshold
+        if "tau_direct" in draws.values:
+            fields["estimates"].loc["tau_direct"] = summarise(draws["tau_direct"])
+        return MultivariablePosterior(draws=draws, **fields)
+
+    def mle(self) -> MultivariableMaximumLikelihood:
+        """The maximum of the likelihood with profile intervals, widened for heterogeneity unless pleiotropy is none."""
+        rows, spread = maximum_likelihood(self.data, overdispersion=self.pleiotropy != "none")
+        warnings = (
+            [] if np.isfinite(rows).all() else ["A confidence interval is unbounded: the instruments are too weak."]
+        )
+        fields = self._fields(rows, "confidence", warnings)
+        fields["details"]["heterogeneity"] = spread
+        fields["notes"] += (f"Heterogeneity: Q = {figure(spread['q'])} on {spread['df']} df, p = {spread['p']:.2g}.",)
+        return MultivariableMaximumLikelihood(**fields)
+
+    def _start(self, rng: np.random.Generator, chain: int) -> Values:
+        count = len(self.data.exposures)
+        effect = rng.normal(0, 2, count) if self.program.coordinates else self.program.data["ivw"]
+        return {
+            "effect": effect,
+            "strength": rng.uniform(0.5, 1.1, count),
+            "alignment": 0.0,
+            "tau_direct": rng.lognormal(-0.5),
+        }
+
+    def _fields(self, effects: Floats, interval: str, warnings: list[str]) -> dict[str, Any]:
+        rows, sentences = dict[str, Floats](), []
+        for name, row in zip(self.data.exposures, effects, strict=True):
+            scale = replace(self.data.scale, exposure=name)
+            rows |= {f"{quantity}_{name}": values for quantity, values in scale.rows(row).items()}
+            sentences.append("{} {} ({} to {})".format(name, *map(figure, scale.convert_row(row)[[0, 2, 3]])))
+        subject = "odds ratio for" if self.data.scale.quantity else "change in"
+        strengths = conditional_f(self.data)
+        notes = [f"Conditional F: {listing((f'{name} {value:.1f}' for name, value in strengths.items()), 12)}."]
+        if len(weak := strengths[(strengths - 1) * np.sqrt(len(self.data)) < 6]):
+            warnings = [*warnings, f"The variants can hardly tell {listing(weak.index)} from the other exposures."]
+        return self.data.result_fields(notes, warnings, pleiotropy=self.pleiotropy) | {
+            "title": self.title,
+            "headline": f"The {subject} {self.data.scale.outcome} per unit rise in each exposure, the others held "
+            f"fixed, with its 95% {interval} interval: {'; '.join(sentences)}.",
+            "n": len(self.data),
+            "estimates": estimate_table(rows),
+        }

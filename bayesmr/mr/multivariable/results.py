@@ -1,0 +1,78 @@
+"""Results of multivariable MR, and what can be asked of them afterwards."""
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmr.arrays import Floats
+from bayesmr.inference.program import Values
+from bayesmr.inference.results import ESTIMATE_COLUMNS, MaximumLikelihood, Posterior, Result, draws_dataset
+from bayesmr.inference.sampling import draw_batches, resolve_seed
+from bayesmr.mr.data.multivariable import MultivariableData
+from bayesmr.mr.multivariable import likelihood as joint
+from bayesmr.mr.multivariable.arrays import joint_arrays
+from bayesmr.mr.multivariable.mle import conditional_f, multivariable_methods
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+class MultivariableResult(Result):
+    kind = "multivariable"
+
+    @functools.cached_property
+    def data(self) -> MultivariableData:
+        return MultivariableData.from_result(self)
+
+    def conditional_f(self) -> pd.Series:
+        """Each exposure's instrument strength given the others."""
+        return conditional_f(self.data)
+
+    def odds_ratio(self, per: float | str | None = None) -> pd.DataFrame:
+        """Each exposure's odds ratio for a stated change: a number of units, or ``"-30%"`` if it is a natural log."""
+        scale, names = self.data.scale.of_odds_ratio(per), pd.Index(self.data.exposures, name="exposure")
+        effects = self.estimates.loc["effect_" + names, ESTIMATE_COLUMNS].to_numpy(dtype=float)
+        return pd.DataFrame([scale.convert_row(row) for row in effects], names, ESTIMATE_COLUMNS)
+
+    def compare(self) -> pd.DataFrame:
+        """This fit above multivariable IVW and MR-Egger."""
+        own = self.estimates.loc[[f"effect_{name}" for name in self.data.exposures], ESTIMATE_COLUMNS]
+        label = "Posterior" if self.method == "posterior" else "MLE"
+        index = pd.MultiIndex.from_product([[label], self.data.exposures], names=["method", "exposure"])
+        return pd.concat([own.set_axis(index), multivariable_methods(self.data)])
+
+
+class MultivariableMaximumLikelihood(MultivariableResult, MaximumLikelihood):
+    pass
+
+
+class MultivariablePosterior(MultivariableResult, Posterior):
+    def posterior_predictive(self, *, random_seed: int | None = None) -> "xr.DataTree":
+        """`idata` with new outcome estimates for the observed exposure estimates."""
+        rng, sy = np.random.default_rng(resolve_seed(random_seed)), self.data.estimates[1][-1]
+
+        def replicate(xp: Any, v: Values, exposures: int) -> Floats:
+            _, mean, variance = joint.conditional(xp, v, exposures)
+            return sy * rng.normal(mean, np.sqrt(variance))
+
+        tree = self.idata.copy()
+        tree["posterior_predictive"] = self._by_variant(replicate)
+        return tree
+
+    def _by_variant(self, function: Callable[..., Floats]) -> "xr.Dataset":
+        arrays, count = joint_arrays(self.data, self.details["pleiotropy"]), len(self.data.exposures)
+        batches = draw_batches(self.draws.values, arrays["w"].size * count)
+        values = np.concatenate([function(np, arrays | batch, count) for batch in batches])
+        shaped = {"beta_outcome": values.reshape(*self.draws["effect"].shape[:2], -1)}
+        return draws_dataset(shaped, {"beta_outcome": "variant"}, {"variant": self.data.table["variant"]})
+
+    def _model_groups(self) -> dict[str, "xr.Dataset"]:
+        table = self.data.table.set_index("variant")
+        known = {
+            "observed_data": table[["beta_outcome"]].to_xarray(),
+            "constant_data": table[["se_outcome"]].to_xarray(),
+        }
+        return known | {"log_likelihood": self._by_variant(joint.log_likelihood)}

@@ -1,0 +1,81 @@
+"""The MLE of Burgess 2013, eq. 3, through MAP in one dimension."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesmr.arrays import Floats
+from bayesmr.errors import InputError
+from bayesmr.inference.compiled.density import Density
+from bayesmr.inference.optimise import HALF_CHI_SQUARE_95, curvature, find_root
+from bayesmr.inference.priors import Prior
+from bayesmr.inference.program import Parameter, Program, Values
+from bayesmr.mr.classical import heterogeneity
+from bayesmr.mr.data.types import MRData
+from bayesmr.mr.whitening import independent
+
+# The effect is searched as a direction in the (X, Y) plane, which covers the whole line and has no ends.
+_ANGLES = np.linspace(-np.pi / 2 + 1e-7, np.pi / 2 - 1e-7, 257)
+
+
+@dataclass(frozen=True)
+class Maximum:
+    estimate: float
+    se: float
+    confidence_set: list[tuple[float, float]]
+    """The effects that the 95% profile likelihood allows; more than one interval, or unbounded, if it must be."""
+    heterogeneity: dict[str, float]
+
+    @property
+    def row(self) -> Floats:
+        return np.array([self.estimate, self.se, self.confidence_set[0][0], self.confidence_set[-1][1]])
+
+
+def log_likelihood(xp: Any, v: Values) -> Any:
+    """-Q/2, with each xi at its best value: Q = sum (Y - beta X)^2 / (sy^2 + beta^2 sx^2 - 2 beta rho sx sy)."""
+    effect = v["effect"][..., None]
+    variance = v["sy"] ** 2 + (effect * v["sx"]) ** 2 - 2 * effect * v["rho"] * v["sx"] * v["sy"]
+    residual = v["y"] - effect * v["x"]
+    if "remainder" in v:
+        # The next two terms of the series for the inverse covariance matrix, whose off-diagonal part is small.
+        passed_on = 2 * effect * (v["remainder"] * (residual / variance)[..., None, :]).sum(axis=-1)
+        return -0.5 * (residual**2 + residual * passed_on + passed_on**2) / variance
+    return -0.5 * residual**2 / variance
+
+
+def maximum_likelihood(data: MRData, *, overdispersion: bool) -> Maximum:
+    """The global maximum. ``overdispersion`` scales the variance and the interval by max(1, Q / (K - 1))."""
+    arrays = independent(data, exact=True)
+    program = Program(
+        (Parameter("effect", Prior("Flat")),),
+        log_likelihood,
+        {k: a for k, a in arrays._asdict().items() if a is not None},
+    )
+    density = Density(program)
+
+    def value(effect: float) -> float:
+        return density(np.array([effect]))[0]
+
+    def slope(effect: float) -> float:
+        return density(np.array([effect]))[1][0]
+
+    grid = np.median(arrays.sy / arrays.sx) * np.tan(_ANGLES)
+    heights, slopes = np.array([(height, gradient[0]) for height, gradient in map(density, grid[:, None])]).T
+    peaks = [find_root(slope, grid[i], grid[i + 1]) for i in np.flatnonzero((slopes[:-1] > 0) & (slopes[1:] <= 0))]
+    if not peaks or not arrays.x.any():
+        raise InputError("The likelihood has no maximum: no variant is associated with the exposure.")
+    estimate = max(peaks, key=value)
+    spread = heterogeneity(-2 * value(estimate), len(data) - 1)
+    dispersion = spread["dispersion"] if overdispersion else 1.0
+    rough_se = np.sum(arrays.x**2 / (arrays.sy**2 + (estimate * arrays.sx) ** 2)) ** -0.5
+    information = curvature(density, np.array([estimate]), np.array([rough_se]))[0, 0]
+
+    level = value(estimate) - HALF_CHI_SQUARE_95 * dispersion
+    points = np.append(grid, peaks)
+    order = np.argsort(points)
+    points, inside = points[order], np.append(heights, [value(peak) for peak in peaks])[order] >= level
+    edges = [find_root(lambda b: value(b) - level, points[i], points[i + 1]) for i in np.flatnonzero(np.diff(inside))]
+    edges = [-np.inf] * int(inside[0]) + edges + [np.inf] * int(inside[-1])
+    se = float(np.sqrt(dispersion / information)) if information > 0 else np.inf
+    return Maximum(estimate, se, list(zip(edges[::2], edges[1::2], strict=True)), spread)

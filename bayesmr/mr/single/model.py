@@ -1,0 +1,190 @@
+"""Mendelian randomization from one study's summary data (Burgess 2013, eq. 3)."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesmr.errors import InputError, check_choice, counted
+from bayesmr.inference.importance import importance_sample
+from bayesmr.inference.model import Model
+from bayesmr.inference.priors import Prior
+from bayesmr.inference.program import Parameter, Program, same_supports, with_priors
+from bayesmr.inference.results import draws_dataset, estimate_table, figure, summarise
+from bayesmr.inference.sampling import Draws, resolve_seed, sample
+from bayesmr.mr.classical import mean_f, weakness
+from bayesmr.mr.data.single import MRSource, as_mr_data
+from bayesmr.mr.data.types import MRData
+from bayesmr.mr.default_priors import TOO_FEW_VARIANTS, direct_prior, effect_prior
+from bayesmr.mr.single import latent, starts
+from bayesmr.mr.single import likelihood as mixture
+from bayesmr.mr.single.arrays import Instruments, prepare
+from bayesmr.mr.single.mle import maximum_likelihood
+from bayesmr.mr.single.results import MRMaximumLikelihood, MRPosterior
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+PLEIOTROPY = ["robust", "balanced", "none"]
+_ROBUST = (
+    Parameter("imbalance", Prior("Normal", 0, 0.12), "how far direct effects lean one way"),
+    Parameter("invalid_odds", Prior("Beta", 0.5, 1), "odds of being invalid; under 1, so most are valid"),
+    Parameter("invalid_shift", Prior("StudentT", 4, 0, 4), "a typical invalid variant's offset, in residual SDs"),
+    Parameter("invalid_log_spread", Prior("StudentT", 6, 1.1, 0.25), "log of their extra scatter, in residual SDs"),
+)
+_STRENGTH = Parameter("strength_logit", Prior("Normal", 0, 1.75), "how variants divide among strengths", "strength")
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class MRModel(Model):
+    """The causal effect of an exposure on an outcome, from variants' associations with both.
+
+    Parameters
+    ----------
+    data
+        From `read_mr` or `harmonise`; a path or DataFrame is passed to `read_mr`.
+    pleiotropy
+        ``"robust"`` allows every variant a small direct effect and a minority any. ``"balanced"`` allows direct
+        effects with mean zero. ``"none"`` is the paper's model. The default is robust; it is balanced for
+        `mle`, and for one or two variants, where no minority can be invalid.
+    priors
+        Replacements by name, such as ``{"effect": "Normal(0, 0.5)"}``. Print the model to see the defaults.
+    rho
+        Replaces the data's correlation between the errors of the two estimates.
+    """
+
+    data: MRData
+    pleiotropy: str
+    instruments: Instruments
+    _robust_by_choice: bool
+
+    def __init__(
+        self,
+        data: MRSource,
+        *,
+        pleiotropy: str | None = None,
+        priors: Mapping[str, Prior | str] | None = None,
+        rho: float | None = None,
+    ) -> None:
+        data = as_mr_data(data)
+        data = data if rho is None else data.with_rho(rho)
+        kind = pleiotropy or ("robust" if len(data) > 2 else "balanced")
+        check_choice("pleiotropy", kind, PLEIOTROPY)
+        instruments = prepare(data)
+        effect = Parameter("effect", effect_prior(instruments.sy / instruments.sx), "the causal effect, in your units")
+        direct = Parameter("tau_direct", direct_prior(len(data)), "SD of direct effects, in outcome SEs")
+        own = {"none": (), "balanced": (direct,), "robust": (direct, *_ROBUST)}[kind]
+        parameters = with_priors([effect, *own, _STRENGTH], priors)
+        straighten = kind == "robust" and same_supports(parameters, [effect, *own, _STRENGTH])
+        # A prior on the effect that is tighter than the data leaves nothing to straighten there.
+        reach = instruments.arrays["reach"]
+        program = Program(
+            parameters,
+            mixture.log_likelihood,
+            instruments.arrays | {"shear": 1 / reach if parameters[0].prior.width * reach > 0.5 else 0.0},
+            coords={"strength": range(len(instruments.arrays["strength_offset"]))},
+            options={"pleiotropy": kind},
+            derived=mixture.derived,
+            coordinates=mixture.coordinates if straighten else None,
+        )
+        vars(self).update(data=data, pleiotropy=kind, instruments=instruments, _robust_by_choice=pleiotropy == "robust")
+        vars(self).update(title=self._title(kind), parameters=parameters, program=program)
+
+    def sample(self, *, random_seed: int | None = None, integrator: str = "nuts", **settings: Any) -> MRPosterior:
+        """The posterior.
+
+        Settings for NUTS are ``draws``, ``tune``, ``chains``, ``target_accept``, ``retries`` and ``cores``.
+        ``integrator="importance"`` is many times quicker, and falls back to NUTS where its own check fails.
+        """
+        check_choice("integrator", integrator, ["nuts", "importance"])
+        settings.setdefault("target_accept", 0.9)
+        draws = None
+        if integrator == "importance":
+            draws = importance_sample(self.program, *starts.rough_posterior(self.program), random_seed=random_seed)
+        start = functools.partial(starts.chain_start, self.program)
+        return self._posterior(draws or sample(self.program, start, random_seed=random_seed, **settings))
+
+    def mle(self) -> MRMaximumLikelihood:
+        """The maximum of eq. 3, with its standard error, profile-likelihood interval and heterogeneity test."""
+        if self._robust_by_choice:
+            raise InputError("The robust model has no MLE. Use its posterior, or pleiotropy 'balanced' or 'none'.")
+        kind = "none" if self.pleiotropy == "none" else "balanced"
+        found = maximum_likelihood(self.data, overdispersion=kind == "balanced")
+        spread, notes, warnings = found.heterogeneity, [], self._weakness()
+        if spread["df"]:
+            widened = kind == "balanced" and spread["dispersion"] > 1
+            notes.append(
+                f"Heterogeneity: Q = {figure(spread['q'])} on {spread['df']} df, p = {spread['p']:.2g}."
+                + (f" The standard error is widened {spread['dispersion'] ** 0.5:.2f} times for it." if widened else "")
+            )
+        if kind == "none" and spread["p"] < 0.01:
+            warnings.append("The variants disagree more than this model allows, so its interval is too narrow.")
+        if len(found.confidence_set) > 1 or not np.isfinite(found.row).all():
+            pieces = " and ".join(f"{figure(lower)} to {figure(upper)}" for lower, upper in found.confidence_set)
+            shape = "not one interval" if np.isfinite(found.row).all() else "unbounded"
+            warnings.append(f"The 95% confidence set is {shape}: {pieces}. The standard error is no guide here.")
+        notes.append(
+            "The MLE doesn't correct for winner's curse or directional pleiotropy; the default posterior does."
+        )
+        return MRMaximumLikelihood(
+            title=self._title(kind),
+            headline=self.data.scale.sentence(found.row, "confidence"),
+            n=len(self.data),
+            estimates=estimate_table(self.data.scale.rows(found.row)),
+            **self.data.result_fields(notes, warnings, pleiotropy=kind, heterogeneity=spread),
+        )
+
+    def prior_predictive(self, draws: int = 500, *, random_seed: int | None = None) -> "xr.DataTree":
+        """Parameters drawn from the priors, and the estimates that they would give with these standard errors."""
+        import xarray as xr
+
+        rng = np.random.default_rng(resolve_seed(random_seed))
+        prior = self.program.prior_draws(rng, draws)
+        x, y = latent.predict(self.instruments, prior, self.pleiotropy, rng, new_exposure=True)
+        dims = {"strength_logit": "strength", "beta_exposure": "variant", "beta_outcome": "variant"}
+        label = functools.partial(draws_dataset, dims=dims, coords={"variant": self.data.table["variant"]})
+        return xr.DataTree.from_dict(
+            {"prior": label(prior), "prior_predictive": label({"beta_exposure": x, "beta_outcome": y})}
+        )
+
+    def _posterior(self, draws: Draws) -> MRPosterior:
+        effect, threshold = summarise(draws["effect"]), self.instruments.selection.threshold
+        rows = self.data.scale.rows(effect)
+        rows |= {name: summarise(draws[name]) for name in ("tau_direct", "invalid_share") if name in draws.values}
+        warnings = draws.diagnostics.problems + self._weakness() + _modes(draws["effect"])
+        left_to_priors = [TOO_FEW_VARIANTS] * (len(self.data) < 3 and self.pleiotropy != "none")
+        notes = [*self.instruments.selection.notes, *left_to_priors]
+        details = {"pleiotropy": self.pleiotropy, "threshold": threshold, "left_to_priors": left_to_priors}
+        return MRPosterior(
+            title=self.title,
+            headline=self.data.scale.sentence(effect, "credible"),
+            n=len(self.data),
+            estimates=estimate_table(rows),
+            draws=draws,
+            **self.data.result_fields(notes, warnings, **details),
+        )
+
+    def _title(self, pleiotropy: str) -> str:
+        variants = counted(len(self.data), "variant" if self.data.ld is None else "correlated variant")
+        overlap = f", rho {np.mean(self.data.rho):.3g}" if self.data.rho.any() else ""
+        return f"Mendelian randomization: {variants}, pleiotropy {pleiotropy}{overlap}"
+
+    def _weakness(self) -> list[str]:
+        return weakness(mean_f(self.data), len(self.data))
+
+
+def _modes(effect: np.ndarray) -> list[str]:
+    """Say so if the draws fall in two heaps, each with at least 5% of them, with a deep valley between."""
+    counts, edges = np.histogram(effect, 24, range=tuple(np.quantile(effect, [0.005, 0.995])))
+    lower_peak = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
+    below = np.cumsum(counts) / counts.sum()
+    valleys = np.flatnonzero((counts < lower_peak / 3) & (lower_peak > 40) & (np.abs(below - 0.5) < 0.45))
+    if not len(valleys):
+        return []
+    low = effect < edges[valleys[np.argmin(counts[valleys])]]
+    return [
+        f"The posterior has two modes, near {figure(np.median(effect[low]))} ({low.mean():.0%} of draws) and "
+        f"{figure(np.median(effect[~low]))}: the data support two readings. Report both, not the median alone."
+    ]

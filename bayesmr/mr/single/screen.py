@@ -1,0 +1,89 @@
+"""Phenome-wide screens: thousands of exposure-outcome pairs as one tidy table, resumable after a crash."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmr.arrays import Floats
+from bayesmr.errors import BayesMRError, InputError
+from bayesmr.files import PathLike
+from bayesmr.inference.priors import Prior
+from bayesmr.inference.results import ESTIMATE_COLUMNS, Posterior
+from bayesmr.mr.classical import Estimate
+from bayesmr.mr.data.single import split_analyses
+from bayesmr.mr.single.analysis import Analysis
+from bayesmr.screening.checkpoints import Row, fingerprint, resume
+from bayesmr.screening.runner import run_each, sampler_cells, screen_table
+from bayesmr.tables.table import Table, TableSource
+
+
+def screen(
+    source: TableSource,
+    by: str | Sequence[str] = (),
+    *,
+    pleiotropy: str | None = None,
+    priors: Mapping[str, Prior | str] | None = None,
+    mle: bool = False,
+    integrator: str | None = None,
+    random_seed: int | None = None,
+    checkpoint: PathLike | None = None,
+    workers: int | None = None,
+    scheduler: Any = None,
+    **reading: Any,
+) -> pd.DataFrame:
+    """Fit `MRModel` to each group of a long table. A group that fails gets its reason in ``error``.
+
+    ``p_value`` is two-sided: for a posterior, twice the smaller probability on either side of zero. ``q_value`` is
+    its Benjamini-Hochberg adjustment over the screen. Each finished group is added to the ``checkpoint`` file, if
+    given, and a later call skips those whose data and settings haven't changed. ``scheduler`` is a Dask client or
+    address; further arguments go to `read_mr`.
+    """
+    groups, tables = zip(*split_analyses(source, [by] if isinstance(by, str) else by), strict=True)
+    if groups[0] is None:
+        raise InputError("A screen needs the column that tells its analyses apart. Name it with by (--by).")
+    parsed = {name: Prior.parse(prior) for name, prior in (priors or {}).items()}
+    analysis = Analysis(reading, {"pleiotropy": pleiotropy, "priors": parsed}, mle, {"random_seed": random_seed})
+    analysis = analysis.integrated_by(integrator)
+
+    def run(positions: Sequence[int]) -> Iterator[tuple[int, Row | BayesMRError]]:
+        task, waiting = partial(_row, analysis), (tables[position] for position in positions)
+        for place, row in run_each(task, waiting, len(positions), quick=mle, workers=workers, scheduler=scheduler):
+            yield positions[place], row
+
+    if checkpoint is None:
+        finished = run(range(len(tables)))
+    else:
+        settings = fingerprint(analysis)
+        keys = [fingerprint(settings, table.cells.columns, table.cells.to_numpy()) for table in tables]
+        finished = resume(checkpoint, keys, run, inputs=filter(None, [tables[0].path]))
+    results = screen_table(finished, pd.Index(groups, name="group"))
+    if (results["error"] != "").all():
+        raise InputError(f"No analysis could be fitted. The first: {results['error'].iloc[0]}")
+    return results
+
+
+def tail_probability(draws: Floats) -> float:
+    """Twice the posterior probability beyond zero. Past the draws' reach the tail is continued as an exponential,
+    which is heavier than a normal's."""
+    away = draws.ravel() * (1 if np.median(draws) >= 0 else -1)
+    far, near = np.quantile(away, [0.005, 0.05])
+    return float(min(1.0, 2 * np.mean(away <= 0)) if far <= 0 else 0.01 * 10 ** (-far / (near - far)))
+
+
+def _row(analysis: Analysis, table: Table) -> Row:
+    fit = analysis(table)
+    effect, *converted = fit.estimates.to_numpy().tolist()
+    row: Row = {"n": fit.n} | dict(zip(ESTIMATE_COLUMNS, effect, strict=True))
+    if quantity := fit.scale.quantity:
+        estimate, _, lower, upper = converted[0]
+        row |= {quantity: estimate, f"{quantity}_lower": lower, f"{quantity}_upper": upper}
+        row |= {} if fit.scale.change == 1 else {f"{quantity}_per": fit.scale.per_phrase}
+    checks = fit.checks()
+    row |= {"mean_f": checks["mean_f"], "heterogeneity_p": checks["p"], "dropped": len(fit.data.dropped)}
+    row |= {"warnings": " ".join(fit.warnings)}
+    if isinstance(fit, Posterior):
+        return row | {"p_value": tail_probability(fit.draws["effect"])} | sampler_cells(fit.diagnostics)
+    return row | {"p_value": Estimate("MLE", *effect[:2]).p}

@@ -1,0 +1,1 @@
+"""People: their IDs, phenotypes and covariates."""

@@ -1,0 +1,215 @@
+"""Numeric and categorical covariates, and the design matrix that they make."""
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bayesmr.arrays import Floats, project_out
+from bayesmr.errors import InputError, counted, listing
+from bayesmr.people.ids import People
+from bayesmr.people.tables import PersonSource, PersonTable, read_person_table
+
+type ValueSource = PersonSource | NDArray[Any]
+"""A table with IDs, or an array with a row for each genotyped person, in their order."""
+type CovariateSource = ValueSource | Sequence[ValueSource] | None
+
+MOST_COLUMNS = 2000
+_REDUNDANT = 1e-7
+
+
+def read_values(source: ValueSource, people: People) -> PersonTable:
+    """A table of phenotypes or covariates, matched to ``people``."""
+    if isinstance(source, np.ndarray | list | tuple):
+        values = np.ma.asarray(source)  # pandas makes masked values missing.
+        if values.ndim not in (1, 2) or len(values) != len(people):
+            raise InputError(
+                f"An array of shape {values.shape} can't be matched to {len(people):,} genotyped people. Give one row "
+                "for each, in their order, or a Series or DataFrame indexed by ID."
+            )
+        source = pd.DataFrame(values, people.index).rename(columns=lambda number: f"column {number + 1}")
+        return replace(read_person_table(source, people), order="array")
+    if not isinstance(source, str | os.PathLike | pd.Series | pd.DataFrame):
+        raise InputError(f"Phenotypes and covariates are files, DataFrames, Series or arrays, not {source!r:.60}.")
+    table = read_person_table(source, people)
+    shuffled = (
+        table.table.path is None and len(table.table) == len(people) and (np.diff(table.rows[table.found]) < 0).any()
+    )
+    return replace(table, order="shuffled") if shuffled else table
+
+
+def order_warnings(orders: Collection[str]) -> list[str]:
+    """A frame's own ``.values``, given beside it, would go to the wrong people."""
+    if not {"array", "shuffled"} <= set(orders):
+        return []
+    return [
+        "An array was taken to be in the genotyped people's order, but the pandas input beside it is in another order. "
+        "If the array came from that frame, the result is wrong: give it as a DataFrame, with its IDs."
+    ]
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The fixed effects' columns, of full rank, starting with the intercept."""
+
+    names: list[str]
+    matrix: Floats
+    basis: Floats
+    """Orthonormal, with the same span."""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def to_effects(self) -> Floats:
+        """Turns coefficients of `basis` into those of `matrix`."""
+        return np.linalg.inv(np.triu(self.basis.T @ self.matrix))
+
+    def residual_sd(self, values: Floats) -> float:
+        """After least squares."""
+        return float(np.linalg.norm(project_out(self.basis, values)) / np.sqrt(len(values) - len(self.names)))
+
+    def table(self, estimate: Floats, se: Floats) -> pd.DataFrame:
+        """Fixed effects by name."""
+        return pd.DataFrame({"estimate": estimate, "se": se}, pd.Index(self.names, name="covariate"))
+
+    @property
+    def log_determinant(self) -> float:
+        """log |X'X| / 2, which GCTA's log likelihood lacks."""
+        return float(np.log(np.abs(np.vecdot(self.basis.T, self.matrix.T))).sum())
+
+
+@dataclass(frozen=True, eq=False)
+class Covariates:
+    """Each genotyped person's covariates: floats with NaN, or levels with "", where missing."""
+
+    columns: dict[str, NDArray[Any]]
+    sources: tuple[Path, ...] = ()
+    notes: tuple[str, ...] = ()
+    orders: tuple[str, ...] = ()
+    """Each table's `PersonTable.order`."""
+
+    def missing(self) -> dict[str, NDArray[np.bool_]]:
+        return {name: x == "" if x.dtype == object else np.isnan(x) for name, x in self.columns.items()}
+
+    def among(self, places: NDArray[np.intp]) -> "Covariates":
+        return replace(self, columns={name: values[places] for name, values in self.columns.items()})
+
+    def including(self, more: Mapping[str, Any] | pd.DataFrame) -> "Covariates":
+        """With further numeric columns for the same people."""
+        columns = dict(self.columns)
+        for name, values in more.items():
+            columns[_unused(name, columns)] = np.asarray(values)
+        return replace(self, columns=columns)
+
+    def design(self, kept: NDArray[np.bool_], components: pd.DataFrame | None = None) -> Design:
+        """The design for these people, and their principal components. Redundant columns go, with a warning."""
+        size = int(kept.sum())
+        columns: dict[str, Floats] = {}
+        warnings = []
+        for name, values in self.columns.items():
+            if values.dtype == object:
+                columns |= _indicators(name, values[kept])
+                warnings += _spelling_warnings(name, values[kept])
+            else:
+                columns[name] = values[kept]
+        for name, values in ({} if components is None else components).items():
+            columns[_unused(name, columns)] = np.asarray(values)
+        if len(columns) > min(MOST_COLUMNS, size - 4):
+            raise InputError(
+                f"The covariates make {len(columns):,} columns for {counted(size, 'person', 'people')}; the limit is "
+                f"{min(MOST_COLUMNS, size - 4):,}. Use fewer covariates."
+            )
+        names, basis, redundant = ["intercept"], np.empty((len(columns) + 1, size)), []
+        basis[0] = size**-0.5
+        for name, values in columns.items():
+            left = values - values.mean()
+            spread = np.linalg.norm(left)
+            for _ in range(2):  # A second pass removes what rounding left of the first.
+                left -= (basis[: len(names)] @ left) @ basis[: len(names)]
+            if np.ptp(values) == 0 or np.linalg.norm(left) <= _REDUNDANT * spread:
+                redundant.append(repr(name))
+            else:
+                basis[len(names)] = left / np.linalg.norm(left)
+                names.append(name)
+        matrix = np.column_stack([np.ones(size), *(columns[name] for name in names[1:])])
+        if redundant:
+            warnings.append(
+                f"Left out {counted(len(redundant), 'covariate')} that, among the people analysed, never varied or "
+                f"followed from the others: {listing(redundant)}."
+            )
+        return Design(names, matrix, basis[: len(names)].T.copy(), tuple(warnings))
+
+
+def read_covariates(people: People, covariates: CovariateSource = None, factors: CovariateSource = None) -> Covariates:
+    """Read numeric ``covariates`` and categorical ``factors``. In a DataFrame, columns of words are categorical."""
+    columns: dict[str, NDArray[Any]] = {}
+    sources, notes, orders = list[Path](), list[str](), list[str]()
+    for given, categorical in ((covariates, False), (factors, True)):
+        for source in [] if given is None else given if isinstance(given, list | tuple) else [given]:
+            table = read_values(source, people)
+            table.column()
+            path = table.table.path
+            sources += [path] if path else []
+            notes += table.notes
+            orders.append(table.order)
+            for number, column in enumerate(table.columns, 1):
+                name = column if table.has_header or not path else f"{path.name}[{number}]"
+                values = _levels(table, column) if categorical else _numbers_or_levels(table, column)
+                columns[_unused(name, columns)] = values
+    return Covariates(columns, tuple(sources), tuple(notes), tuple(orders))
+
+
+def _unused(name: str, taken: Mapping[str, Any]) -> str:
+    while name in taken or name == "intercept":
+        name += "'"
+    return name
+
+
+def _levels(table: PersonTable, column: str) -> NDArray[np.object_]:
+    """Differences that can't be seen, in Unicode forms and white space, don't make another level."""
+    text = pd.Series(table.levels(column), dtype="str").str.normalize("NFKC").str.replace(r"\s+", " ", regex=True)
+    return text.to_numpy(dtype=object)
+
+
+def _spelling_warnings(name: str, values: NDArray[np.object_]) -> list[str]:
+    """Levels such as "York" and "york." may be one; but "Aa" and "AA" are not, so they are only pointed out."""
+    levels = pd.Series(np.unique(values), dtype="str")
+    bare = levels.str.casefold().str.replace(r"\.0*$|[ _]", "", regex=True)
+    alike = levels[bare.duplicated(keep=False)].map(repr)
+    if alike.empty:
+        return []
+    return [f"The covariate {name!r} has the levels {listing(alike)}, fitted apart. If some are one, spell them alike."]
+
+
+def _numbers_or_levels(table: PersonTable, column: str) -> NDArray[Any]:
+    if isinstance(table.table.cells[column].dtype, pd.CategoricalDtype):
+        return _levels(table, column)
+    try:
+        return table.numbers(column)
+    except InputError as error:
+        levels = _levels(table, column)
+        if pd.Series(levels).str.match(r"[-+.]?[0-9]").any():
+            raise
+        if table.table.path is None:
+            return levels
+        raise InputError(
+            f"{table.table.name}, column {column!r} holds words ({listing(sorted(set(levels) - {''}), 3)}), not "
+            "numbers. Give categorical covariates with --covar (in Python, factors=)."
+        ) from error
+
+
+def _indicators(name: str, values: NDArray[np.object_]) -> dict[str, Floats]:
+    """One column for each level but the first."""
+    levels, codes = np.unique(values, return_inverse=True)
+    if len(levels) > min(len(values) / 2, MOST_COLUMNS):
+        raise InputError(
+            f"The categorical covariate {name!r} has {len(levels):,} levels ({listing(levels, 3)}) among "
+            f"{len(values):,} people. If it is a measurement, give it with --qcovar (in Python, covariates=)."
+        )
+    if len(levels) == 1:
+        return {name: np.zeros(len(values))}
+    return {f"{name}={level}": (codes == code).astype(float) for code, level in enumerate(levels) if code}

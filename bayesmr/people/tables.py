@@ -1,0 +1,210 @@
+"""The one reader of tables with a row a person: phenotypes, covariates and keep lists."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bayesmr.errors import InputError, listing
+from bayesmr.files import is_empty_file
+from bayesmr.people.ids import People, id_text
+from bayesmr.people.matching import match_rows
+from bayesmr.tables.table import Table, TableSource, column_key, read_table
+
+type PersonSource = TableSource | pd.Series
+type PersonList = PersonSource | People | Iterable[Any]
+type Exclusion = tuple[str, str, NDArray[np.bool_]]
+"""A step's name, its reason, and whom it leaves out."""
+
+_FAMILY_NAMES = ("FID", "family_id", "famid")
+_PERSON_NAMES = ("IID", "individual_id", "sample_id", "person_id", "participant_id", "subject_id", "ID", "eid")
+_MISSING_CODE = -9
+
+
+@dataclass(frozen=True, eq=False)
+class PersonTable:
+    """A table matched to a list of people. Columns come back in those people's order."""
+
+    table: Table
+    columns: tuple[str, ...]
+    """The value columns. Without a header they are named by their place in the file: "3", "4", ..."""
+    rows: NDArray[np.intp]
+    """Each person's row in ``table``, or -1."""
+    has_header: bool
+    notes: tuple[str, ...] = ()
+    """What a user should know about the matching."""
+    order: str = ""
+    """It is "array" if it had no IDs; "shuffled" if it is pandas input of everyone, in another order."""
+
+    @property
+    def found(self) -> NDArray[np.bool_]:
+        """Who has a row."""
+        return self.rows >= 0
+
+    def column(self, trait: str | int | None = None) -> str:
+        """The value column with this name or number, counting from 1 after the IDs; by default the first."""
+        if not self.columns:
+            raise InputError(f"{self.table.name} has IDs but no values. Add a column after the IDs.")
+        if self.has_header and isinstance(trait, str) and (named := self.table.find(trait)) in self.columns:
+            return str(named)
+        number = str(1 if trait is None else trait)
+        if number.isdecimal() and 1 <= int(number) <= len(self.columns):
+            return self.columns[int(number) - 1]
+        names = f"one of {listing(self.columns, 15)}, or " if self.has_header else ""
+        raise InputError(
+            f"{self.table.name} has no value column {trait!r}. Give {names}a number from 1 to {len(self.columns)}."
+        )
+
+    def numbers(self, column: str) -> NDArray[np.float64]:
+        """Each person's value; NaN for those without a row and for NA, ".", an empty cell or PLINK's -9."""
+        values = self.table.numbers(column)
+        self.table.refuse(column, np.isinf(values), "is not finite. Correct it, or write NA if it is missing.")
+        values[self._coded_missing(column, values)] = np.nan
+        self.table.refuse_codes(column, np.where(np.isin(np.arange(len(values)), self.rows), values, np.nan), apart=2)
+        return np.where(self.found, values[self.rows], np.nan)
+
+    def levels(self, column: str) -> NDArray[np.object_]:
+        """Each person's value as text; ``""`` where it is missing."""
+        values = self.table.text(column)
+        return np.where(self.found & ~np.isin(values, ["-9", "-9.0"])[self.rows], values[self.rows], "")
+
+    def _coded_missing(self, column: str, values: NDArray[np.float64]) -> NDArray[np.bool_]:
+        """-9 means missing, unless the column's other values reach that far down, so that it may be real."""
+        coded = values == _MISSING_CODE
+        others = values[~coded & ~np.isnan(values)]
+        if not coded.any() or not (others <= _MISSING_CODE + 1).any():
+            return coded
+        if (np.round(others, 3) != others).mean() > 0.5:  # So fine a measurement doesn't hit -9 by chance.
+            return coded
+        if self.table.path is not None:
+            self.table.refuse(
+                column,
+                self.table.text(column) == "-9",
+                f"could be a value or mean missing, as the column goes down to {others.min():g}. "
+                "Write NA for missing, or -9.0 for the number.",
+            )
+        return np.zeros_like(coded)
+
+
+def read_person_table(source: PersonSource, people: People) -> PersonTable:
+    """Read ``FID IID values...`` or ``IID values...``, with or without a header, and match it to ``people``.
+
+    A Series or DataFrame may hold the IDs in its index. People are matched on both IDs, or on IID alone where that
+    is unambiguous and finds more of them.
+    """
+    table = read_table(_with_id_columns(source, people), known=_FAMILY_NAMES + _PERSON_NAMES, header_required=False)
+    has_header = table.path is None or list(table.cells.columns) != [str(n + 1) for n in range(table.cells.shape[1])]
+    id_columns = _named_id_columns(table) or _leading_id_columns(table, people)
+    if not has_header and _starts_with_header(table, id_columns, people):
+        names = list(table.cells.iloc[0])
+        id_columns = [names[int(column) - 1] for column in id_columns]
+        table, has_header = replace(table, cells=table.cells.iloc[1:].set_axis(names, axis=1)), True
+    repeated = table.cells.columns[table.cells.columns.duplicated()]
+    if len(repeated):
+        raise InputError(f"{table.name} has more than one column named {repeated[0]!r}. Rename or remove one.")
+    rows, notes = match_rows(table, id_columns, people)
+    columns = tuple(name for name in table.cells.columns if name not in id_columns and not _is_row_names(table, name))
+    if table.path and table.path.suffix == ".fam" and len(columns) == 4:  # Parents and sex come before the trait.
+        columns = columns[-1:]
+    return PersonTable(table, columns, rows, has_header, notes)
+
+
+def _with_id_columns(source: PersonSource, people: People) -> TableSource:
+    if not isinstance(source, pd.Series | pd.DataFrame):
+        return source
+    frame = source.to_frame("value" if source.name is None else source.name) if source.ndim == 1 else source
+    known = {column_key(name) for name in _PERSON_NAMES}
+    if any(column_key(name) in known for name in [*frame.columns, *frame.index.names]):
+        return frame
+    if source.ndim == 2 and frame.index.name is None and frame.index.dtype.kind == "i" and frame.shape[1] > 1:
+        # Such an index may be IDs or mere row numbers.
+        leading = [id_text(frame.iloc[:, place]) for place in range(2)]
+        in_columns = max(len(set(people.iid).intersection(ids)) for ids in leading)
+        if in_columns >= len(set(people.iid).intersection(frame.index.astype("str"))):
+            return frame
+    if _may_be_row_numbers(frame.index, people):
+        raise InputError(
+            f"The index of the {type(source).__name__} ({listing(frame.index, 3)}) may be row numbers, not IDs. Give "
+            "it an index of IDs, named IID; or, if its rows are in the genotyped people's order, pass .to_numpy()."
+        )
+    return frame.rename_axis(["FID", "IID"][-frame.index.nlevels :])
+
+
+def _may_be_row_numbers(index: pd.Index, people: People) -> bool:
+    """Small whole numbers can match people's IDs by accident, which gives each person someone else's values."""
+    if index.name is not None or index.dtype.kind not in "iu" or not index.max() < 2 * max(len(index), len(people)):
+        return False
+    labels = index.astype("str")
+    numbered_by_row = np.array_equal(people.iid, np.arange(len(people)).astype(str))
+    everyone = np.array_equal(labels, people.iid) or (0 not in index and set(labels) == set(people.iid))
+    return not (numbered_by_row or everyone)
+
+
+def _is_row_names(table: Table, column: str) -> bool:
+    return column == table.cells.columns[0] and column_key(column) in ("", "unnamed_0")
+
+
+def _named_id_columns(table: Table) -> list[str]:
+    family, person = table.find(*_FAMILY_NAMES), table.find(*_PERSON_NAMES)
+    return [] if person is None else [person] if family is None else [family, person]
+
+
+def _leading_id_columns(table: Table, people: People) -> list[str]:
+    """Without names, the IDs themselves show whether the first one or two columns hold them."""
+    columns = list(table.cells.columns[:3])
+    ids = [id_text(table.cells.iloc[:, place]) for place in range(len(columns))]
+    known = set(people.iid)
+    hits = [len(known.intersection(column)) for column in ids]
+    if len(ids) == 3 and hits[2] > max(hits[:2]) and _counts_up(ids[0]):
+        return columns[1:]
+    if len(ids) == 1 or hits[1] >= hits[0] or pd.Index(ids[0] + " " + ids[1]).isin(people.labels).mean() > 0.5:
+        return columns[:2]
+    return columns[:1]
+
+
+def _counts_up(cells: NDArray[np.object_]) -> bool:
+    """Whether these are row numbers, as R and pandas write them."""
+    numbers = pd.to_numeric(cells[1:], errors="coerce")
+    return bool((np.diff(numbers) == 1).all())
+
+
+def _starts_with_header(table: Table, id_columns: list[str], people: People) -> bool:
+    """A first row that names nobody, and has a word above a column of numbers, is a header."""
+    first = table.cells.iloc[0]
+    if len(table) < 2 or first[id_columns[-1]] in set(people.iid):
+        return False
+    for column in table.cells.columns.difference(id_columns):
+        cells = table.text(column)[:200]
+        words = np.isnan(pd.to_numeric(cells, errors="coerce").astype(float)) & (cells != "")
+        if words[0] and not words[1:].any():
+            return True
+    return False
+
+
+def list_exclusions(people: People, keep: PersonList | None, remove: PersonList | None) -> list[Exclusion]:
+    """Whom the lists leave out. Each is a file, a table, IIDs or (FID, IID) pairs."""
+    exclusions = []
+    if keep is not None:
+        listed, how = _listed(keep, people)
+        exclusions.append(("keep", f"not in the list to keep{how}", ~listed))
+    if remove is not None and not is_empty_file(remove):
+        listed, how = _listed(remove, people)
+        exclusions.append(("remove", f"in the list to remove{how}", listed))
+    return exclusions
+
+
+def _listed(source: PersonList, people: People) -> tuple[NDArray[np.bool_], str]:
+    if isinstance(source, People):
+        return source.positions(people) >= 0, ""
+    if isinstance(source, Iterable) and not isinstance(source, str | pd.DataFrame):
+        frame = pd.DataFrame(list(source))
+        if frame.empty:
+            return np.zeros(len(people), dtype=bool), ""
+        if frame.shape[1] > 2:
+            raise InputError("A list of people must hold IIDs or (FID, IID) pairs.")
+        source = frame.set_axis(["FID", "IID"][-frame.shape[1] :], axis=1)
+    table = read_person_table(source, people)
+    return table.found, "".join(f" ({note.removesuffix('.')})" for note in table.notes)

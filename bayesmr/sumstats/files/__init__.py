@@ -1,0 +1,1 @@
+"""GWAS files: their layouts, and one pass over their rows."""

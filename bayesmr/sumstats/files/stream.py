@@ -1,0 +1,249 @@
+"""Opening a GWAS file, and passing over its rows in blocks, in memory that doesn't grow with the file."""
+
+import csv
+import io
+import re
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+from xopen import xopen
+
+from bayesmr.errors import InputError
+from bayesmr.parallel import local_workers
+from bayesmr.progress import progress_bar
+from bayesmr.sumstats.files.cells import Cells
+from bayesmr.tables.table import MISSING_TEXT, Table, TableSource, column_key, guess_separator, read_table
+
+# Smaller files may have been saved by hand, and go to the forgiving table reader.
+SMALL_BYTES = 2**20
+BLOCK_BYTES = 2**23
+_PEEK_BYTES = 2**21
+_BLOCK_ROWS = 2**17
+_MOST_THREADS = 4
+_AGAIN = "If it was cut short, download it again."
+_NULLS = sorted({spell(word) for word in MISSING_TEXT for spell in (str.lower, str.upper)} | {"NaN"})
+_VCF_KEYS = ("ES", "SE", "LP", "AF", "SS")
+_BIM_HEADER = ("chr", "snp", "cm", "bp", "bim_allele1", "bim_allele2")
+_BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
+
+type _Parse = Callable[[], tuple[pa.Table, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A file whose header has been read."""
+
+    name: str
+    path: Path | None
+    header: tuple[str, ...]
+    blocks: Callable[[list[str]], Iterator[_Parse]]
+    """For some stored columns: one function a block, which gives its cells and their line numbers."""
+    preamble: str = ""
+    packed: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+
+    def map[T](self, columns: Collection[str], work: Callable[[Cells], T]) -> Iterator[T]:
+        """``work``'s result for each block, in order. Threads parse blocks while the next is decompressed."""
+        stored = {self.packed[name][0] if name in self.packed else name for name in columns}
+        stored |= {"FORMAT"} if self.packed else set()
+        threads = min(_MOST_THREADS, local_workers())
+
+        def job(parse: _Parse) -> tuple[int, T]:
+            cells = Cells(*parse(), self.name, self.path, self.packed)
+            return len(cells), work(cells)
+
+        def finished(pool: ThreadPoolExecutor) -> Iterator[tuple[int, T]]:
+            pending: deque[Future[tuple[int, T]]] = deque()
+            for parse in self.blocks(sorted(stored)):
+                pending.append(pool.submit(job, parse))
+                if len(pending) > threads:
+                    yield pending.popleft().result()
+            yield from (future.result() for future in pending)
+
+        with ThreadPoolExecutor(threads) as pool, progress_bar(f"Reading {self.name}", unit=" rows") as bar:
+            for rows, result in finished(pool):
+                bar.update(rows)
+                yield result
+
+
+def open_stream(source: TableSource, known: Collection[str]) -> Stream:
+    """Open delimited text (compressed or not), a VCF, Parquet, a spreadsheet or a DataFrame.
+
+    ``known`` holds column names, by which the header is told from any titles above it.
+    """
+    if isinstance(source, pd.DataFrame):
+        return _from_table(read_table(source, known=known))
+    path = Path(source)
+    if path.exists() and not path.is_file():
+        raise InputError(f"Can't read {path}: it is a folder or a pipe. Give a file.")
+    with _decompressed(path) as stream:
+        start = stream.read(_PEEK_BYTES)
+    _check_bgzip_end(path)
+    if start.startswith(b"PAR1"):
+        return _from_parquet(path)
+    spreadsheet = start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
+    machine_made = ".bim" in path.suffixes or b"\tFILTER\tINFO\tFORMAT\t" in start
+    if spreadsheet or (len(start) <= SMALL_BYTES and not machine_made):
+        return _from_table(read_table(source, known=known))
+    return _from_text(path, start, known)
+
+
+@contextmanager
+def _decompressed(path: Path) -> Iterator[BinaryIO]:
+    try:
+        with xopen(path, "rb", threads=0) as stream:
+            yield stream
+    except (InputError, MemoryError):
+        raise
+    except (FileNotFoundError, PermissionError) as error:
+        raise InputError(f"Can't read {path}: {error.strerror}. Check the path.") from error
+    except Exception as error:  # Each decompressor that xopen may pick raises a class of its own.
+        raise InputError(f"Can't read {path}: {error}. {_AGAIN}") from error
+
+
+def _check_bgzip_end(path: Path) -> None:
+    """A bgzip file cut between two blocks is valid gzip; only its end marker shows the loss."""
+    with path.open("rb") as stream:
+        start = stream.read(14)
+        stream.seek(max(0, path.stat().st_size - len(_BGZF_END)))
+        if start[:4] == _BGZF_END[:4] and start[12:] == b"BC" and stream.read() != _BGZF_END:
+            raise InputError(f"{path} lacks bgzip's end marker. {_AGAIN}")
+
+
+def _from_table(table: Table) -> Stream:
+    def column(name: str) -> pa.Array:
+        values = table.cells[table.require(name)]
+        return pa.array(values if values.dtype.kind in "fiu" else values.astype("str"), from_pandas=True)
+
+    def blocks(columns: list[str]) -> Iterator[_Parse]:
+        yield lambda: (pa.table({name: column(name) for name in columns}), table.cells.index.to_numpy())
+
+    return Stream(table.name, table.path, tuple(table.cells.columns), blocks)
+
+
+def _from_parquet(path: Path) -> Stream:
+    from pyarrow import parquet
+
+    @contextmanager
+    def opened() -> Iterator[parquet.ParquetFile]:
+        try:
+            with parquet.ParquetFile(path, pre_buffer=False, buffer_size=_PEEK_BYTES) as file:
+                yield file
+        except (OSError, pa.ArrowException) as error:
+            raise InputError(f"Can't read {path} as Parquet: {error} {_AGAIN}") from error
+
+    def numbered(batch: pa.RecordBatch, first: int) -> tuple[pa.Table, np.ndarray]:
+        return pa.Table.from_batches([batch]), first + np.arange(len(batch))
+
+    def blocks(columns: list[str]) -> Iterator[_Parse]:
+        first = 1
+        with opened() as file:
+            for batch in file.iter_batches(_BLOCK_ROWS, columns=columns):
+                yield partial(numbered, batch, first)
+                first += len(batch)
+
+    with opened() as file:
+        return Stream(str(path), path.resolve(), tuple(file.schema_arrow.names), blocks)
+
+
+@dataclass(frozen=True)
+class _Text:
+    path: Path
+    separator: str
+    names: Sequence[str]
+    header_line: bytes
+    skipped_lines: int
+    needs_final_newline: bool
+    """Compressed files have checksums, and people leave it out of short ones; otherwise its lack shows a cut."""
+
+    def blocks(self, columns: list[str]) -> Iterator[_Parse]:
+        first = self.skipped_lines + 1
+        with _decompressed(self.path) as stream:
+            for _ in range(self.skipped_lines):
+                stream.readline()
+            while block := stream.read(BLOCK_BYTES):
+                block += stream.readline(BLOCK_BYTES)
+                if self.needs_final_newline and not block.endswith(b"\n"):
+                    raise InputError(f"{self.path} ends in the middle of a line. {_AGAIN} If not, add a final newline.")
+                yield partial(self.parse, block, first, columns)
+                first += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+
+    def parse(self, block: bytes, first: int, columns: list[str]) -> tuple[pa.Table, np.ndarray]:
+        if self.header_line:  # Files joined end to end repeat it.
+            block = block.replace(self.header_line, b"")
+        try:
+            table = arrow_csv.read_csv(
+                pa.py_buffer(_single_spaces(block) if self.separator == " " else block),
+                arrow_csv.ReadOptions(column_names=self.names, use_threads=False, block_size=2 * BLOCK_BYTES + 1),
+                arrow_csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False),
+                arrow_csv.ConvertOptions(
+                    include_columns=columns,
+                    column_types=dict.fromkeys(columns, pa.string()),
+                    null_values=_NULLS,
+                    strings_can_be_null=True,
+                ),
+            )
+        except pa.ArrowInvalid as error:
+            row = re.search(r"Row #(\d+): ", str(error))
+            where = f"line {first + int(row[1]) - 1}" if row else f"after line {first}"
+            problem = str(error)[row.end() if row else 0 :][:160]
+            raise InputError(f"{self.path}, {where}: {problem!r}. Correct or remove the line. {_AGAIN}") from error
+        lines = first + np.arange(len(table))
+        if all(column.null_count for column in table.columns):
+            filled = np.any([column.is_valid().to_numpy() for column in table.columns], axis=0)
+            return table.filter(filled), lines[filled]
+        return table, lines
+
+
+def _single_spaces(block: bytes) -> np.ndarray:
+    """Runs of white space as one space, and none at either end of a line."""
+    text = np.frombuffer(block.replace(b"\t", b" "), np.uint8)
+    keep = text != ord(" ")
+    keep[:-1] |= text[1:] > ord(" ")
+    text = text[keep]
+    keep = text != ord(" ")
+    keep[1:] |= text[:-1] != ord("\n")
+    return text[keep]
+
+
+def _from_text(path: Path, start: bytes, known: Collection[str]) -> Stream:
+    try:
+        lines = start[: start.rfind(b"\n") + 1].decode("utf-8-sig").split("\n")[:-1]
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text (byte {error.start:,}). Save it as UTF-8.") from error
+    with path.open("rb") as stream:
+        strict = len(start) > SMALL_BYTES and start.startswith(stream.read(64))
+    if ".bim" in path.suffixes:
+        return Stream(str(path), path.resolve(), _BIM_HEADER, _Text(path, " ", _BIM_HEADER, b"", 0, strict).blocks)
+    keys = {column_key(name) for name in known}
+    early = [number for number, line in enumerate(lines) if not line.startswith("##")][:200]
+    hits = [sum(column_key(word) in keys for word in re.split(r"[\s,;|]+", lines[number])) for number in early]
+    if not any(hits):
+        raise InputError(
+            f"{path} has no header with known column names; it starts with {start[:80].decode(errors='replace')!r}. "
+            "Add a header row, or say which column is which."
+        )
+    at = early[int(np.argmax(hits))]
+    separator = guess_separator(lines[at : at + 200])
+    header, *body = (_fields(line, separator) for line in lines[at : at + 20] if line.strip())
+    if body and all(len(row) == len(header) + 1 for row in body):  # R leaves row names out of the header.
+        header = [*header, ""] if not any(row[-1] for row in body) else ["", *header]
+    text = _Text(path, separator, header, lines[at].encode(), at + 1, strict)
+    traits = header[9:] if header[8:9] == ["FORMAT"] else []
+    packed = {f"{key} {trait}": (trait, key) for trait in traits for key in _VCF_KEYS}
+    visible = [*header[:9], *packed] if traits else header
+    return Stream(str(path), path.resolve(), tuple(visible), text.blocks, "\n".join(lines[:at]), packed)
+
+
+def _fields(line: str, separator: str) -> list[str]:
+    line = " ".join(line.split()) if separator == " " else line.replace("\r", "")
+    return [cell.strip() for cell in next(csv.reader(io.StringIO(line), delimiter=separator))]

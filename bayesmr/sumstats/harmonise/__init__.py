@@ -1,0 +1,1 @@
+"""From GWAS files to a table of instruments."""

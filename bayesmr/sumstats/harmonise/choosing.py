@@ -1,0 +1,163 @@
+"""From candidates to instruments: clumping, stand-ins and the LD that remains."""
+
+import numpy as np
+import pandas as pd
+
+from bayesmr.errors import InputError, counted, listing
+from bayesmr.sumstats.files.layout import Layout
+from bayesmr.sumstats.harmonise.candidates import SHORT_LIST
+from bayesmr.sumstats.harmonise.result import labelled_ld
+from bayesmr.sumstats.harmonise.settings import MOST_CORRELATED_VARIANTS
+from bayesmr.sumstats.harmonise.state import Work
+from bayesmr.sumstats.ld.clumping import clump
+from bayesmr.sumstats.ld.panel import Panel
+from bayesmr.sumstats.ld.proxies import proxy_estimates
+from bayesmr.sumstats.variants.matching import ABSENT
+from bayesmr.sumstats.variants.places import NEIGHBOURHOOD, crowded, has_neighbour, placed
+
+
+def choose(work: Work, outcome: Layout, *, from_scan: bool) -> None:
+    """Leave one usable variant for each independent signal."""
+    obstacle, panel, settings = _obstacles(work), work.panel, work.settings
+    blocked = obstacle.index[obstacle != ""]
+    if panel is None:
+        # Dropping these first lets the next strongest variant stand for a signal.
+        work.drop(blocked, obstacle)
+        _thin_by_distance(work, from_scan=from_scan)
+        return
+    unknown = work.live[work.live.panel_row < 0]
+    if from_scan or settings.correlated:
+        work.drop(unknown.index, "not in the reference panel with these alleles")
+        if len(unknown) > len(work.live):
+            work.warnings.append(f"{panel.name} lacks most candidates ({len(unknown):,}). Check that it is complete.")
+    elif len(unknown):
+        work.warnings.append(f"{panel.name} lacks {listing(unknown.label)}: kept, but not checked for LD.")
+    if settings.correlated:
+        work.drop(blocked, obstacle)
+        _drop_unsigned(work, panel)
+    if settings.clump:
+        _clump_on_panel(work, panel, obstacle)
+    lacking = work.live.index.intersection(blocked)
+    if settings.proxy_r2 is not None:
+        lacking = lacking.difference(_use_proxies(work, panel, outcome, lacking, settings.proxy_r2))
+    work.drop(lacking, obstacle)
+
+
+def _obstacles(work: Work) -> pd.Series:
+    """Why each live variant can't be used with all the traits; ``""`` if it can."""
+    obstacle = pd.Series("", work.live.index, dtype="str")
+    for name, trait in work.traits.items():
+        found = trait.loc[obstacle.index]
+        where = f"the {name}" if name in ("exposure", "outcome") else name
+        reason = (f"in {where}: " + found.reason).mask(found.reason == ABSENT, f"not in {where}")
+        obstacle = obstacle.mask(found.sign == 0, reason)
+    return obstacle
+
+
+def _thin_by_distance(work: Work, *, from_scan: bool) -> None:
+    live, settings = work.live, work.settings
+    # Only the outcome's positions may have shown that a supposed list is a slice of a scan.
+    if not (settings.clump and (from_scan or crowded(live))):
+        if settings.clump and len(live) > SHORT_LIST and not placed(live).any():
+            work.warnings.append(
+                f"No file has positions, so the {len(live):,} variants were taken to be clumped already. If they "
+                "aren't, the interval is far too narrow: give --reference."
+            )
+        if (close := has_neighbour(live)).any():
+            work.warnings.append(
+                f"{listing(live.label[close])} lie within {NEIGHBOURHOOD // 1000} kb of one another and were taken as "
+                "independent. Give --reference to check their LD."
+            )
+        return
+    unplaced = live[~placed(live)]
+    if len(unplaced) == len(live) > 1:
+        if len(work.variants) > len(work.variants[work.variants.candidate]):
+            raise InputError(
+                f"{work.source.name} has no positions, so its variants can't be clumped. Give --reference, or "
+                "--no-clump if they are independent."
+            )
+        work.warnings.append(f"{work.source.name} has no positions, so its variants were taken as independent.")
+        return
+    work.drop(unplaced.index[: None if len(live) > 1 else 0], "no position to clump by")
+    live = work.live
+    leads = clump(live, 1000 * settings.clump_kb).lead
+    _drop_followers(work, leads, f"within {settings.clump_kb:,g} kb of a stronger variant")
+    step = f"Clumped by distance alone, within {settings.clump_kb:,g} kb: {counted(len(work.live), 'variant')} left."
+    work.steps.append(step)
+    work.warnings.append("Without a panel, variants were clumped by distance alone. Give --reference to clump on LD.")
+
+
+def _drop_followers(work: Work, leads: pd.Series, reason: str) -> None:
+    followers = leads[leads != leads.index]
+    work.drop(followers.index, reason, "led by " + work.variants.label[followers].set_axis(followers.index))
+
+
+def _clump_on_panel(work: Work, panel: Panel, obstacle: pd.Series) -> None:
+    """Clump as PLINK does. An unusable lead gives way to a close follower, which has estimates of its own."""
+    settings, live = work.settings, work.live[work.live.panel_row >= 0]
+    clumps = clump(live, 1000 * settings.clump_kb, panel, settings.r2)
+    work.steps.append(
+        f"Clumped at r2 < {settings.r2:g} within {settings.clump_kb:,g} kb on "
+        f"{len(panel.genotypes.people):,} people of {panel.name}: {counted(clumps.lead.nunique(), 'clump')}."
+    )
+    _drop_followers(work, clumps.lead, "in LD with a stronger variant")
+    if settings.proxy_r2 is None:
+        return
+    usable = obstacle[clumps.index] == ""
+    able = clumps[usable & ~usable[clumps.lead].to_numpy() & (clumps.r2 >= settings.proxy_r2)]
+    able = able.join(live[["strength", "label"]]).sort_values(["strength", "label"], ascending=[False, True])
+    stand_ins = able.drop_duplicates("lead")
+    work.drop(stand_ins.index, "", "")
+    by_lead = stand_ins.set_index("lead")
+    work.drop(
+        by_lead.index, obstacle, "replaced by " + by_lead.label + by_lead.r2.map(" (r2 {:.2f})".format).astype("str")
+    )
+    if len(stand_ins):
+        work.steps.append(f"Replaced {counted(len(stand_ins), 'lead')} by a variant of its clump in close LD.")
+
+
+def _use_proxies(work: Work, panel: Panel, outcome: Layout, lacking: pd.Index, least_r2: float) -> pd.Index:
+    """Give these variants a proxy's outcome estimate where possible, and return those that got one."""
+    exposed = np.all([t.sign[lacking] != 0 for name, t in work.traits.items() if name != "outcome"], axis=0)
+    leads = work.variants.loc[lacking[exposed]].query("panel_row >= 0")
+    if leads.empty:
+        return leads.index
+    found = proxy_estimates(
+        leads,
+        work.live.panel_row,
+        outcome,
+        panel,
+        least_r2=least_r2,
+        strand=work.strand(),
+        trust_positions=not work.panel_build_differs,
+    )
+    if len(found):
+        work.traits["outcome"].update(found.assign(sign=1, reason=found.r2.map("proxy, r2 {:.2f}".format)))
+        work.variants.loc[found.index, "proxy"] = found.proxy
+        work.steps.append(f"Took the outcome estimate of {counted(len(found), 'variant')} from a proxy.")
+    return found.index
+
+
+def _drop_unsigned(work: Work, panel: Panel) -> None:
+    if len(live := work.live):
+        found = panel.signs(live, work.source.name, work.strand())
+        work.drop(live.index[found.sign == 0], "in the reference panel: " + found.reason)
+        work.variants["panel_sign"] = found.sign
+
+
+def ld_matrix(work: Work, panel: Panel) -> pd.DataFrame | None:
+    """The instruments' signed correlations, if there are two or more."""
+    live = work.live
+    if len(live) > MOST_CORRELATED_VARIANTS:
+        raise InputError(
+            f"{len(live):,} correlated instruments are over the limit of {MOST_CORRELATED_VARIANTS:,}. "
+            "Give a smaller --clump-r2, --p-threshold or --region."
+        )
+    if len(live) < 2:
+        return None
+    rows = live.panel_row.to_numpy()
+    chromosome = panel.variants(rows).chromosome.to_numpy()
+    # Between chromosomes, a panel's correlations are only noise.
+    matrix = panel.correlations(rows) * np.outer(live.panel_sign, live.panel_sign) * (chromosome[:, None] == chromosome)
+    work.steps.append(f"Computed the instruments' signed LD matrix from {panel.name}.")
+    return labelled_ld(live.assign(variant=live.label), matrix)

@@ -1,0 +1,128 @@
+"""Gathering the candidates, and every trait's estimates for them."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from bayesmr.errors import counted, listing
+from bayesmr.sumstats.files.associations import z_from_log_p
+from bayesmr.sumstats.files.layout import Layout
+from bayesmr.sumstats.files.reading import Reading, read_wanted
+from bayesmr.sumstats.harmonise.candidates import Candidates
+from bayesmr.sumstats.harmonise.overlap import FEWEST_VARIANTS
+from bayesmr.sumstats.harmonise.state import Work
+from bayesmr.sumstats.ld.panel import Panel
+from bayesmr.sumstats.variants.matching import (
+    CONFLICT,
+    Strand,
+    check_same_genome,
+    match,
+    refuse_conflicts,
+)
+from bayesmr.sumstats.variants.names import labels
+from bayesmr.sumstats.variants.places import placed
+
+
+def pool(work: Work, found: Sequence[Candidates]) -> Counter[str]:
+    """Gather the exposures' candidates, each variant once and with its greatest strength."""
+    work.source_rows = found[0].reading.total
+    pooled, counts = found[0].rows, Counter[str]()
+    for candidates in found:
+        _record(work, candidates.reading)
+        counts += candidates.passed_over
+        size, p = counted(len(candidates.rows), "variant"), candidates.p_threshold
+        work.steps.append(f"Took its {size} as chosen instruments." if p is None else f"Selected {size} at p < {p:g}.")
+    for candidates in found[1:]:
+        names = candidates.reading.layout.name, work.source.name
+        there = match(candidates.rows, pooled, names, "irrelevant").found
+        again = (there.sign != 0) & (candidates.rows.problem == "")
+        strength = candidates.rows.strength[again].groupby(there.row[again]).max().reindex(pooled.index)
+        pooled = pooled.assign(strength=np.fmax(pooled.strength, strength))
+        pooled = pd.concat([pooled, candidates.rows[~again]], ignore_index=True)
+        counts["also selected for an earlier exposure"] += int(again.sum())
+    sample = found[0].sample
+    sample = sample[~sample.line.isin(found[0].rows.line)].iloc[: None if len(sample) >= FEWEST_VARIANTS else 0]
+    parts = [pooled.assign(candidate=True, label=labels(pooled)), sample.assign(candidate=False, label="")]
+    work.variants = pd.concat(parts, ignore_index=True).assign(detail="", proxy="", panel_row=-1)
+    work.variants.loc[len(found[0].rows) : len(pooled) - 1, "sampled"] = False
+    return counts
+
+
+def place_in_panel(work: Work, panel: Panel) -> None:
+    """Find the variants in the panel, and take from it the names, places and other alleles that they lack."""
+    variants = work.variants
+    rows, found = panel.locate(variants, work.source.name)
+    work.panel_build_differs = found.builds_differ
+    variants["panel_row"] = rows
+    own = variants[rows >= 0]
+    theirs = panel.variants(own.panel_row.to_numpy()).set_axis(own.index)
+    nameless = ~own.variant.str.lower().str.startswith("rs") & theirs.variant.str.startswith("rs")
+    variants.loc[own.index[nameless], "variant"] = (theirs.variant + "," + own.variant)[nameless].str.rstrip(",")
+    variants.loc[own.index[~placed(own)], ["chromosome", "position"]] = theirs[["chromosome", "position"]]
+    for allele, partner in ("effect_allele", "other_allele"), ("other_allele", "effect_allele"):
+        lone = (own.other_allele == "") & (own.effect_allele == theirs[allele])
+        variants.loc[own.index[lone], "other_allele"] = theirs[partner][lone]
+
+
+def look_up(work: Work, name: str, layout: Layout) -> Reading:
+    """Align one trait's estimates to the variants."""
+    reading = read_wanted(layout, work.variants)
+    found = _matched(work, work.variants, reading, work.strand(layout))
+    refuse_conflicts(work.live[found.reason[work.live.index] == CONFLICT], layout.name, reading.total)
+    work.traits[name] = found
+    if name == "outcome" and work.panel is None:  # Its positions serve for clumping where the exposure has none.
+        rows = found.row[(found.row >= 0) & ~placed(work.variants)]
+        for column in ("chromosome", "position") if len(rows) else ():
+            work.variants.loc[rows.index, column] = reading.rows[column].to_numpy()[rows]
+    ways = found.reason[found.sign != 0].value_counts()
+    if len(ways):
+        tally = "; ".join(f"{count:,} {way}" for way, count in ways.items())
+        work.steps.append(f"Aligned {counted(ways.sum(), 'variant')} in {layout.name}: {tally}.")
+    lone = (work.live.other_allele == "").any() and (reading.rows.other_allele == "").any()
+    if lone and work.strand(layout) == "unknown":
+        work.warnings.append(
+            f"Neither {work.source.name} nor {layout.name} gives the other allele, so palindromic variants can't be "
+            "recognised, and the files were taken to be on one strand. Give their .bim or .frq files with "
+            "--exposure-alleles and --outcome-alleles, or --same-strand if you know that they are."
+        )
+    return reading
+
+
+def screen_against(work: Work, layout: Layout) -> None:
+    """Drop the instruments that are associated with another trait."""
+    live, p = work.live, work.settings.screen_p
+    if live.empty:
+        return
+    found = _matched(work, live, read_wanted(layout, live), "irrelevant")
+    z = (found.beta / found.se).abs()
+    name = layout.trait_name or layout.name
+    failed = live.index[z >= z_from_log_p(np.log(p))]
+    work.drop(failed, f"associated with {name} at p < {p:g}", z.map("|z| = {:.1f}".format))
+    work.steps.append(f"Screened against {name} at p < {p:g}: {counted(len(failed), 'variant')} dropped.")
+    if z.isna().any():
+        work.warnings.append(f"{layout.name} has no estimate for {listing(live.label[z.isna()])}: kept, unscreened.")
+
+
+def _matched(work: Work, variants: pd.DataFrame, reading: Reading, strand: Strand) -> pd.DataFrame:
+    _record(work, reading)
+    found = match(variants, reading.rows, (work.source.name, reading.layout.name), strand)
+    examples = (work.source.name, variants), (reading.layout.name, reading.first_rows)
+    # With a panel, a short list may have nothing but proxies in the file.
+    if work.panel is None or len(variants) > 20 or (found.found.row >= 0).any():
+        check_same_genome(found, min(1, reading.total / work.source_rows), examples)
+    work.warnings += found.warnings
+    return found.found
+
+
+def _record(work: Work, reading: Reading) -> None:
+    layout = reading.layout
+    role = layout.first("beta", "odds_ratio", "hazard_ratio") if not layout.gwas.from_z else "z"
+    effect = {"beta": "{}", "z": "{}, in standard deviations"}.get(str(role), "ln {}").format(layout.columns[str(role)])
+    allele = layout.columns.get("effect_allele", "the last in the name" if layout.format.alleles_in_name else "A1")
+    step = f"Read {counted(reading.total, 'row')} of {layout.name} ({layout.side}; {layout.format.name}): "
+    step += f"effect {effect}; effect allele {allele}."
+    if step not in work.steps:
+        work.steps.append(step)
+    work.warnings += reading.warnings

@@ -1,0 +1,47 @@
+"""The state that the steps of harmonising pass along."""
+
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from bayesmr.sumstats.files.layout import Layout
+from bayesmr.sumstats.harmonise.settings import Settings
+from bayesmr.sumstats.ld.panel import Panel
+from bayesmr.sumstats.variants.matching import Strand
+
+
+@dataclass
+class Work:
+    """One analysis under way. A variant is lost once it has a problem."""
+
+    settings: Settings
+    panel: Panel | None
+    source: Layout
+    """The first exposure, whose effect alleles the table uses."""
+    variants: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """The candidates, and after them the sample from which rho is estimated."""
+    traits: dict[str, pd.DataFrame] = field(default_factory=dict)
+    """Each trait's aligned estimates for those variants."""
+    source_rows: int = 0
+    steps: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    panel_build_differs: bool = False
+
+    @property
+    def live(self) -> pd.DataFrame:
+        """The candidates that are still in."""
+        return self.variants[self.variants.candidate.to_numpy() & (self.variants.problem == "").to_numpy()]
+
+    def drop(self, which: pd.Index, reason: str | pd.Series, detail: str | pd.Series = "") -> None:
+        """Record why these variants are lost."""
+        for column, text in [("problem", reason), ("detail", detail)] if len(which) else []:
+            self.variants.loc[which, column] = text if isinstance(text, str) else text.loc[which].to_numpy()
+
+    def strand(self, layout: Layout | None = None) -> Strand:
+        """Traits that share the exposure's own column of alleles are on its strand."""
+        shared = layout is not None and _alleles_origin(layout) == _alleles_origin(self.source)
+        return "same" if self.settings.same_strand or shared else "unknown"
+
+
+def _alleles_origin(layout: Layout) -> tuple[object, ...]:
+    return layout.stream.path or id(layout.gwas.source), layout.columns.get("effect_allele"), layout.stacked_trait

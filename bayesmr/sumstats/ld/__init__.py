@@ -1,0 +1,1 @@
+"""Linkage disequilibrium from a reference panel: clumping and proxies."""

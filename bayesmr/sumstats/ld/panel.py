@@ -1,0 +1,116 @@
+"""A reference panel: where variants are in it, and their linkage disequilibrium (LD)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bayesmr.genotypes.io.dataset import Genotypes
+from bayesmr.genotypes.io.sources import GenotypeSource, open_genotypes
+from bayesmr.sumstats.ld.haplotypes import genotype_bits
+from bayesmr.sumstats.variants.matching import Match, Strand, check_same_genome, match
+from bayesmr.sumstats.variants.names import Wanted, as_strings, chromosome_name, chromosome_names
+
+MOST_PEOPLE = 10_000
+PROXY_WINDOW = 500_000
+_DENSE_PANEL = 10_000_000
+_VARIANTS_AT_ONCE = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """Unrelated people's genotypes. Variants are addressed by their row in ``genotypes.variants``."""
+
+    genotypes: Genotypes
+
+    @property
+    def name(self) -> str:
+        """For messages."""
+        return self.genotypes.name
+
+    def variants(self, rows: NDArray[np.intp]) -> pd.DataFrame:
+        """These variants as associations with no estimates, the counted allele being the effect allele."""
+        chosen = self.genotypes.variants.iloc[rows]
+        letters = chosen[["counted_allele", "other_allele"]].astype("str").replace({"0": "", ".": ""})
+        return pd.DataFrame(
+            {
+                "variant": chosen.variant.astype("str").replace(".", ""),
+                "chromosome": pd.array(chromosome_names(as_strings(chosen.chromosome)), dtype="str"),
+                "position": chosen.position.where(chosen.position > 0).astype(float),
+                "effect_allele": letters.counted_allele.str.upper(),
+                "other_allele": letters.other_allele.str.upper(),
+            }
+        ).assign(eaf=np.nan, beta=0.0, se=1.0, n=np.nan, problem="")
+
+    def locate(self, variants: pd.DataFrame, source: str) -> tuple[NDArray[np.intp], Match]:
+        """Each variant's row, or -1 if the panel lacks it or has other alleles."""
+        everything, wanted = self.genotypes.variants, Wanted.of(variants)
+
+        def hits(start: int) -> NDArray[np.bool_]:
+            part = everything[start : start + _VARIANTS_AT_ONCE]
+            names, positions = as_strings(part.variant), part.position.to_numpy(dtype=float)
+            return wanted.among(names, positions, lambda rows: chromosome_names(as_strings(part.chromosome[rows])))
+
+        near = np.flatnonzero(np.concatenate([hits(start) for start in range(0, len(everything), _VARIANTS_AT_ONCE)]))
+        found = match(variants, self.variants(near), (source, self.name), "irrelevant")
+        examples = (source, variants), (self.name, self.variants(np.arange(min(2, len(everything)))))
+        check_same_genome(found, min(1, len(everything) / _DENSE_PANEL), examples)
+        return np.append(near, -1)[found.found.row.where(found.found.sign != 0, -1)], found
+
+    def with_frequencies(self, rows: NDArray[np.intp]) -> pd.DataFrame:
+        """`variants`, with eaf read from the genotypes."""
+        return self.variants(rows).assign(eaf=np.concatenate([_means(dosages) / 2 for dosages in self._blocks(rows)]))
+
+    def signs(self, variants: pd.DataFrame, source: str, strand: Strand) -> pd.DataFrame:
+        """For variants with a panel_row: the ``sign`` of their effect allele in the panel, or 0 and the ``reason``."""
+        own = self.with_frequencies(variants.panel_row.to_numpy())
+        return match(variants, own, (source, self.name), strand).found[["sign", "reason"]]
+
+    def bits(self, rows: NDArray[np.intp]) -> NDArray[np.uint64]:
+        """These variants' `genotype_bits`."""
+        return np.concatenate([genotype_bits(dosages) for dosages in self._blocks(rows)])
+
+    def correlations(self, rows: NDArray[np.intp]) -> NDArray[np.float64]:
+        """Signed correlations of the counted alleles. Missing calls count as the mean, which keeps the matrix valid."""
+        centred = np.hstack([_centred(dosages) for dosages in self._blocks(rows)])
+        products = centred.T @ centred
+        spread = np.sqrt(np.maximum(np.diag(products), 1e-12))
+        matrix = np.clip(products / np.outer(spread, spread), -1, 1)
+        np.fill_diagonal(matrix, 1)
+        return matrix
+
+    def neighbours(self, row: int, least_r2: float) -> pd.DataFrame:
+        """Nearby variants in LD with this one, by row: ``r2``, and the ``slope`` of its dosage on theirs."""
+        everything = self.genotypes.variants
+        near = np.flatnonzero(np.abs(everything.position.to_numpy() - everything.position.iloc[row]) <= PROXY_WINDOW)
+        chromosomes = chromosome_names(as_strings(everything.chromosome.iloc[near]))
+        near = near[(chromosomes == chromosome_name(everything.chromosome.iloc[row])) & (near != row)]
+        own = _centred(self.genotypes.dosages(np.array([row])))[:, 0]
+        sums = [(own @ block, (block**2).sum(axis=0)) for block in map(_centred, self._blocks(near))]
+        products, squares = np.hstack([np.empty((2, 0)), *sums])
+        slope = products / np.maximum(squares, 1e-12)
+        found = pd.DataFrame({"r2": slope * products / max(own @ own, 1e-12), "slope": slope}, near)
+        return found[found.r2 >= least_r2]
+
+    def _blocks(self, rows: NDArray[np.intp]) -> Iterator[NDArray[np.float32]]:
+        return (dosages for _, dosages in self.genotypes.select(variants=rows).blocks())
+
+
+def open_panel(source: GenotypeSource) -> Panel:
+    """Open genotypes as a panel of their founders, or of `MOST_PEOPLE` of them taken evenly."""
+    genotypes = open_genotypes(source)
+    founders = np.flatnonzero((genotypes.pedigree.father == "0") & (genotypes.pedigree.mother == "0"))
+    people = founders if len(founders) > 1 else np.arange(len(genotypes.people))
+    if len(people) > MOST_PEOPLE:
+        people = people[np.linspace(0, len(people) - 1, MOST_PEOPLE).astype(int)]
+    return Panel(genotypes.select(people=people))
+
+
+def _means(dosages: NDArray[np.float32]) -> NDArray[np.float64]:
+    return np.nansum(dosages, axis=0, dtype=float) / np.maximum((~np.isnan(dosages)).sum(axis=0), 1)
+
+
+def _centred(dosages: NDArray[np.float32]) -> NDArray[np.float64]:
+    return np.nan_to_num(dosages - _means(dosages))

@@ -1,0 +1,188 @@
+"""Finding variants among another source's rows, and turning those rows to the variants' effect alleles."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bayesmr.errors import InputError, counted, listing
+from bayesmr.sumstats.variants import alleles
+from bayesmr.sumstats.variants.names import as_strings, name_parts, pairs_by_name, pairs_by_place, plain_names
+from bayesmr.sumstats.variants.places import placed
+
+ABSENT = "absent"
+CONFLICT = "listed more than once, with different estimates"
+CLASH = "allele frequencies clash, so an allele may be mislabelled"
+_UNSURE_INDEL = "an indel at the same position has its alleles swapped, and frequencies don't show it to be the same"
+_MENDABLE_ROWS = 1000
+_UNLIKE = (alleles.DIFFERENT, alleles.UNLIKE_INDEL)
+_AS_SPELLED = (alleles.SAME, alleles.SWAPPED, alleles.BY_STRAND, alleles.BY_FREQUENCY)
+
+# How to align palindromes: by frequency, by their letters, or anyhow because only the size of an effect is wanted.
+type Strand = Literal["unknown", "same", "irrelevant"]
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """For each variant, the row that reports it."""
+
+    found: pd.DataFrame
+    """With the variants' index: row (-1 if none), sign (0 if unusable), reason, and aligned beta, se, eaf and n."""
+    builds_differ: bool
+    """Variants of the same name lie at different positions, so positions were not used."""
+    by_position_alone: bool
+    """No name links the two sources, so nothing shows directly that their genome builds agree."""
+    warnings: tuple[str, ...]
+
+
+def match(variants: pd.DataFrame, rows: pd.DataFrame, sources: tuple[str, str], strand: Strand) -> Match:
+    """Match on name or position, and on the pair of alleles. ``sources`` names the two sides in messages."""
+    named = pairs_by_name(variants, rows)
+    identified = named[~_named_by_place(variants)[named.left]]
+    builds_differ = _builds_differ(variants.iloc[identified.left], rows.iloc[identified.right])
+    by_place = pairs_by_place(variants, rows).iloc[: 0 if builds_differ else None]
+    pairs = pd.concat([identified.assign(named=True), named.assign(named=False), by_place.assign(named=False)])
+    pairs = pairs.drop_duplicates(["left", "right"], ignore_index=True)
+    mine, theirs = variants.iloc[pairs.left].reset_index(), rows.iloc[pairs.right].reset_index()
+    sign, reason, warnings = _align(mine, theirs, pairs.named.to_numpy(), sources, strand)
+    disowned = (theirs.problem != "").to_numpy() & ~np.isin(reason, _UNLIKE)
+    reason[disowned], sign[disowned] = theirs.problem.to_numpy()[disowned], 0
+    if builds_differ:
+        warnings.append(f"{sources[0]} and {sources[1]} are on different genome builds, so only names were matched.")
+
+    # Of several rows, one with the same alleles beats one that fits only on the other strand, and so on.
+    rank = np.select([np.isin(reason, _UNLIKE), sign == 0, ~np.isin(reason, _AS_SPELLED)], [6, 4, 2], 0)
+    options = pd.DataFrame(
+        {
+            "left": pairs.left,
+            "rank": rank + ~pairs.named,
+            "row": pairs.right,
+            "sign": sign,
+            "reason": reason,
+            "beta": theirs.beta * sign,
+            "se": theirs.se,
+            "eaf": theirs.eaf.where(sign > 0, 1 - theirs.eaf),
+            "n": theirs.n,
+        }
+    )
+    best = options[options["rank"] == options.groupby("left")["rank"].transform("min")]
+    best = best.sort_values(["reason", "eaf"]).drop_duplicates(["left", "beta", "se"])
+    conflict = best.left.duplicated(keep=False) & (best.sign != 0)
+    best = best.assign(sign=best.sign.mask(conflict, 0), reason=best.reason.mask(conflict, CONFLICT))
+    found = best.drop_duplicates("left").set_index("left").drop(columns="rank").reindex(range(len(variants)))
+    found = found.fillna({"row": -1, "sign": 0}).astype({"row": int, "sign": int, "reason": "str"})
+    found.loc[found.sign == 0, ["beta", "se", "eaf", "n"]] = np.nan
+    found = found.fillna({"reason": ABSENT}).set_axis(variants.index)
+    return Match(found, builds_differ, identified.empty, tuple(warnings))
+
+
+def _named_by_place(variants: pd.DataFrame) -> NDArray[np.bool_]:
+    return name_parts(as_strings(variants.variant))["position"].to_numpy(zero_copy_only=False) != ""
+
+
+def _builds_differ(mine: pd.DataFrame, theirs: pd.DataFrame) -> bool:
+    both = placed(mine) & placed(theirs)
+    moved = np.abs(mine.position.to_numpy() - theirs.position.to_numpy())[both] > 0
+    return bool(both.any() and moved.mean() > 0.5)
+
+
+def _align(
+    mine: pd.DataFrame, theirs: pd.DataFrame, named: NDArray[np.bool_], sources: tuple[str, str], strand: Strand
+) -> tuple[NDArray[np.int64], NDArray[np.object_], list[str]]:
+    letters = theirs.effect_allele, theirs.other_allele, mine.effect_allele, mine.other_allele
+    spelled, how = alleles.orient(*letters, same_strand=True)
+    if strand == "irrelevant":
+        return spelled, how, []
+    same_strand = strand == "same"
+    # At one position AT/A and A/AT can be an insertion and a deletion.
+    indel = (mine.effect_allele.str.len() != mine.other_allele.str.len()) & (mine.other_allele != "")
+    doubtful = indel.to_numpy() & ~named & (spelled < 0)
+    plain = (spelled != 0) & (how != alleles.BY_STRAND) & ~doubtful
+    my_eaf, their_eaf = mine.eaf.to_numpy(), theirs.eaf.to_numpy()
+    usable, verified, warnings = _audit_frequencies(spelled[plain], my_eaf[plain], their_eaf[plain], sources)
+    if not usable:
+        my_eaf = their_eaf = np.full(len(mine), np.nan)
+    sign, reason = alleles.orient(*letters, frequency=their_eaf, reference_frequency=my_eaf, same_strand=same_strand)
+
+    flipped = np.isin(how, (alleles.FLIPPED, alleles.FLIPPED_AND_SWAPPED)) & named
+    if same_strand and flipped.sum() > 0.02 * plain.sum() and (how == alleles.BY_STRAND).any():
+        warnings.append(
+            f"{sources[0]} and {sources[1]} were said to be on one strand, but {flipped.sum():,} of "
+            f"{counted(int(plain.sum()), 'variant')} are not. Palindromic variants may have the wrong sign: "
+            "leave out --same-strand."
+        )
+    turned = (reason == alleles.BY_FREQUENCY) & (sign != spelled)
+    if turned.any() and not verified and not ((my_eaf > 0.5).any() and (their_eaf > 0.5).any()):
+        warnings.append(
+            f"The strand of {listing(plain_names(mine[turned]))} was inferred from frequencies, but none in "
+            f"{sources[int((my_eaf > 0.5).any())]} exceeds 0.5. If they are minor allele frequencies, not the effect "
+            "allele's, the sign is wrong: map eaf to nothing (eaf=)."
+        )
+    unsure = doubtful & ~(np.abs(1 - their_eaf - my_eaf) < 0.2)
+    reason[unsure], sign[unsure] = _UNSURE_INDEL, 0
+    clash = alleles.frequencies_clash(sign, their_eaf, my_eaf)
+    reason[clash], sign[clash] = CLASH, 0
+    return sign, reason, warnings
+
+
+def _audit_frequencies(
+    sign: NDArray[np.int64], mine: NDArray[np.float64], theirs: NDArray[np.float64], sources: tuple[str, str]
+) -> tuple[bool, bool, list[str]]:
+    """Judge the frequency columns by variants whose letters align them: are they usable, and were they tested?"""
+    clashes, total, opposite = alleles.count_clashes(sign, theirs, mine)
+    if opposite:
+        raise InputError(
+            f"Allele frequencies in {sources[0]} and {sources[1]} are opposite for {clashes:,} of {total:,} "
+            "variants. In one of them, the effect allele or the frequency was read the wrong way round, and the first "
+            "would reverse the result. Check their documentation, and map effect_allele, or eaf to nothing (eaf=)."
+        )
+    for source, frequency in (sources[1], theirs), (sources[0], mine):
+        if clashes >= max(1 + (total == 1), 0.1 * total) and not (frequency > 0.5).any():
+            warning = (
+                f"No frequency in {source} exceeds 0.5, and {clashes:,} clash with the other file's. They were taken "
+                "for minor allele frequencies and not used; if they are not, alleles are mislabelled."
+            )
+            return False, False, [warning]
+    return True, total >= 5, []
+
+
+def check_same_genome(found: Match, expected_share: float, sources: Sequence[tuple[str, pd.DataFrame]]) -> None:
+    """Refuse a match that found nothing, or only what chance would find between two genome builds.
+
+    ``expected_share`` is the most that the sizes of the two sources allow to be found, and ``sources`` holds each
+    one's name and some of its variants.
+    """
+    there = found.found[found.found.row >= 0]
+    share, unlike = len(there) / len(found.found), there.reason.isin(_UNLIKE).mean()
+    by_chance = share < min(0.05, 0.1 * expected_share) or (len(there) >= 8 and unlike > 0.25)
+    if len(there) and not (found.by_position_alone and by_chance):
+        return
+    examples = [_described(*source) for source in sources]
+    if there.empty:
+        raise InputError(
+            f"No variant of {examples[0]} is in {examples[1]}. They need the same names, or positions on the same "
+            "genome build; a reference panel that has both can link rsIDs to positions."
+        )
+    raise InputError(
+        f"{examples[0]} and {examples[1]} seem to be on different genome builds: {len(there):,} of "
+        f"{len(found.found):,} positions match, {unlike:.0%} of those with other alleles. Lift one over, or add rsIDs "
+        "to both."
+    )
+
+
+def _described(name: str, variants: pd.DataFrame) -> str:
+    """A source and its style of naming: ``a.tsv (rs1 at 1:100, ...)``."""
+    first = variants.head(2)
+    names, places = plain_names(first), plain_names(first.assign(variant=""))
+    shown = names.mask(placed(first) & ~_named_by_place(first.assign(variant=names)), names + " at " + places)
+    return f"{name} ({', '.join(shown)}, ...)"
+
+
+def refuse_conflicts(variants: pd.DataFrame, source: str, total: int) -> None:
+    """In a table short enough to mend, conflicting rows are an error. In a download they only lose their variant."""
+    if len(variants) and total <= _MENDABLE_ROWS:
+        names = listing(plain_names(variants).unique())
+        raise InputError(f"{source} lists {names} more than once, with different estimates. Keep one row for each.")

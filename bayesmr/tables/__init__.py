@@ -1,0 +1,1 @@
+"""Tables that people save: finding the header, parsing numbers, reading and writing."""

@@ -1,0 +1,226 @@
+import contextlib
+import gzip
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bayesmr.errors import InputError
+from bayesmr.genotypes.grm import files as grm_files
+from bayesmr.genotypes.grm.compute import compute_grm
+from bayesmr.genotypes.grm.files import read_grm, write_grm
+from bayesmr.genotypes.grm.matrix import as_grm
+from bayesmr.genotypes.io import bed
+from bayesmr.genotypes.io.sources import open_genotypes
+
+VCF_HEADER = (
+    '##fileformat=VCFv4.2\n##contig=<ID=1>\n##FORMAT=<ID=GT,Number=1,Type=String,Description="">\n'
+    '##FORMAT=<ID=DS,Number=A,Type=Float,Description="">\n#CHROM POS ID REF ALT QUAL FILTER INFO FORMAT a b c\n'
+)
+
+
+@pytest.fixture
+def copy(bfile, tmp_path):
+    for ending in ("bed", "bim", "fam"):
+        shutil.copy(f"{bfile}.{ending}", tmp_path / f"copy.{ending}")
+    return tmp_path / "copy"
+
+
+@pytest.fixture
+def saved(cohort, tmp_path):
+    write_grm(compute_grm(cohort.genotypes), tmp_path / "g")
+    return tmp_path / "g"
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.integers(1, 140), st.integers(1, 9), st.booleans(), st.data())
+def test_any_people_and_variants_in_any_order(write_plink, tmp_path_factory, people, snps, seeking, data):
+    dosages = np.random.default_rng(people).choice([0, 1, 2, np.nan], (people, snps))
+    genotypes = open_genotypes(write_plink(tmp_path_factory.getbasetemp() / "any", dosages))
+    rows, columns = (np.array(data.draw(st.lists(st.integers(0, size - 1), min_size=1))) for size in (people, snps))
+    rows = np.arange(rows.min(), rows.max() + 1) if data.draw(st.booleans()) else rows
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(bed, "_WORTH_A_SEEK", 0 if seeking else 10**6)
+        chosen, expected = genotypes.select(people=rows, variants=columns), dosages[np.ix_(rows, columns)]
+        np.testing.assert_array_equal(chosen.dosages(), expected)
+        np.testing.assert_array_equal(chosen.packed(), open_genotypes(expected).packed())
+
+
+@settings(max_examples=80, deadline=None, derandomize=True)
+@given(
+    st.sampled_from(["bed", "bim", "fam", "grm.id", "grm.bin", "grm.N.bin"]),
+    st.integers(0, 70),
+    st.integers(0, 9),
+    st.binary(max_size=6) | st.text(" \t\n\r#.-e019X", max_size=6).map(str.encode),
+)
+def test_damaged_files_give_a_result_or_a_clear_error(write_plink, tmp_path_factory, ending, place, cut, inserted):
+    prefix = write_plink(tmp_path_factory.getbasetemp() / "damaged", np.random.default_rng(0).integers(3, size=(5, 6)))
+    write_grm(compute_grm(prefix), prefix)
+    path = Path(f"{prefix}.{ending}")
+    content = path.read_bytes()
+    path.write_bytes(content[: place % len(content)] + inserted + content[place % len(content) + cut :])
+    with contextlib.suppress(InputError):
+        assert np.isfinite((read_grm if "grm" in ending else compute_grm)(prefix).matrix).all()
+
+
+@pytest.mark.parametrize(
+    ("ending", "change", "message"),
+    [
+        ("bed", lambda content: content[:-1], "cut short"),
+        ("bed", lambda content: b"\x6c\x1b\x00" + content[3:], "variant-major"),
+        ("bim", lambda content: content.split(b"\n", 1)[1], "599 variants"),
+        ("bim", lambda content: content[:-6], "line 600"),
+        ("bim", lambda content: content.replace(b"\t10000\t", b"\tten\t"), "line 2, column 'position': 'ten'"),
+        ("fam", lambda content: content.split(b"\n", 4)[4], "199 people"),
+        ("fam", lambda content: content.split(b"\n", 1)[1], "holds calls for more"),
+        ("fam", lambda content: content.replace(b"F1\tI1\t", b"F0\tI0\t"), "F0 I0 more than once"),
+        ("fam", lambda content: b"", "lists nothing"),
+    ],
+)
+def test_mismatched_plink_files(copy, run, ending, change, message):
+    path = copy.with_suffix(f".{ending}")
+    path.write_bytes(change(path.read_bytes()))
+    result = run("grm", "--bfile", copy, "--out", copy)
+    assert result.exit_code == 2
+    assert message in result.stderr
+    assert len(list(copy.parent.iterdir())) == 3
+
+
+def test_windows_line_ends_and_further_columns(copy, cohort):
+    fam = copy.with_suffix(".fam")
+    fam.write_bytes(b"\xef\xbb\xbf" + fam.read_bytes().replace(b"\n", b"  7 NA\r\n") + b"\r\n")
+    assert open_genotypes(fam).people == cohort.genotypes.people
+
+
+@pytest.mark.parametrize(
+    ("library", "export", "ending"),
+    [
+        ("pgenlib", ["--make-pgen"], "pgen"),
+        ("pgenlib", ["--make-pgen", "vzs"], "pgen"),
+        ("cyvcf2", ["--export", "vcf", "bgz", "id-paste=iid"], "vcf.gz"),
+        ("cyvcf2", ["--export", "bcf", "id-paste=iid"], "bcf"),
+        ("bgen", ["--export", "bgen-1.2", "ref-first"], "bgen"),
+    ],
+)
+def test_other_formats_as_plink_writes_them(bfile, cohort, peer, tmp_path, library, export, ending):
+    pytest.importorskip(library)
+    peer("plink2", "--bfile", bfile, *export, "--out", tmp_path / "x")
+    path = tmp_path / f"x.{ending}"
+    genotypes, some = open_genotypes(path), np.array([500, 3, 3, 77])
+    np.testing.assert_array_equal(genotypes.people.iid, cohort.genotypes.people.iid)
+    pd.testing.assert_frame_equal(genotypes.variants, cohort.genotypes.variants, check_dtype=False)
+    np.testing.assert_array_equal(genotypes.dosages(some, some[1:]), cohort.genotypes.dosages(some, some[1:]))
+    np.testing.assert_allclose(compute_grm(genotypes).matrix, compute_grm(bfile).matrix, atol=1e-6)
+    content = path.read_bytes()
+    path.write_bytes(content[: len(content) // 2])
+    with pytest.raises(InputError, match="whole"):
+        compute_grm(path)
+
+
+@pytest.mark.parametrize("export", [None, "pgen", "bgen"])
+def test_dosages(peer, tmp_path, export):
+    pytest.importorskip({None: "cyvcf2", "pgen": "pgenlib", "bgen": "bgen"}[export])
+    path = tmp_path / "x.vcf"
+    records = "1 5 r1 A G . . . GT:DS 0/0:0.25 0/1:1.25 ./.:.\n1 6 r2 A G . . . GT:DS 1/1:1.75 0/0:0 0/1:0.5\n"
+    path.write_text((VCF_HEADER + records).replace(" ", "\t"))
+    if export:
+        options = ["--make-pgen"] if export == "pgen" else ["--export", "bgen-1.2", "ref-first"]
+        peer("plink2", "--vcf", path, "dosage=DS", *options, "--out", tmp_path / "x")
+        path = path.with_suffix(f".{export}")
+    np.testing.assert_allclose(open_genotypes(path).dosages().T, [[0.25, 1.25, np.nan], [1.75, 0, 0.5]], atol=1e-4)
+
+
+@pytest.mark.parametrize("as_pgen", [False, True])
+def test_several_alleles_haploid_and_half_calls(peer, tmp_path, as_pgen):
+    pytest.importorskip("pgenlib" if as_pgen else "cyvcf2")
+    path = tmp_path / "x.vcf"
+    path.write_text(
+        (VCF_HEADER + "1 5 . A G,T . . . GT 1/2 0|2 0/0\n1 6 r2 A G . . . GT 1 0/. 0/1\n").replace(" ", "\t")
+    )
+    if as_pgen:
+        peer("plink2", "--vcf", path, "--vcf-half-call", "m", "--make-pgen", "--out", tmp_path / "x")
+    genotypes = open_genotypes(path.with_suffix(".pgen") if as_pgen else path)
+    np.testing.assert_array_equal(genotypes.dosages().T, [[2, 1, 0], [2, np.nan, 1]])
+    assert list(genotypes.variants.iloc[0]) == ["1:5", "1", 5, "G,T", "A"]
+
+
+@pytest.mark.parametrize(
+    ("array", "ids", "message"),
+    [([[0, 1], [-9, 2]], None, r"-9 at \[1, 0\]"), ([0, 1, 2], None, "shape"), ([[0], [1]], ["a"], "1 ids for 2 rows")],
+)
+def test_bad_arrays(array, ids, message):
+    with pytest.raises(InputError, match=message):
+        open_genotypes(array, ids=ids)
+
+
+def test_grm_files_follow_gctas_layout(cohort, saved):
+    grm, lower = compute_grm(cohort.genotypes), np.tril_indices(203)
+    np.testing.assert_array_equal(np.fromfile(f"{saved}.grm.bin", "<f4"), grm.matrix[lower])
+    assert Path(f"{saved}.grm.id").read_text().startswith("F0\tI0\nF1\tI1\n")
+    again = read_grm(f"{saved}.grm.bin")
+    np.testing.assert_array_equal(again.matrix, grm.matrix)
+    counts = np.zeros((203, 203))
+    counts[lower] = counts.T[lower] = grm.pair_counts
+    for chosen in (np.array([9, 2, 200]), np.array([2, 9, 200])):
+        part = again.subset(chosen)
+        np.testing.assert_array_equal(part.matrix, grm.matrix[np.ix_(chosen, chosen)])
+        np.testing.assert_array_equal(part.pair_counts, counts[np.ix_(chosen, chosen)][np.tril_indices(3)])
+    with pytest.raises(InputError, match="input"):
+        write_grm(again.subset(chosen), saved)
+
+
+def test_text_grm(tmp_path):
+    (tmp_path / "t.grm.id").write_text("#IID\n01\n1\n")
+    (tmp_path / "t.grm.gz").write_bytes(gzip.compress(b"1\t1\t9e+00\t1.5\n2\t1\t8\t-0.25\n2\t2\t7\t1\n"))
+    grm = read_grm(tmp_path / "t")
+    assert grm.matrix.tolist() == [[1.5, -0.25], [-0.25, 1]]
+    assert grm.pair_counts.tolist() == [9, 8, 7]
+    assert list(grm.people.iid) == ["01", "1"]
+    (tmp_path / "t.grm.gz").write_bytes(gzip.compress(b"1\t1\t9\t1.5\n2\t1\t8\t-0.25\n"))
+    with pytest.raises(InputError, match="2 lines"):
+        read_grm(tmp_path / "t")
+
+
+@pytest.mark.parametrize(
+    ("ending", "change", "message"),
+    [
+        ("id", lambda content: content.split(b"\n", 1)[1], "a GRM of 203 people.*202 people"),
+        ("bin", lambda content: content[4000:], "join the parts"),
+        ("N.bin", lambda content: content[:-4], "cut short"),
+        ("bin", lambda content: content[:4] + np.float32("nan").tobytes() + content[8:], "F1 I1 and F0 I0"),
+        ("id", lambda content: b"".join(b"%d 1\n" % n for n in range(488377)), "488,377 people.*GB.*--bfile"),
+    ],
+)
+def test_mismatched_grm_files(saved, ending, change, message):
+    path = Path(f"{saved}.grm.{ending}")
+    path.write_bytes(change(path.read_bytes()))
+    with pytest.raises(InputError, match=message):
+        read_grm(saved)
+
+
+@pytest.mark.parametrize(
+    ("failure", "raised"), [(OSError(28, "No space"), InputError), (KeyboardInterrupt(), KeyboardInterrupt)]
+)
+def test_a_failed_write_leaves_the_old_files(saved, cohort, monkeypatch, failure, raised):
+    before = {path: path.read_bytes() for path in saved.parent.iterdir()}
+    write = grm_files.write_grm_files
+
+    def write_then_fail(*arguments):
+        write(*arguments)
+        raise failure
+
+    monkeypatch.setattr(grm_files, "write_grm_files", write_then_fail)
+    with pytest.raises(raised):
+        write_grm(compute_grm(cohort.genotypes, maf=0.3), saved)
+    assert {path: path.read_bytes() for path in saved.parent.iterdir()} == before
+
+
+def test_a_grm_from_an_array_is_checked():
+    assert list(as_grm(pd.DataFrame(np.eye(2), ["a", "b"])).people.iid) == ["a", "b"]
+    for matrix, message in ((np.tri(3), "symmetric"), (np.ones((2, 3)), "square"), ([[np.nan]], "missing")):
+        with pytest.raises(InputError, match=message):
+            as_grm(matrix)

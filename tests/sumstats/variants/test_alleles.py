@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bayesmr.sumstats.variants.alleles import frequencies_clash, orient
+
+
+@pytest.mark.parametrize(
+    ("alleles", "sign"),
+    [
+        ("A/G A/G", 1), ("G/A A/G", -1), ("T/C A/G", 1), ("C/T A/G", -1), ("A/C A/G", 0), ("A/A A/G", 0),
+        ("G/ A/G", -1), ("T/ A/G", 1), ("A/ C/G", 0), ("A/ G/", -1), ("/ A/G", 0),
+        ("AT/A AT/A", 1), ("A/AT AT/A", -1), ("D/I AT/A", -1), ("I/D AT/A", 1), ("T/- AT/A", 1), ("ATT/AT AT/A", 1),
+        ("I2/D A/ATT", -1), ("R/D AT/A", 1), ("TA/T AT/A", 0), ("AG/A AT/A", 0), ("D/I A/G", 0), ("A/ AT/A", -1),
+    ],
+)  # fmt: skip
+def test_letters(alleles, sign):
+    assert orient(*alleles.replace(" ", "/").split("/"))[0] == [sign]
+
+
+def test_palindromes_need_telling_frequencies_or_one_strand():
+    frequencies = {"frequency": [0.2, 0.8, 0.56, np.nan], "reference_frequency": [0.8, 0.8, 0.57, 0.8]}
+    sign, reason = orient(["G"] * 4, "C", "G", "C", **frequencies)
+    assert list(sign) == [-1, 1, 0, 0]
+    assert "0.5" in reason[2] and "no frequency" in reason[3]
+    assert list(orient(["G"] * 4, "C", "G", "C", **frequencies, same_strand=True)[0]) == [1] * 4
+
+
+def test_only_opposite_frequencies_clash():
+    assert list(frequencies_clash([1, -1, 1, 1], [0.9, 0.9, 0.45, np.nan], 0.1)) == [True, False, False, False]
+
+
+allele = st.sampled_from(["A", "C", "G", "T", "AT", "TA", "ATT", "-", "D", "I", "R", "1", "<DEL>"])
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(st.tuples(allele, allele, allele, allele), st.sampled_from([0.1, 0.5, 0.75]))
+def test_swapping_a_pair_reverses_the_sign_and_the_sides_commute(alleles, frequency):
+    a, b, c, d = alleles
+    sign = orient(a, b, c, d, frequency=frequency, reference_frequency=0.2)[0]
+    assert orient(b, a, c, d, frequency=1 - frequency, reference_frequency=0.2)[0] == -sign
+    assert orient(c, d, a, b, frequency=0.2, reference_frequency=frequency)[0] == sign
