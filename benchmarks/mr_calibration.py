@@ -15,8 +15,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import bayesmr as bmr
-from bayesmr.mr.single import latent
-from bayesmr.mr.single import likelihood as mixture
+from bayesmr.mr.single import latent, likelihood
 
 META_PRIORS = {
     "effect": "StudentT(4, 0, 0.5)",
@@ -33,7 +32,7 @@ def single_study(rng, integrator):
     model = bmr.MRModel(table, rho=0.2)
     prior = model.program.prior_draws(rng, 3000)
     arrays = model.program.data
-    log_weights = mixture.log_scale_weights(np, {**arrays, **prior})[0]
+    log_weights = likelihood.log_scale_weights(np, {**arrays, **prior})[0]
     given_x = logsumexp(log_weights[..., None] + arrays["log_density_x"], axis=1).sum(axis=1)
     chosen = np.argmax(given_x + rng.gumbel(size=3000))
     truth = {name: values[:, [chosen]] for name, values in prior.items()}

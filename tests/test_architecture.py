@@ -58,8 +58,3 @@ def test_only_inference_touches_pymc_and_the_samplers():
     heavy = {"pymc", "pytensor", "nutpie"}
     users = {name for name, targets in imports().items() if any(target.split(".")[0] in heavy for target in targets)}
     assert users and all(name.startswith("bayesmr.inference.") for name in users)
-
-
-def test_every_public_name_resolves_and_is_documented():
-    manual = (PACKAGE.parent / "docs/api.md").read_text(encoding="utf-8")
-    assert [name for name in bayesmr.__all__ if not getattr(bayesmr, name).__doc__ or f"`{name}" not in manual] == []

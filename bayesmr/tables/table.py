@@ -22,6 +22,10 @@ from bayesmr.files import PathLike, sha256, write_text
 
 type TableSource = PathLike | pd.DataFrame
 
+type Missing = float | str | Sequence[float | str] | None
+"""The numbers that stand for a missing value, or ``"none"`` if every number is real."""
+
+MISSING_REMEDY = "If it is one, name it with --missing CODE (missing= in Python); if it is real, say --missing none."
 MOST_BYTES = 256 * 2**20
 _MISSING_NUMBER = frozenset({"", "na", "n/a", "#na", "#n/a", "nan", "-nan", "null", "none", "<na>", ".", "-"})
 # "-" is an allele, and "none" a level.
@@ -40,6 +44,16 @@ def column_key(name: Hashable) -> str:
     return re.sub(r"[\W_]+", "_", str(name).casefold()).strip("_")
 
 
+def missing_codes(missing: Missing) -> tuple[float, ...] | None:
+    """The user's ``missing`` as numbers."""
+    if missing is None:
+        return None
+    try:
+        return tuple(float(code) for code in np.ravel(missing) if str(code).lower() != "none")
+    except ValueError as error:
+        raise InputError(f"missing is {missing!r}. Give numbers, such as -9, or 'none'.") from error
+
+
 @dataclass(frozen=True)
 class Table:
     """Cells as they were found, indexed by line number, with methods that convert a column or say why not."""
@@ -52,6 +66,8 @@ class Table:
     """The file's SHA-256."""
     warnings: tuple[str, ...] = ()
     """For whatever is made from it."""
+    missing: tuple[float, ...] | None = None
+    """The numbers that the user says stand for a missing value; None if the user hasn't said."""
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -102,6 +118,10 @@ class Table:
 
     def numbers(self, column: str) -> NDArray[np.float64]:
         """A column as floats, with missing cells as NaN. Anything else that isn't a number is an error."""
+        values = self._parsed(column)
+        return np.where(np.isin(values, self.missing or ()), np.nan, values)
+
+    def _parsed(self, column: str) -> NDArray[np.float64]:
         values = self.cells[column]
         if values.dtype.kind in "fiub":
             return values.to_numpy(dtype=float, na_value=np.nan, copy=True)
@@ -114,13 +134,13 @@ class Table:
     def refuse_codes(self, column: str, values: NDArray[np.float64], apart: float) -> None:
         """Refuse a 9, -999 and the like that lies beyond the other values by over ``apart`` times their range."""
         nines = np.isin(np.abs(values), _NINES)
-        if nines.any() and len(others := np.unique(values[~nines & np.isfinite(values)])) > 1:
+        if self.missing is None and nines.any() and len(others := np.unique(values[~nines & np.isfinite(values)])) > 1:
             beyond = np.maximum(values - others[-1], others[0] - values)
             self.refuse(
                 column,
                 nines & (beyond > apart * np.ptp(others)),
                 f"looks like a code for missing, as the other values run from {others[0]:g} to {others[-1]:g}. "
-                "Write NA for it; if it is real, add 0.001 to it.",
+                + MISSING_REMEDY,
             )
 
     def _respelled(self, column: str, values: pd.Series) -> pd.Series:
@@ -141,7 +161,9 @@ class Table:
         return replace(self, cells=self.cells.iloc[keep])
 
 
-def read_table(source: TableSource, *, known: Collection[str], header_required: bool = True) -> Table:
+def read_table(
+    source: TableSource, *, known: Collection[str], header_required: bool = True, missing: Missing = None
+) -> Table:
     """Read a DataFrame, or a delimited text file or spreadsheet, compressed or not.
 
     The header is the early row with the most names out of ``known``; what stands above it is a title. Where no row
@@ -150,7 +172,7 @@ def read_table(source: TableSource, *, known: Collection[str], header_required: 
     if isinstance(source, pd.DataFrame):
         named_index = any(name is not None and name not in source.columns for name in source.index.names)
         cells = source.reset_index(drop=not named_index).rename(columns=str)
-        return Table(cells.set_axis(np.arange(1, len(cells) + 1)), "the DataFrame")
+        return Table(cells.set_axis(np.arange(1, len(cells) + 1)), "the DataFrame", missing=missing_codes(missing))
     rows = _read_rows(source)
     keys = {column_key(name) for name in known}
     early = list(rows)[:_LINES_INSPECTED]
@@ -174,7 +196,13 @@ def read_table(source: TableSource, *, known: Collection[str], header_required: 
         rows = {line: row for line, row in rows.items() if line >= start}
         rows[start] = _with_row_names(rows[start], list(rows.values())[1:])
         header = [str(number + 1) for number in range(width)]
-    return Table(_rectangle(source, header, rows), str(source), Path(source).resolve(), sha256(source))
+    return Table(
+        _rectangle(source, header, rows),
+        str(source),
+        Path(source).resolve(),
+        sha256(source),
+        missing=missing_codes(missing),
+    )
 
 
 def _usual(counts: Sequence[int]) -> int:

@@ -82,6 +82,12 @@ by_option = click.option("--by", multiple=True, metavar="COLUMN", help="One anal
 workers_option = click.option(
     "--workers", "--threads", type=click.IntRange(1), metavar="N", help="Cores to use.  [default: all]"
 )
+missing_option = click.option(
+    "--missing",
+    metavar="CODE,...|none",
+    callback=lambda _context, _option, text: None if text is None else text.split(","),
+    help="Numbers that stand for a missing value, as -9; none if every number is real.",
+)
 scheduler_option = click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster.")
 
 fitting_options = gathered(

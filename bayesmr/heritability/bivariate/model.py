@@ -15,7 +15,7 @@ from bayesmr.arrays import Floats, project_out
 from bayesmr.errors import InputError
 from bayesmr.heritability import remarks
 from bayesmr.heritability.cohort.cohort import Observed, Study, check_variation, open_study
-from bayesmr.heritability.components import likelihood as formulae
+from bayesmr.heritability.components import likelihood
 from bayesmr.heritability.components.anchoring import (
     STARTING_H2,
     Anchored,
@@ -144,7 +144,7 @@ class BivariateModel(Model):
 
         def reported(point: Floats) -> dict[str, Any]:
             values = _named(point) | {"units": self._units}
-            return self._reported(values | formulae.bivariate_derived(np, values))
+            return self._reported(values | likelihood.bivariate_derived(np, values))
 
         through = jacobian(_to_variances, found.point)
         covariance = np.linalg.pinv(through.T @ found.expansion.information @ through, rcond=1e-15, hermitian=True)
@@ -222,16 +222,16 @@ class BivariateModel(Model):
         def build(expansion: Mapping[str, Any]) -> Program:
             return Program(
                 self.parameters,
-                formulae.bivariate_log_likelihood,
+                likelihood.bivariate_log_likelihood,
                 {**expansion, "units": self._units},
                 coords={"trait": [side.name for side in self.sides]},
-                derived=formulae.bivariate_derived,
+                derived=likelihood.bivariate_derived,
                 dims={"vg": "trait", "ve": "trait"},
             )
 
         correlation = 0.9 * self._phenotypic_correlation
         start = {"h2": STARTING_H2, "log_variance": 0, "rg": correlation, "re": correlation}
-        return Anchored.at_mode(self._model, formulae.bivariate_variances, build, start)
+        return Anchored.at_mode(self._model, likelihood.bivariate_variances, build, start)
 
     def _reported(self, values: Mapping[str, Any]) -> dict[str, Any]:
         by_trait = {f"{name}_{side + 1}": values[name][..., side] for name in ("h2", "vg", "ve") for side in (0, 1)}
@@ -279,7 +279,7 @@ def _named(point: Floats) -> dict[str, Floats]:
 
 
 def _to_variances(point: Floats) -> Floats:
-    return formulae.bivariate_variances(np, _named(point))
+    return likelihood.bivariate_variances(np, _named(point))
 
 
 def _profile(found: Maximum, coordinate: int, se: float, bounds: Floats) -> tuple[float, float]:

@@ -11,7 +11,7 @@ from bayesmr.arrays import Floats, project_out
 from bayesmr.errors import InputError
 from bayesmr.heritability import remarks
 from bayesmr.heritability.cohort.cohort import check_partition, open_study
-from bayesmr.heritability.components import likelihood as formulae
+from bayesmr.heritability.components import likelihood
 from bayesmr.heritability.components.anchoring import (
     STARTING_H2,
     Anchored,
@@ -161,13 +161,13 @@ class PartitionModel(TraitModel):
         def build(expansion: Mapping[str, Any]) -> Program:
             return Program(
                 self.parameters,
-                formulae.partition_log_likelihood,
+                likelihood.partition_log_likelihood,
                 {**expansion, **data},
                 coords={"component": self.names},
                 options={"liability": bool(self.disease)},
-                derived=formulae.partition_derived,
+                derived=likelihood.partition_derived,
                 dims=dict.fromkeys(parts, "component"),
-                coordinates=formulae.partition_coordinates,
+                coordinates=likelihood.partition_coordinates,
             )
 
         start = {
@@ -177,7 +177,7 @@ class PartitionModel(TraitModel):
             "weight": 1,
             "liability_weight": 1,
         }
-        return Anchored.at_mode(self._model, formulae.partition_variances, build, start)
+        return Anchored.at_mode(self._model, likelihood.partition_variances, build, start)
 
     def _test(self, log_likelihood: float) -> dict[str, Any]:
         design = self.observed.sample.design

@@ -10,7 +10,7 @@ from bayesmr.arrays import Floats
 from bayesmr.inference.program import Values
 from bayesmr.mr.classical import inverse_variance_mean
 from bayesmr.mr.data.meta import StudyData
-from bayesmr.mr.meta import likelihood as hierarchy
+from bayesmr.mr.meta import likelihood
 
 
 @dataclass(frozen=True)
@@ -66,16 +66,16 @@ class Sizes:
         return cls(float(np.sqrt(squares.mean())), float(effect), float(np.median(totals[totals > 0] ** -0.5)))
 
 
-def variant_moments(v: Values) -> tuple[Floats, Floats, Floats, hierarchy.Variants]:
+def variant_moments(v: Values) -> tuple[Floats, Floats, Floats, likelihood.Variants]:
     """Given the parameters: the mean and variance of each mu_k, and the mean of each direct effect."""
-    found = hierarchy.variants(np, v)
+    found = likelihood.variants(np, v)
     variance = 1 / (found.precision + v["exposure_scale"][..., None] ** -2.0)
     mean = variance * found.score
     return mean, variance, found.direct_variance * (found.direct_score - found.coupling * mean), found
 
 
 def pilot(grid: Grid, *, direct: bool) -> dict[str, Any]:
-    """Each study's own estimate and the error that they share, for `hierarchy.coordinates`."""
+    """Each study's own estimate and the error that they share, for `likelihood.coordinates`."""
     pooled, se = grid.pooled_exposure()
     weights, y = np.nan_to_num(grid.sy**-2.0), np.nan_to_num(grid.y)
     # Weak instruments are shrunk, or they would flatten every study's slope.

@@ -11,7 +11,7 @@ from bayesmr.inference.program import Parameter, Program, Values, same_supports,
 from bayesmr.inference.sampling import Draws, sample
 from bayesmr.mr.data.meta import StudyData
 from bayesmr.mr.default_priors import direct_prior, effect_prior
-from bayesmr.mr.meta import likelihood as hierarchy
+from bayesmr.mr.meta import likelihood
 from bayesmr.mr.meta.arrays import Grid, Sizes, pilot
 
 
@@ -42,13 +42,13 @@ class MultiProgram:
         arrays |= {"prior_mean": guide.get("mu", guide.get("alpha", 0.0)), "prior_precision": width**-2.0}
         program = Program(
             parameters,
-            hierarchy.log_likelihood,
+            likelihood.log_likelihood,
             arrays | ({"tau_exposure": np.array(0.0)} if fixed_exposure else {}),
             coords={"study": data.studies, "variant": data.variants},
             options={"maximise_means": False},
-            derived=hierarchy.derived,
+            derived=likelihood.derived,
             dims={"study_effect": "study"},
-            coordinates=hierarchy.coordinates if same_supports(parameters, defaults) else None,
+            coordinates=likelihood.coordinates if same_supports(parameters, defaults) else None,
         )
         return cls(program, sizes)
 

@@ -13,7 +13,7 @@ from bayesmr.inference.program import Values
 from bayesmr.inference.results import ESTIMATE_COLUMNS, MaximumLikelihood, Posterior, draws_dataset, summarise
 from bayesmr.inference.sampling import draw_batches, resolve_seed
 from bayesmr.mr.data.meta import StudyData
-from bayesmr.mr.meta import likelihood as hierarchy
+from bayesmr.mr.meta import likelihood
 from bayesmr.mr.meta.arrays import Grid, variant_moments
 from bayesmr.mr.meta.mle import maximum_likelihood
 from bayesmr.mr.meta.program import MultiProgram
@@ -121,8 +121,8 @@ class MetaPosterior(MetaResult, Posterior):
                 found.direct_variance * (found.direct_score - found.coupling * mu), np.sqrt(found.direct_variance)
             )
             # New xi for each study, so that the check tests the hierarchy too.
-            xi = mu[:, None] + np.sqrt(hierarchy.cells(np, v).variance) * rng.standard_normal((len(mu), *seen.shape))
-            expected = hierarchy.study_effects(np, v)[..., None] * xi + np.broadcast_to(alpha, mu.shape)[:, None]
+            xi = mu[:, None] + np.sqrt(likelihood.cells(np, v).variance) * rng.standard_normal((len(mu), *seen.shape))
+            expected = likelihood.study_effects(np, v)[..., None] * xi + np.broadcast_to(alpha, mu.shape)[:, None]
             replicates.append(rng.normal(expected[:, seen], grid.sy[seen]))
         tree = self.idata.copy()
         tree["posterior_predictive"] = draws_dataset(
@@ -133,7 +133,7 @@ class MetaPosterior(MetaResult, Posterior):
     def _model_groups(self) -> dict[str, "xr.Dataset"]:
         import xarray as xr
 
-        terms = np.concatenate([hierarchy.log_likelihood(np, v, False) for v in self._batches()])
+        terms = np.concatenate([likelihood.log_likelihood(np, v, False) for v in self._batches()])
         pointwise = {"estimates": terms.reshape(*self.draws["effect"].shape, -1)}
         seen = np.isfinite(self._grid.y)
         labels = {"estimate": range(seen.sum())}
@@ -147,7 +147,7 @@ class MetaPosterior(MetaResult, Posterior):
 def _xi_moments(v: Values) -> tuple[Floats, Floats]:
     """Given the parameters, xi_km = g mu_k + g tau^2 (r - c alpha_k) + noise of variance g tau^2."""
     mean, variance, direct, found = variant_moments(v)
-    _, score, coupling, tau_squared, shrinkage = hierarchy.cells(np, v)
+    _, score, coupling, tau_squared, shrinkage = likelihood.cells(np, v)
     left = tau_squared * shrinkage
     mean, variance, direct, direct_variance, cross = (
         np.broadcast_to(values, mean.shape)[:, None]

@@ -19,7 +19,7 @@ from bayesmr.inference.results import (
 from bayesmr.inference.sampling import sample
 from bayesmr.mr.data.multivariable import MultivariableData, read_multivariable
 from bayesmr.mr.default_priors import direct_prior, effect_prior
-from bayesmr.mr.multivariable import likelihood as joint
+from bayesmr.mr.multivariable import likelihood
 from bayesmr.mr.multivariable.arrays import joint_arrays, selection_of
 from bayesmr.mr.multivariable.mle import conditional_f, maximum_likelihood
 from bayesmr.mr.multivariable.results import MultivariableMaximumLikelihood, MultivariablePosterior
@@ -59,11 +59,11 @@ class MultivariableModel(Model):
         parameters = with_priors(defaults, priors)
         program = Program(
             parameters,
-            joint.log_likelihood,
+            likelihood.log_likelihood,
             arrays,
             coords={"exposure": data.exposures, "axis": range(count), "axis_pair": range(count * (count - 1) // 2)},
             options={"exposures": count},
-            coordinates=joint.coordinates if same_supports(parameters, defaults) else None,
+            coordinates=likelihood.coordinates if same_supports(parameters, defaults) else None,
         )
         size = f"{count} exposures, {counted(len(data), 'variant')}"
         title = f"Multivariable Mendelian randomization: {size}, pleiotropy {pleiotropy}"

@@ -12,7 +12,7 @@ from bayesmr.inference.program import Values
 from bayesmr.inference.results import ESTIMATE_COLUMNS, MaximumLikelihood, Posterior, Result, draws_dataset
 from bayesmr.inference.sampling import draw_batches, resolve_seed
 from bayesmr.mr.data.multivariable import MultivariableData
-from bayesmr.mr.multivariable import likelihood as joint
+from bayesmr.mr.multivariable import likelihood
 from bayesmr.mr.multivariable.arrays import joint_arrays
 from bayesmr.mr.multivariable.mle import conditional_f, multivariable_methods
 
@@ -55,7 +55,7 @@ class MultivariablePosterior(MultivariableResult, Posterior):
         rng, sy = np.random.default_rng(resolve_seed(random_seed)), self.data.estimates[1][-1]
 
         def replicate(xp: Any, v: Values, exposures: int) -> Floats:
-            _, mean, variance = joint.conditional(xp, v, exposures)
+            _, mean, variance = likelihood.conditional(xp, v, exposures)
             return sy * rng.normal(mean, np.sqrt(variance))
 
         tree = self.idata.copy()
@@ -75,4 +75,4 @@ class MultivariablePosterior(MultivariableResult, Posterior):
             "observed_data": table[["beta_outcome"]].to_xarray(),
             "constant_data": table[["se_outcome"]].to_xarray(),
         }
-        return known | {"log_likelihood": self._by_variant(joint.log_likelihood)}
+        return known | {"log_likelihood": self._by_variant(likelihood.log_likelihood)}

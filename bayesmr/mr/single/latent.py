@@ -8,7 +8,7 @@ from scipy.special import ndtr, ndtri
 from bayesmr.arrays import Floats
 from bayesmr.inference.program import Values
 from bayesmr.inference.sampling import draw_batches
-from bayesmr.mr.single import likelihood as mixture
+from bayesmr.mr.single import likelihood
 from bayesmr.mr.single.arrays import Instruments
 
 
@@ -18,7 +18,7 @@ def batches(instruments: Instruments, parameters: Values, most: int | None = Non
 
 
 def pointwise_log_likelihood(instruments: Instruments, parameters: Values, pleiotropy: str) -> Floats:
-    terms = np.concatenate([mixture.log_likelihood(np, v, pleiotropy) for v in batches(instruments, parameters)])
+    terms = np.concatenate([likelihood.log_likelihood(np, v, pleiotropy) for v in batches(instruments, parameters)])
     return instruments.in_table_order(terms).reshape(*parameters["effect"].shape, -1)
 
 
@@ -26,11 +26,11 @@ def variant_means(instruments: Instruments, parameters: Values, pleiotropy: str)
     """Posterior means and SDs of xi and the direct effect, and the probability of being invalid."""
     sums, count = np.zeros((5, len(instruments.order))), 0
     for v in batches(instruments, parameters, most=1000):
-        parts, _ = mixture.joint(np, v, pleiotropy)
+        parts, _ = likelihood.joint(np, v, pleiotropy)
         total = sum(parts[1:], parts[0]).sum(axis=-2, keepdims=True)
         shrinkage = v["shrinkage"][:, None]
-        for invalid, (part, group) in enumerate(zip(parts, mixture.groups(np, v, pleiotropy), strict=True)):
-            mean, variance, slope = mixture.conditional(v, group)
+        for invalid, (part, group) in enumerate(zip(parts, likelihood.groups(np, v, pleiotropy), strict=True)):
+            mean, variance, slope = likelihood.conditional(v, group)
             pull = (v["zy"] - mean) / variance
             bias, scatter = group.bias[:, None, None] * v["se_ratio"], group.direct_variance[:, None, None]
             # Both are normal given zx, so zy updates each through its covariance with zy.
@@ -59,16 +59,16 @@ def predict(
     thresholds = instruments.selection.threshold * instruments.selection.chosen[instruments.order]
     for v in batches(instruments, parameters):
         shape = (len(v["effect"]), len(instruments.order))
-        log_weights = mixture.log_scale_weights(np, v)[..., None] + (0 if new_exposure else v["log_density_x"])
+        log_weights = likelihood.log_scale_weights(np, v)[..., None] + (0 if new_exposure else v["log_density_x"])
         scale = np.argmax(log_weights + rng.gumbel(size=(shape[0], len(v["shrinkage"]), shape[1])), axis=1)
         zx = np.broadcast_to(v["zx"], shape)
         if new_exposure:
             sd = (1 - v["shrinkage"][scale]) ** -0.5
             zx = sd * ndtri(rng.random(shape) * ndtr(-thresholds / sd)) * rng.choice([-1, 1], shape)
-        groups = mixture.groups(np, v, pleiotropy)
+        groups = likelihood.groups(np, v, pleiotropy)
         outcomes = []
         for group in groups:
-            mean, variance, _ = mixture.conditional({**v, "zx": zx[:, None]}, group)
+            mean, variance, _ = likelihood.conditional({**v, "zx": zx[:, None]}, group)
             outcomes.append(
                 rng.normal(*(np.take_along_axis(a, scale[:, None], 1)[:, 0] for a in (mean, variance**0.5)))
             )

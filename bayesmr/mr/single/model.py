@@ -18,8 +18,7 @@ from bayesmr.mr.classical import mean_f, weakness
 from bayesmr.mr.data.single import MRSource, as_mr_data
 from bayesmr.mr.data.types import MRData
 from bayesmr.mr.default_priors import TOO_FEW_VARIANTS, direct_prior, effect_prior
-from bayesmr.mr.single import latent, starts
-from bayesmr.mr.single import likelihood as mixture
+from bayesmr.mr.single import latent, likelihood, starts
 from bayesmr.mr.single.arrays import Instruments, prepare
 from bayesmr.mr.single.mle import maximum_likelihood
 from bayesmr.mr.single.results import MRMaximumLikelihood, MRPosterior
@@ -82,12 +81,12 @@ class MRModel(Model):
         reach = instruments.arrays["reach"]
         program = Program(
             parameters,
-            mixture.log_likelihood,
+            likelihood.log_likelihood,
             instruments.arrays | {"shear": 1 / reach if parameters[0].prior.width * reach > 0.5 else 0.0},
             coords={"strength": range(len(instruments.arrays["strength_offset"]))},
             options={"pleiotropy": kind},
-            derived=mixture.derived,
-            coordinates=mixture.coordinates if straighten else None,
+            derived=likelihood.derived,
+            coordinates=likelihood.coordinates if straighten else None,
         )
         vars(self).update(data=data, pleiotropy=kind, instruments=instruments, _robust_by_choice=pleiotropy == "robust")
         vars(self).update(title=self._title(kind), parameters=parameters, program=program)

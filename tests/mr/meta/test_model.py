@@ -5,7 +5,7 @@ import pytest
 from scipy import optimize, stats
 
 import bayesmr as bmr
-from bayesmr.mr.meta import likelihood as hierarchy
+from bayesmr.mr.meta import likelihood
 from bayesmr.simulate import study_data
 from models.multi_study import multi_study
 
@@ -63,7 +63,7 @@ def test_the_collapsed_likelihood_is_the_dense_normal(ragged):
     v = program.expand(point)
     tau = v["tau_exposure"] * np.exp(0.6 * v["exposure_offset"])
     expected = dense(ragged, v["study_effect"], tau, v["tau_direct"], v["exposure_scale"])
-    assert program.call(hierarchy.log_likelihood, v) == pytest.approx(expected)
+    assert program.call(likelihood.log_likelihood, v) == pytest.approx(expected)
 
     steps = 1e-6 * np.eye(len(point))
     jacobian = [
@@ -71,7 +71,7 @@ def test_the_collapsed_likelihood_is_the_dense_normal(ragged):
     ]
     parts = np.split(point, np.cumsum(program.sizes)[:-1])
     free = {p.name: part if p.dim else part[0] for p, part in zip(program.parameters, parts, strict=True)}
-    assert program.call(hierarchy.coordinates, free)[1] == pytest.approx(
+    assert program.call(likelihood.coordinates, free)[1] == pytest.approx(
         np.linalg.slogdet(np.array(jacobian) / 2e-6)[1], abs=1e-5
     )
 

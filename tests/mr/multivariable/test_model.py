@@ -5,7 +5,7 @@ import pytest
 from scipy import optimize, stats
 
 import bayesmr as bmr
-from bayesmr.mr.multivariable import likelihood as joint
+from bayesmr.mr.multivariable import likelihood
 from bayesmr.mr.multivariable.mle import multivariable_methods
 from bayesmr.simulate import multivariable_data
 
@@ -26,7 +26,7 @@ def test_the_likelihood_is_a_dense_normal(data):
         loading = np.vstack([np.eye(2), values["effect"]]) @ (se[:2, None] * root)
         covariance = loading @ loading.T + np.outer(se, se) * (data.error_correlation + np.diag([0, 0, 0.25]))
         expected.append(stats.multivariate_normal.logpdf(beta, cov=covariance))
-    found = program.call(joint.log_likelihood, {name: np.array(value) for name, value in values.items()})
+    found = program.call(likelihood.log_likelihood, {name: np.array(value) for name, value in values.items()})
     assert program.data["threshold"] == 0 and found == pytest.approx(expected)
 
 

@@ -8,7 +8,7 @@ from scipy import stats
 
 import bayesmr as bmr
 from bayesmr.inference.compiled.density import Density
-from bayesmr.mr.single import likelihood as mixture
+from bayesmr.mr.single import likelihood
 from bayesmr.simulate import SCENARIOS, summary_data
 from models.single_study import single_study
 
@@ -37,10 +37,10 @@ def test_the_likelihood_is_a_mixture_of_bivariate_normals():
     values = {name: np.array(value) for name, value in POINT.items()} | {
         "strength_logit": np.linspace(-1, 1, model.program.sizes[-1])
     }
-    weights, variances = np.exp(mixture.log_scale_weights(np, arrays | values)), 1 / (1 - arrays["shrinkage"])
+    weights, variances = np.exp(likelihood.log_scale_weights(np, arrays | values)), 1 / (1 - arrays["shrinkage"])
     expected = np.zeros(6)
     for k, (x, sx, y, sy) in enumerate(zip(*model.data.arrays, strict=True)):
-        for share, bias, direct in mixture.groups(np, arrays | values, "robust"):
+        for share, bias, direct in likelihood.groups(np, arrays | values, "robust"):
             for weight, variance in zip(weights, variances, strict=True):
                 slope, xi = POINT["effect"] + bias, (variance - 1) * sx**2
                 cross = -0.2 * sx * sy + slope * xi
@@ -49,7 +49,7 @@ def test_the_likelihood_is_a_mixture_of_bivariate_normals():
                 )
                 expected[k] += share * weight * law.pdf([x, y]) / (2 * stats.norm.sf(c / np.sqrt(variance)))
     assert weights.sum() == pytest.approx(1) and c > 5
-    found = model.instruments.in_table_order(model.program.call(mixture.log_likelihood, values))
+    found = model.instruments.in_table_order(model.program.call(likelihood.log_likelihood, values))
     assert found == pytest.approx(np.log(expected))
 
 
