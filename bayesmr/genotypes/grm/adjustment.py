@@ -10,7 +10,6 @@ from bayesmr.genotypes.grm.triangle import mirror_lower, row_start
 from bayesmr.memory import require_memory
 
 LEAST_FACTOR = 0.2
-_ADJUSTED = "Adjusted for the number of SNPs"
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +28,7 @@ def adjust_grm(grm: GRM, constant: float = 0.0) -> AdjustedGRM:
     """
     if not 0 <= constant <= 1:
         raise InputError(f"The adjustment's constant is {constant}; it must be between 0 and 1.")
-    if any(note.startswith(_ADJUSTED) for note in grm.notes):
+    if grm.adjusted:
         raise InputError("This GRM is already adjusted for its number of SNPs. Use it as it is.")
     size, pairs = len(grm), row_start(len(grm) - 1)
     require_memory(4 * size**2, f"Adjusting a GRM of {size:,} people", "Use fewer people, or leave it unadjusted.")
@@ -56,5 +55,5 @@ def adjust_grm(grm: GRM, constant: float = 0.0) -> AdjustedGRM:
     shrinkage = 1 - (constant + 1 / own_counts) / own.var(ddof=1) if own.var() > 0 else 1
     np.fill_diagonal(matrix, np.where(own > 0, 1 + (own - 1) * shrinkage, own))
     mirror_lower(matrix)
-    note = f"{_ADJUSTED}, by the factor beta = {factor:.3f}."
-    return AdjustedGRM(replace(grm, matrix=matrix, notes=(*grm.notes, note)), float(factor))
+    note = f"Adjusted for the number of SNPs, by the factor beta = {factor:.3f}."
+    return AdjustedGRM(replace(grm, matrix=matrix, notes=(*grm.notes, note), adjusted=True), float(factor))

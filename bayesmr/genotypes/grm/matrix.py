@@ -30,6 +30,8 @@ class GRM:
     """How many SNPs it was computed from, where that is known."""
     notes: tuple[str, ...] = ()
     """What a user should know about it."""
+    adjusted: bool = False
+    """Whether `adjust_grm` made it."""
 
     def __len__(self) -> int:
         return len(self.people)

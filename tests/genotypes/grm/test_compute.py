@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -231,6 +232,8 @@ def test_adjustment_follows_its_formula_and_needs_ld(cohort, naive_grm):
     adjusted = adjust_grm(compute_grm(cohort.genotypes), 1e-4)
     assert_matches(adjusted.grm, (expected, counts))
     assert adjusted.factor == pytest.approx(1 - (1e-4 + 1 / counts.mean()) / off, abs=1e-3)
+    with pytest.raises(InputError, match="already adjusted"):
+        adjust_grm(replace(adjusted.grm, notes=()).subset(np.arange(100)))
     with pytest.raises(InputError, match=r"beta = -?0\.0"):
         adjust_grm(compute_grm(random_dosages(11, 200, 300)))
 
