@@ -9,7 +9,7 @@ from scipy.special import chdtri
 
 from bayesmr.arrays import Floats, project_out
 from bayesmr.errors import InputError, counted
-from bayesmr.genotypes.association.scan import ScanInputs, read_sample, scan_trait
+from bayesmr.genotypes.association.scan import IndividualData, read_individual_data, scan_trait
 from bayesmr.genotypes.io.sources import GenotypeSource
 from bayesmr.mr.classical import Estimate
 from bayesmr.mr.data.single import read_mr
@@ -51,7 +51,7 @@ def k_class(products: Floats, instruments: int, freedom: int, *, liml: bool) -> 
 class CohortData:
     """People's instruments, exposure, outcome and covariates. Make one with `read_cohort`."""
 
-    sample: ScanInputs
+    sample: IndividualData
 
     def two_stage_least_squares(self) -> Estimate:
         """2SLS. Weak instruments bias it towards the observational association."""
@@ -145,7 +145,7 @@ def read_cohort(
     ``extract`` lists the instruments, which should have been chosen in another sample; without it, all the variants
     are used. The other options are those of `scan`.
     """
-    sample = read_sample(genotypes, phenotypes, [exposure, outcome], **options)
+    sample = read_individual_data(genotypes, phenotypes, [exposure, outcome], **options)
     if sample.traits[0].name == sample.traits[1].name:
         raise InputError(f"The exposure and the outcome are both {sample.traits[0].name}. Name two columns.")
     if len(sample.genotypes.variants) > MOST_CORRELATED_VARIANTS:

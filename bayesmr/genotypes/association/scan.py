@@ -20,7 +20,7 @@ from bayesmr.progress import progress_bar
 
 
 @dataclass(frozen=True, eq=False)
-class ScanInputs:
+class IndividualData:
     """Genotypes, traits and covariates for the same people, any of whom may lack a value."""
 
     genotypes: Genotypes
@@ -42,7 +42,7 @@ class ScanInputs:
         return kept
 
 
-def read_sample(
+def read_individual_data(
     genotypes: GenotypeSource,
     phenotypes: ValueSource,
     traits: list[str | int | None],
@@ -51,7 +51,7 @@ def read_sample(
     factors: CovariateSource = None,
     case: str | float | None = None,
     **subset: Any,
-) -> ScanInputs:
+) -> IndividualData:
     """Match tables to genotypes. ``case`` applies to the last trait; ``subset`` is passed to `choose_subset`."""
     everyone = open_genotypes(genotypes)
     chosen = choose_subset(everyone, **subset)
@@ -59,7 +59,7 @@ def read_sample(
     table, adjusters = read_values(phenotypes, everyone.people), read_covariates(everyone.people, covariates, factors)
     whole = [read_trait(table, name, case=case if last == len(traits) else None) for last, name in enumerate(traits, 1)]
     notes = [*(f"Left out {line}." for line in chosen.ledger.lines()), *table.notes, *adjusters.notes]
-    return ScanInputs(
+    return IndividualData(
         chosen.genotypes,
         tuple(Trait(trait.name, trait.values[rows], trait.binary) for trait in whole),
         adjusters.among(rows),
@@ -84,12 +84,12 @@ def scan(genotypes: GenotypeSource, phenotypes: ValueSource, trait: str | int | 
     The options are ``covariates`` and ``factors`` (numeric and categorical), ``case``, and ``keep``, ``remove``,
     ``extract``, ``exclude`` and ``chromosomes`` (by default, the autosomes). People are taken to be unrelated.
     """
-    sample = read_sample(genotypes, phenotypes, [trait], **options)
+    sample = read_individual_data(genotypes, phenotypes, [trait], **options)
     found = scan_trait(sample, sample.traits[0])
     return Scan(found.table, (*sample.notes, *found.notes), sample.sources)
 
 
-def scan_trait(sample: ScanInputs, trait: Trait) -> Scan:
+def scan_trait(sample: IndividualData, trait: Trait) -> Scan:
     """`scan` for one of a sample's traits, in everyone who has it."""
     kept = sample.complete(trait)
     genotypes, design, values = sample.genotypes.select(people=kept), sample.covariates.design(kept), trait.values[kept]
