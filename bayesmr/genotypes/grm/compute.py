@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from bayesmr.errors import check_choice, counted, listing
 from bayesmr.genotypes.grm.blocks import DIAGONALS, Block, block_sums
+from bayesmr.genotypes.grm.chunks import WINDOW_SNPS, Window, check_maf, common_enough, read_windows, without_rare
 from bayesmr.genotypes.grm.files import WITHOUT_A_GRM
 from bayesmr.genotypes.grm.matrix import GRM
 from bayesmr.genotypes.grm.triangle import add_block, row_start, unpack_in_place
-from bayesmr.genotypes.grm.windows import WINDOW_SNPS, Window, check_maf, common_enough, read_windows, without_rare
 from bayesmr.genotypes.io.bed import BedStore
 from bayesmr.genotypes.io.dataset import Genotypes, slices
 from bayesmr.genotypes.io.sources import GenotypeSource, open_genotypes

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from bayesmr.errors import InputError, check_choice
 from bayesmr.genotypes.grm.blocks import DIAGONALS, diagonal_terms, standardised
+from bayesmr.genotypes.grm.chunks import check_maf, common_enough, read_windows, without_rare
 from bayesmr.genotypes.grm.compute import diagonal_notes
-from bayesmr.genotypes.grm.windows import check_maf, common_enough, read_windows, without_rare
 from bayesmr.genotypes.io.bed import BedStore
 from bayesmr.genotypes.io.dataset import ArrayStore, Store, slices
 from bayesmr.genotypes.io.sources import GenotypeSource, open_genotypes

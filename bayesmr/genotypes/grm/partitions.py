@@ -10,10 +10,10 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from bayesmr.errors import InputError, check_choice
+from bayesmr.genotypes.grm.chunks import check_maf, common_enough, minor, read_windows, without_rare
 from bayesmr.genotypes.grm.compute import grm_bytes, subset_grm
 from bayesmr.genotypes.grm.matrix import GRM
 from bayesmr.genotypes.grm.triangle import mirror_lower, row_start
-from bayesmr.genotypes.grm.windows import check_maf, common_enough, minor, read_windows, without_rare
 from bayesmr.genotypes.io.chromosomes import plain_chromosomes
 from bayesmr.genotypes.io.dataset import Genotypes
 from bayesmr.genotypes.io.sources import GenotypeSource, open_genotypes

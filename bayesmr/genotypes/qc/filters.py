@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from bayesmr.errors import InputError, check_choice, counted
 from bayesmr.files import PathLike, atomic_paths
+from bayesmr.genotypes.grm.chunks import check_maf, common_enough, rarity
 from bayesmr.genotypes.grm.compute import grm_bytes, subset_grm
 from bayesmr.genotypes.grm.matrix import GRM
-from bayesmr.genotypes.grm.windows import check_maf, common_enough, rarity
 from bayesmr.genotypes.io.bed import BedStore, bed_paths, write_bed
 from bayesmr.genotypes.io.dataset import Genotypes
 from bayesmr.genotypes.io.sources import GenotypeSource, open_genotypes

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesmr.errors import check_choice
-from bayesmr.genotypes.grm.windows import allele_frequency, minor
+from bayesmr.genotypes.grm.chunks import allele_frequency, minor
 from bayesmr.genotypes.io.dataset import Genotypes
 from bayesmr.genotypes.kernels.calls import count_codes, count_missing
 from bayesmr.genotypes.kernels.packing import MISSING_CODE

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bayesmr.errors import InputError
+from bayesmr.genotypes.grm import chunks
 from bayesmr.genotypes.grm import compute as relationships
-from bayesmr.genotypes.grm import windows
 from bayesmr.genotypes.grm.adjustment import adjust_grm
 from bayesmr.genotypes.grm.compute import compute_grm
 from bayesmr.genotypes.grm.files import read_grm
@@ -84,7 +84,7 @@ def test_batches_hold_each_snp_once_near_its_weight():
 
 
 def test_windows_of_calls_and_of_dosages_add_up(route, naive_grm, monkeypatch):
-    monkeypatch.setattr(windows.read_windows, "__defaults__", (150,))
+    monkeypatch.setattr(chunks.read_windows, "__defaults__", (150,))
     monkeypatch.setattr("bayesmr.genotypes.io.dataset._BLOCK_CELLS", 100 * 50)
     dosages = random_dosages(4, 100, 700, 0.01)
     dosages[:, :200] = np.nan_to_num(dosages[:, :200])
