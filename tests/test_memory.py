@@ -1,7 +1,3 @@
-import subprocess
-import sys
-
-import numpy as np
 import pytest
 
 from bayesmr import memory
@@ -32,15 +28,3 @@ def test_a_parent_cgroups_limit_counts(monkeypatch, tmp_path, membership, folder
     monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "membership")
     with pytest.raises(InputError, match=r"The job needs 1\.9 TB of memory, and 60 MB is available\. Do less\."):
         memory.require_memory(1.9e12, "The job", "Do less.")
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's address-space limit")
-def test_a_grm_too_large_for_ulimit_is_refused_before_it_starts(write_plink, tmp_path):
-    prefix = write_plink(tmp_path / "big", np.random.default_rng(0).integers(3, size=(30000, 2)))
-    code = "from resource import *; setrlimit(RLIMIT_AS, (2**32, 2**32)); from bayesmr.cli.main import main; main()"
-    result = subprocess.run(
-        [sys.executable, "-c", code, "grm", "--bfile", prefix, "--out", prefix], capture_output=True, text=True
-    )
-    assert result.returncode == 2
-    assert "30,000 people needs 5.4 GB" in result.stderr
-    assert "--bfile" in result.stderr

@@ -6,10 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
-from bayesmr.cli.main import main
-from bayesmr.genotypes.grm import compute as relationships
+from bayesmr.genotypes.grm import compute
 from bayesmr.simulate.cohort import simulate_cohort
 
 
@@ -29,15 +27,15 @@ def bfile(cohort, tmp_path_factory):
 def route(request, monkeypatch):
     """Small inputs take the floating-point route; this runs a test on the one that large inputs take too."""
     if request.param == "bytes":
-        monkeypatch.setattr(relationships, "_SMALL_CALLS", 1)
-    monkeypatch.setattr(relationships, "_BLOCK_PEOPLE", 288)
+        monkeypatch.setattr(compute, "_SMALL_CALLS", 1)
+    monkeypatch.setattr(compute, "_BLOCK_PEOPLE", 288)
 
 
 @pytest.fixture(scope="session")
 def naive_grm():
     """Eq. 8 in double precision, as (matrix, counts)."""
 
-    def compute(dosages, maf=0.01, diagonal="standard"):
+    def naive(dosages, maf=0.01, diagonal="standard"):
         x = np.asarray(dosages, dtype=float)
         x = x[:, np.isfinite(x).any(axis=0)]
         p = np.nanmean(x, axis=0) / 2
@@ -50,7 +48,7 @@ def naive_grm():
             np.fill_diagonal(sums, np.nansum(1 + (x * x - (1 + 2 * p) * x + 2 * p * p) / (2 * p * (1 - p)), axis=1))
         return sums / np.maximum(counts, 1), counts
 
-    return compute
+    return naive
 
 
 @pytest.fixture(scope="session")
@@ -80,11 +78,6 @@ def peer():
         subprocess.run([program, *map(str, arguments), *options], check=True, capture_output=True)
 
     return run
-
-
-@pytest.fixture(scope="session")
-def run():
-    return lambda *arguments: CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
 
 @pytest.fixture(scope="session", params=["gcta_test", "ldak_human", "mouse_hs1940"])

@@ -10,8 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bayesmr.errors import InputError
-from bayesmr.genotypes.grm import chunks
-from bayesmr.genotypes.grm import compute as relationships
+from bayesmr.genotypes.grm import chunks, compute
 from bayesmr.genotypes.grm.adjustment import adjust_grm
 from bayesmr.genotypes.grm.compute import compute_grm
 from bayesmr.genotypes.grm.files import read_grm
@@ -52,7 +51,7 @@ def test_any_shape_and_subset(naive_grm, seed, people, snps, missing, in_bytes):
     keep = np.random.default_rng(seed).random(people) < 0.7
     keep[:2] = True
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(relationships, "_SMALL_CALLS", 1 if in_bytes else 1e9)
+        patch.setattr(compute, "_SMALL_CALLS", 1 if in_bytes else 1e9)
         grm = compute_grm(dosages, maf=0, keep=np.flatnonzero(keep))
     assert_matches(grm, naive_grm(dosages[keep], maf=0))
     assert grm.snps + grm.left_out.count("maf") == snps
@@ -284,3 +283,15 @@ def test_products_without_a_grm(tmp_path, diagonal, kind):
 def test_products_allow_for_missing_calls():
     dosages = random_dosages(12, 60, 5000, missing=np.linspace(0, 0.2, 60)[:, None])
     np.testing.assert_allclose(implicit_grm(dosages) @ np.eye(60), compute_grm(dosages).matrix, atol=1e-3)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's address-space limit")
+def test_a_grm_too_large_for_ulimit_is_refused_before_it_starts(write_plink, tmp_path):
+    prefix = write_plink(tmp_path / "big", np.random.default_rng(0).integers(3, size=(30000, 2)))
+    code = "from resource import *; setrlimit(RLIMIT_AS, (2**32, 2**32)); from bayesmr.cli.main import main; main()"
+    result = subprocess.run(
+        [sys.executable, "-c", code, "grm", "--bfile", prefix, "--out", prefix], capture_output=True, text=True
+    )
+    assert result.returncode == 2
+    assert "30,000 people needs 5.4 GB" in result.stderr
+    assert "--bfile" in result.stderr

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bayesmr.errors import InputError
-from bayesmr.genotypes.grm import files as grm_files
+from bayesmr.genotypes.grm import files
 from bayesmr.genotypes.grm.compute import compute_grm
 from bayesmr.genotypes.grm.files import read_grm, write_grm
 from bayesmr.genotypes.grm.matrix import as_grm
@@ -213,7 +213,7 @@ def test_a_failed_write_leaves_the_old_files(saved, cohort, monkeypatch, failure
         write(*arguments)
         raise failure
 
-    monkeypatch.setattr(grm_files, "write_grm_files", write_then_fail)
+    monkeypatch.setattr(files, "write_grm_files", write_then_fail)
     with pytest.raises(raised):
         write_grm(compute_grm(cohort.genotypes, maf=0.3), saved)
     assert {path: path.read_bytes() for path in saved.parent.iterdir()} == before
