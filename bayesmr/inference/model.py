@@ -1,29 +1,138 @@
 """What every model offers."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import FrozenInstanceError
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar
 
+from bayesmr.errors import check_choice
 from bayesmr.inference.priors import Prior
 from bayesmr.inference.program import Parameter, Program
+from bayesmr.inference.results import Posterior
+from bayesmr.inference.sampling import Sampling
+
+if TYPE_CHECKING:
+    import pymc as pm
+    from pytensor.tensor import TensorLike
 
 
-@dataclass(frozen=True, init=False, eq=False, repr=False)
-class Model:
-    """Validated data and priors. A subclass adds ``sample`` and ``mle``."""
+class Model[P: Posterior]:
+    """Validated data and priors, which can't be changed. ``P`` is the class that `sample` returns.
 
-    title: str
-    parameters: tuple[Parameter, ...]
-    program: Program
+    A subclass sets its attributes in ``__init__`` and ends with ``super().__init__(title, parameters)``, which freezes
+    them. It sets or overrides `program`, and writes ``_sample`` and ``mle``.
+    """
+
+    _integrators: ClassVar = ("nuts",)
+    _target_accept = Sampling.target_accept
+    _frozen = False
+
+    def __init__(self, title: str, parameters: tuple[Parameter, ...]) -> None:
+        self.title = title
+        self.parameters = parameters
+        self._frozen = True
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if self._frozen:
+            raise FrozenInstanceError(f"A model can't be changed. For another {name}, build another model.")
+        super().__setattr__(name, value)
+
+    @cached_property
+    def program(self) -> Program:
+        """The priors, likelihood and arrays."""
+        raise NotImplementedError
 
     @property
     def priors(self) -> dict[str, Prior]:
+        """Each parameter's prior, by name."""
         return {parameter.name: parameter.prior for parameter in self.parameters}
 
-    def to_pymc(self, **replacements: Callable[[], Any]) -> Any:
-        """A plain ``pm.Model`` to extend, with each variant's or person's latent values integrated out.
+    def sample(
+        self,
+        *,
+        random_seed: int | None = None,
+        draws: int = Sampling.draws,
+        tune: int = Sampling.tune,
+        chains: int = Sampling.chains,
+        target_accept: float | None = None,
+        retries: int = Sampling.retries,
+        cores: int | None = None,
+        integrator: str = "nuts",
+    ) -> P:
+        """Draw from the posterior.
 
-        A function given for a parameter is called inside the model, to build that value.
+        Parameters
+        ----------
+        random_seed
+            The same seed gives the same draws, on any number of cores. Without one, the seed is 1.
+        draws, tune
+            How many draws each chain keeps, and how many steps it first spends on tuning.
+        chains
+            How many chains to run. They start apart, so that a second mode shows up as disagreement.
+        target_accept
+            The acceptance rate that NUTS tunes its steps for; higher is slower and more careful. Each model has its
+            own default, from 0.7 to 0.9.
+        retries
+            How many times to repeat a run that fails its checks, with smaller steps and more draws.
+        cores
+            How many chains run at once. By default, as many as there are cores.
+        integrator
+            ``"nuts"``, or for `MRModel` ``"importance"``: Pareto-smoothed importance sampling, which is many times
+            quicker and always gives 4,000 draws. Where its own check fails, NUTS runs with the settings above.
+
+        Returns
+        -------
+        Posterior
+            The model's own subclass. Checks that still fail after the retries come first in its ``warnings``.
+
+        Raises
+        ------
+        InputError
+            If a setting is out of range.
+        FitError
+            If the sampler can't run.
+
+        Examples
+        --------
+        >>> table = pd.DataFrame({"beta_exposure": [0.2, 0.3, 0.4], "beta_outcome": [0.1, 0.15, 0.2]})
+        >>> model = bmr.MRModel(table.assign(se_exposure=0.01, se_outcome=0.01))
+        >>> fit = model.sample(random_seed=1, draws=500, retries=0)
+        >>> fit.draws["effect"].shape
+        (4, 500)
+        """
+        check_choice("integrator", integrator, self._integrators)
+        accept = self._target_accept if target_accept is None else target_accept
+        return self._sample(Sampling(random_seed, draws, tune, chains, accept, retries, cores, integrator))
+
+    def _sample(self, sampling: Sampling) -> P:
+        """Pass these settings to `bayesmr.inference.sampling.sample`, and describe the draws."""
+        raise NotImplementedError
+
+    def to_pymc(self, **replacements: Callable[[], "TensorLike"]) -> "pm.Model":
+        """A plain PyMC model to extend, with each variant's or person's latent values integrated out.
+
+        Parameters
+        ----------
+        **replacements
+            For any of the model's parameters, a function that is called inside the PyMC model to build its value.
+
+        Returns
+        -------
+        pymc.Model
+            The priors as random variables, and the likelihood as the potential ``likelihood``.
+
+        Raises
+        ------
+        InputError
+            If a replacement is not for one of the model's parameters.
+
+        Examples
+        --------
+        >>> import pymc as pm
+        >>> table = pd.DataFrame({"beta_exposure": [0.2, 0.3, 0.4], "beta_outcome": [0.1, 0.15, 0.2]})
+        >>> model = bmr.MRModel(table.assign(se_exposure=0.01, se_outcome=0.01), pleiotropy="none")
+        >>> model.to_pymc(effect=lambda: pm.Exponential("harm", 1)).free_RVs
+        [harm, strength_logit]
         """
         return self.program.to_pymc(**replacements)
 

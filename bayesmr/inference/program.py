@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import erfc
@@ -11,6 +11,9 @@ from scipy.special import erfc
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, listing
 from bayesmr.inference.priors import Prior
+
+if TYPE_CHECKING:
+    import pymc as pm
 
 type Values = Mapping[str, Any]
 """Data arrays and parameters by name. With NumPy, parameters may have leading axes, such as chain and draw."""
@@ -107,7 +110,7 @@ class Program:
             {p.name: p.prior.quantile(rng.random(shape)) for p, shape in zip(self.parameters, shapes, strict=True)}
         )
 
-    def to_pymc(self, **replacements: Callable[[], Any]) -> Any:
+    def to_pymc(self, **replacements: Callable[[], Any]) -> "pm.Model":
         """The model as a plain ``pm.Model``. A replacement is called inside it and stands in for that parameter."""
         import pymc as pm
         import pytensor.tensor as pt

@@ -1,7 +1,7 @@
 """Sample a program, check the draws, and try again with more care where they fail."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError
 from bayesmr.inference.compiled.density import Density
-from bayesmr.inference.compiled.nuts import Settings, run_chains
+from bayesmr.inference.compiled.nuts import run_chains
 from bayesmr.inference.diagnostics import Diagnostics, diagnose
 from bayesmr.inference.priors import Prior
 from bayesmr.inference.program import Program, Values
@@ -20,6 +20,29 @@ MOST_STORED_VALUES = 10**9
 _CELLS_AT_ONCE = 50_000
 # A chain whose region holds under 1% of the best chain's posterior mass is stuck in a minor mode.
 _NEGLIGIBLE_LOG_MASS = np.log(0.01)
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How to sample. `Model.sample` explains each setting."""
+
+    random_seed: int | None = None
+    draws: int = 1000
+    tune: int = 300
+    chains: int = 4
+    target_accept: float = 0.8
+    retries: int = 2
+    cores: int | None = None
+    integrator: str = "nuts"
+
+    def __post_init__(self) -> None:
+        if self.draws < 10 or self.tune < 10 or self.chains < 1 or self.retries < 0 or not 0 < self.target_accept < 1:
+            raise InputError(
+                "Give at least 10 draws, 10 tuning steps and 1 chain, and a target_accept between 0 and 1."
+            )
+
+    def record(self, *names: str) -> dict[str, float]:
+        return {name: getattr(self, name) for name in names}
 
 
 @dataclass(frozen=True)
@@ -66,55 +89,41 @@ def resolve_seed(random_seed: int | None) -> int:
     return int(random_seed)
 
 
-def sample(
-    program: Program,
-    start: Callable[[np.random.Generator, int], Values],
-    *,
-    random_seed: int | None = None,
-    draws: int = 1000,
-    tune: int = 300,
-    chains: int = 4,
-    target_accept: float = 0.8,
-    retries: int = 2,
-    cores: int | None = None,
-) -> Draws:
+def sample(program: Program, start: Callable[[np.random.Generator, int], Values], asked: Sampling) -> Draws:
     """Draw from the posterior with NUTS. ``start(rng, chain)`` gives each parameter's value, apart for each chain.
 
     A run that fails its checks is repeated, up to ``retries`` times, with smaller steps and more draws.
     """
-    density, seed = Density(program), resolve_seed(random_seed)
-    if draws < 10 or tune < 10 or chains < 1 or retries < 0 or not 0 < target_accept < 1:
-        raise InputError("Give at least 10 draws, 10 tuning steps and 1 chain, and a target_accept between 0 and 1.")
-    if chains * (draws + tune) * (density.dimension + 30) > MOST_STORED_VALUES:
-        raise InputError(f"{chains} chains of {draws + tune:,} draws would need over 8 GB. Ask for fewer.")
+    density = Density(program)
+    seed = resolve_seed(asked.random_seed)
+    chains, steps = asked.chains, asked.draws + asked.tune
+    if chains * steps * (density.dimension + 30) > MOST_STORED_VALUES:
+        raise InputError(f"{chains} chains of {steps:,} draws would need over 8 GB. Ask for fewer.")
     rng = np.random.default_rng(seed)
     starts = np.array([program.flatten(start(rng, chain)) for chain in range(chains)])
     # nutpie refuses a start where the gradient is exactly zero.
     starts += (1e-6 * starts + 1e-12) * rng.standard_normal(starts.shape)
-    settings = Settings(tune, draws, target_accept)
-    for attempt in range(1, retries + 2):
+    settings = asked
+    for attempt in range(1, asked.retries + 2):
         seeds = rng.integers(2**63, size=chains).tolist()
-        points, statistics = run_chains(density, starts, seeds, settings, local_workers(cores))
+        points, statistics = run_chains(
+            density, starts, seeds, settings.tune, settings.draws, settings.target_accept, local_workers(asked.cores)
+        )
         values = program.expand(points)
         diagnostics = diagnose(values, int(statistics["diverging"].sum()), attempt)
-        if diagnostics.ok or attempt > retries:
+        if diagnostics.ok or attempt > asked.retries:
             break
         starts = _restarts(points, statistics["lp"], rng)
         settings = _with_more_care(settings, diagnostics)
-    record = {"sampler": "NUTS (nutpie)", "seed": seed, "chains": chains, **asdict(settings)}
-    record["asked"] = {
-        "draws": draws,
-        "tune": tune,
-        "chains": chains,
-        "target_accept": target_accept,
-        "retries": retries,
-    }
+    record = {"sampler": "NUTS (nutpie)", "seed": seed, **settings.record("chains", "tune", "draws", "target_accept")}
+    record["asked"] = asked.record("draws", "tune", "chains", "target_accept", "retries")
     return Draws.of(program, values, statistics, diagnostics, record)
 
 
-def _with_more_care(settings: Settings, diagnostics: Diagnostics) -> Settings:
+def _with_more_care(settings: Sampling, diagnostics: Diagnostics) -> Sampling:
     mixed = replace(diagnostics, divergences=0).ok
-    return Settings(
+    return replace(
+        settings,
         tune=2 * settings.tune,
         draws=settings.draws if mixed else 3 * settings.draws,
         target_accept=1 - (1 - settings.target_accept) / (4 if diagnostics.divergences else 1.5),

@@ -17,7 +17,7 @@ from bayesmr.inference.importance import pareto_smoothed
 from bayesmr.inference.laplace import Marginal
 from bayesmr.inference.priors import Prior
 from bayesmr.inference.program import Parameter, Program, with_priors
-from bayesmr.inference.sampling import sample
+from bayesmr.inference.sampling import Sampling, sample
 
 PRIORS = [
     "Normal(1, 2)", "StudentT(4, 1, 2)", "Cauchy(-1, 2)", "Laplace(1, 2)", "HalfNormal(2)", "HalfStudentT(3, 2)",
@@ -125,20 +125,19 @@ def test_every_family_of_prior_compiles():
 
 
 def test_a_chain_stuck_in_a_negligible_mode_is_restarted():
-    draws = sample(toy([0.0, 40], -20.0), apart)
+    draws = sample(toy([0.0, 40], -20.0), apart, Sampling())
     assert draws.diagnostics.ok and draws.diagnostics.attempts == 2
     assert stats.kstest(draws["x"][:, ::10].ravel(), "norm").pvalue > 0.001
 
 
 def test_chains_that_stay_apart_fail_their_checks():
-    found = sample(toy([0.0, 40], 0.0), apart).diagnostics
+    found = sample(toy([0.0, 40], 0.0), apart, Sampling()).diagnostics
     assert found.attempts == 3 and "disagree about x" in found.problems[0]
 
 
 def test_a_seed_fixes_the_draws_whatever_the_cores():
     runs = [
-        sample(toy([0.0, 1], 0.0), apart, random_seed=seed, cores=cores)["x"]
-        for seed, cores in [(5, 1), (5, 4), (6, 4)]
+        sample(toy([0.0, 1], 0.0), apart, Sampling(seed, cores=cores))["x"] for seed, cores in [(5, 1), (5, 4), (6, 4)]
     ]
     assert np.array_equal(runs[0], runs[1]) and not np.array_equal(runs[0], runs[2])
 

@@ -17,7 +17,7 @@ from bayesmr.heritability.spectrum.quadrature import UNCONSTRAINED, Range, Spect
 from bayesmr.inference.priors import Prior
 from bayesmr.inference.program import Parameter, Program, Values
 from bayesmr.inference.results import summarise
-from bayesmr.inference.sampling import Draws, sample
+from bayesmr.inference.sampling import Draws, Sampling, sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ class SpectralModel:
         return Program((h2, *others), log_likelihood, data, options=options, derived=variances)
 
     def sample(self, settings: Mapping[str, Any]) -> Estimates[Draws]:
-        draws = sample(self.program, self._start, **settings)
+        draws = sample(self.program, self._start, Sampling(**settings))
         rows = {name: summarise(draws[name]) for name in ("h2", "vg", "ve")}
         if not self.disease:
             return Estimates(rows, None, draws)

@@ -99,7 +99,7 @@ class AnimalModel(TraitModel):
         """The model without the GRM. The first use decomposes it."""
         return self._reduced(self._solution, self._range)
 
-    @property
+    @cached_property
     def program(self) -> Program:
         return self.spectral.program
 

@@ -118,7 +118,7 @@ class BivariateModel(Model):
                 "whether genes tell them apart, fit the heritability of what one leaves of the other."
             )
 
-    @property
+    @cached_property
     def program(self) -> Program:
         """With the likelihood expanded about the posterior mode."""
         return self._anchored.program

@@ -15,7 +15,7 @@ from bayesmr.inference.diagnostics import diagnose
 from bayesmr.inference.optimise import Bounds, Objective, curvature, maximise
 from bayesmr.inference.priors import Prior
 from bayesmr.inference.program import Parameter, Program, Values
-from bayesmr.inference.sampling import Draws, sample
+from bayesmr.inference.sampling import Draws, Sampling, sample
 from bayesmr.progress import progress_bar
 
 type ToVariances = Callable[[Floats], Floats]
@@ -115,7 +115,7 @@ class Anchored:
             parts = np.split(self.mode + step, np.cumsum(program.sizes)[:-1])
             return {p.name: p.constrain(part) for p, part in zip(program.parameters, parts, strict=True)}
 
-        draws = sample(program, start, random_seed=random_seed, **settings)
+        draws = sample(program, start, Sampling(random_seed, **settings))
         variances = self.variances(np, draws.values)
         pooled = variances.reshape(-1, variances.shape[-1])
         order = np.argsort(self.expansion.distance(pooled))

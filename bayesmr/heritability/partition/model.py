@@ -70,7 +70,7 @@ class PartitionModel(TraitModel):
     def names(self) -> list[str]:
         return list(self.observed.sample.study.grms)
 
-    @property
+    @cached_property
     def program(self) -> Program:
         """With the likelihood expanded about the posterior mode."""
         return self._anchored.program

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -34,23 +33,17 @@ declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
 """
 
 
-@dataclass(frozen=True)
-class Settings:
-    tune: int
-    draws: int
-    target_accept: float
-
-
 def run_chains(
-    density: Density, starts: Floats, seeds: Sequence[int], settings: Settings, cores: int
+    density: Density, starts: Floats, seeds: Sequence[int], tune: int, draws: int, target_accept: float, cores: int
 ) -> tuple[Floats, dict[str, Any]]:
     """One chain from each start. Returns unconstrained points (chain, draw, coordinate) and sampler statistics."""
+    settings = {"num_tune": tune, "num_draws": draws, "num_chains": 1, "target_accept": target_accept}
     waiting = list(zip(starts, seeds, strict=True))
     running: list[Any] = []
     finished: list[Any] = []
     done = dict.fromkeys(seeds, 0)
     density.entry  # noqa: B018 - compile before the bar starts
-    with progress_bar("Sampling", len(seeds) * (settings.tune + settings.draws), unit="draw") as bar:
+    with progress_bar("Sampling", len(seeds) * (tune + draws), unit="draw") as bar:
         try:
             while waiting or running:
                 while waiting and len(running) < cores:
@@ -72,25 +65,18 @@ def run_chains(
     def stack(part: int, name: str) -> Any:
         import pyarrow as pa
 
-        columns = [pa.array(chain[part][0].column(name)).slice(settings.tune) for chain in finished]
+        columns = [pa.array(chain[part][0].column(name)).slice(tune) for chain in finished]
         return np.stack([(c.flatten() if part == 0 else c).to_numpy(zero_copy_only=False) for c in columns])
 
-    points = stack(0, "point").reshape(len(seeds), settings.draws, density.dimension)
+    points = stack(0, "point").reshape(len(seeds), draws, density.dimension)
     return points, {ours: stack(1, theirs) for theirs, ours in _STATISTICS.items()}
 
 
-def _launch(density: Density, start: Floats, seed: int, settings: Settings, done: dict[int, int] | None) -> Any:
+def _launch(density: Density, start: Floats, seed: int, settings: dict[str, float], done: dict[int, int] | None) -> Any:
     """Each chain is its own sampler, so that its start and seed don't depend on the number of cores."""
     core, size = extension_module("nutpie._lib"), density.dimension
     options = core.PyNutsSettings.Diag(seed)
-    options.update(
-        {
-            "num_tune": settings.tune,
-            "num_draws": settings.draws,
-            "num_chains": 1,
-            "target_accept": settings.target_accept,
-        }
-    )
+    options.update(settings)
     packed, sizes = density.packed.ctypes.data, dict[str, int]()
     model = core.PyMcModel(
         core.LogpFunc(density.entry.address, packed, density),

@@ -1,7 +1,6 @@
 """Meta-analysis of Mendelian randomization studies: the hierarchical model of Burgess 2013, eq. 6."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from bayesmr.inference.model import Model
 from bayesmr.inference.optimise import Z_95
 from bayesmr.inference.priors import Prior
 from bayesmr.inference.results import ESTIMATE_COLUMNS, estimate_table, figure, summarise
+from bayesmr.inference.sampling import Sampling
 from bayesmr.mr.classical import weakness
 from bayesmr.mr.data.meta import StudyData, StudySource, read_studies
 from bayesmr.mr.default_priors import TOO_FEW_VARIANTS
@@ -22,8 +22,7 @@ from bayesmr.mr.meta.results import MetaMaximumLikelihood, MetaPosterior
 from bayesmr.mr.meta.two_stage import study_estimates
 
 
-@dataclass(frozen=True, init=False, eq=False, repr=False)
-class MultiStudyModel(Model):
+class MultiStudyModel(Model[MetaPosterior]):
     """The overall causal effect across studies, each with its own effect and its own exposure associations.
 
     In `to_pymc`, ``effect`` may be replaced by a vector with an element for each study, as in a meta-regression.
@@ -41,10 +40,6 @@ class MultiStudyModel(Model):
     priors
         Replacements by name, such as ``{"tau_effect": "HalfNormal(0.2)"}``. Print the model to see the defaults.
     """
-
-    data: StudyData
-    settings: dict[str, Any]
-    _core: MultiProgram
 
     def __init__(
         self,
@@ -66,12 +61,15 @@ class MultiStudyModel(Model):
         size = f"{counted(len(data.variants), 'variant')} in {counted(len(data.studies), 'study', 'studies')}"
         effects = "fixed effect" if fixed_effect else "random effects"
         title = f"Mendelian randomization meta-analysis: {size}, {effects}, pleiotropy {pleiotropy}"
-        vars(self).update(title=title, parameters=core.program.parameters, program=core.program)
-        vars(self).update(data=data, settings=settings, _core=core)
+        self.data = data
+        self.settings = settings
+        self.program = core.program
+        self._core = core
+        self._target_accept = core.target_accept
+        super().__init__(title, core.program.parameters)
 
-    def sample(self, *, random_seed: int | None = None, **settings: Any) -> MetaPosterior:
-        """The posterior. Settings are ``draws``, ``tune``, ``chains``, ``target_accept``, ``retries`` and ``cores``."""
-        draws = self._core.draw(random_seed=random_seed, **settings)
+    def _sample(self, sampling: Sampling) -> MetaPosterior:
+        draws = self._core.draw(sampling)
         effect, each = summarise(draws["effect"]), draws.values.get("study_effect", draws["effect"][..., None])
         rows = self.data.scale.rows(effect)
         if "tau_effect" in draws.values:

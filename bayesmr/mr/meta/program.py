@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from bayesmr.inference.priors import Prior
 from bayesmr.inference.program import Parameter, Program, Values, same_supports, with_priors
-from bayesmr.inference.sampling import Draws, sample
+from bayesmr.inference.sampling import Draws, Sampling, sample
 from bayesmr.mr.data.meta import StudyData
 from bayesmr.mr.default_priors import direct_prior, effect_prior
 from bayesmr.mr.meta import likelihood
@@ -56,10 +55,13 @@ class MultiProgram:
     def studies_with_outcome(self) -> int:
         return int(np.count_nonzero(self.program.data["l_yy"].any(axis=1)))
 
-    def draw(self, **settings: Any) -> Draws:
+    @property
+    def target_accept(self) -> float:
         # With many variants the posterior is close to a standard normal, where longer steps pay.
-        settings.setdefault("target_accept", 0.7 if len(self.program.coords["variant"]) >= 50 else 0.8)
-        return sample(self.program, self._start, **settings)
+        return 0.7 if len(self.program.coords["variant"]) >= 50 else 0.8
+
+    def draw(self, sampling: Sampling) -> Draws:
+        return sample(self.program, self._start, sampling)
 
     def _start(self, rng: np.random.Generator, chain: int) -> Values:
         start = {"effect": rng.normal(0, 2)}

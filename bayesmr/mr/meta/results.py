@@ -11,7 +11,7 @@ from bayesmr.arrays import Floats
 from bayesmr.errors import InputError
 from bayesmr.inference.program import Values
 from bayesmr.inference.results import ESTIMATE_COLUMNS, MaximumLikelihood, Posterior, draws_dataset, summarise
-from bayesmr.inference.sampling import draw_batches, resolve_seed
+from bayesmr.inference.sampling import Sampling, draw_batches, resolve_seed
 from bayesmr.mr.data.meta import StudyData
 from bayesmr.mr.meta import likelihood
 from bayesmr.mr.meta.arrays import Grid, variant_moments
@@ -104,7 +104,8 @@ class MetaMaximumLikelihood(MetaResult, MaximumLikelihood):
 class MetaPosterior(MetaResult, Posterior):
     def _refit(self, data: StudyData, settings: dict[str, Any]) -> list[float]:
         priors = {name: self.priors[name] for name in MultiProgram.of(data, **settings).program.priors}
-        return list(summarise(MultiProgram.of(data, priors, **settings).draw(random_seed=self.seed)["effect"]))
+        core = MultiProgram.of(data, priors, **settings)
+        return list(summarise(core.draw(Sampling(self.seed, target_accept=core.target_accept))["effect"]))
 
     @property
     def _parameters(self) -> Values:

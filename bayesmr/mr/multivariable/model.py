@@ -1,7 +1,7 @@
 """Multivariable MR: each exposure's effect with the others held fixed."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from bayesmr.inference.results import (
     figure,
     summarise,
 )
-from bayesmr.inference.sampling import sample
+from bayesmr.inference.sampling import Sampling, sample
 from bayesmr.mr.data.multivariable import MultivariableData, read_multivariable
 from bayesmr.mr.default_priors import direct_prior, effect_prior
 from bayesmr.mr.multivariable import likelihood
@@ -26,16 +26,14 @@ from bayesmr.mr.multivariable.results import MultivariableMaximumLikelihood, Mul
 from bayesmr.tables.table import TableSource
 
 
-@dataclass(frozen=True, init=False, eq=False, repr=False)
-class MultivariableModel(Model):
+class MultivariableModel(Model[MultivariablePosterior]):
     """The direct causal effects of several exposures, right also where their instruments are conditionally weak.
 
     ``data`` is from `read_multivariable`; anything else is passed to it. ``pleiotropy`` is ``"balanced"`` or
     ``"none"``, and ``priors`` replaces the defaults by name.
     """
 
-    data: MultivariableData
-    pleiotropy: str
+    _target_accept = 0.9
 
     def __init__(
         self,
@@ -57,7 +55,7 @@ class MultivariableModel(Model):
         if pleiotropy != "none":
             defaults.append(Parameter("tau_direct", direct_prior(len(data)), "SD of direct effects, in outcome SEs"))
         parameters = with_priors(defaults, priors)
-        program = Program(
+        self.program = Program(
             parameters,
             likelihood.log_likelihood,
             arrays,
@@ -67,12 +65,12 @@ class MultivariableModel(Model):
         )
         size = f"{count} exposures, {counted(len(data), 'variant')}"
         title = f"Multivariable Mendelian randomization: {size}, pleiotropy {pleiotropy}"
-        vars(self).update(title=title, parameters=parameters, program=program, data=data, pleiotropy=pleiotropy)
+        self.data = data
+        self.pleiotropy = pleiotropy
+        super().__init__(title, parameters)
 
-    def sample(self, *, random_seed: int | None = None, **settings: Any) -> MultivariablePosterior:
-        """The posterior. Settings are ``draws``, ``tune``, ``chains``, ``target_accept``, ``retries`` and ``cores``."""
-        settings.setdefault("target_accept", 0.9)
-        draws = sample(self.program, self._start, random_seed=random_seed, **settings)
+    def _sample(self, sampling: Sampling) -> MultivariablePosterior:
+        draws = sample(self.program, self._start, sampling)
         fields = self._fields(summarise(draws["effect"]).T, "credible", draws.diagnostics.problems)
         selection = selection_of(self.data)
         fields["notes"] += tuple(selection.notes)

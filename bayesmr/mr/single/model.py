@@ -2,8 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,13 +12,12 @@ from bayesmr.inference.model import Model
 from bayesmr.inference.priors import Prior
 from bayesmr.inference.program import Parameter, Program, same_supports, with_priors
 from bayesmr.inference.results import draws_dataset, estimate_table, figure, summarise
-from bayesmr.inference.sampling import Draws, resolve_seed, sample
+from bayesmr.inference.sampling import Draws, Sampling, resolve_seed, sample
 from bayesmr.mr.classical import mean_f, weakness
 from bayesmr.mr.data.single import MRSource, as_mr_data
-from bayesmr.mr.data.types import MRData
 from bayesmr.mr.default_priors import TOO_FEW_VARIANTS, direct_prior, effect_prior
 from bayesmr.mr.single import latent, likelihood, starts
-from bayesmr.mr.single.arrays import Instruments, prepare
+from bayesmr.mr.single.arrays import prepare
 from bayesmr.mr.single.mle import maximum_likelihood
 from bayesmr.mr.single.results import MRMaximumLikelihood, MRPosterior
 
@@ -36,8 +34,7 @@ _ROBUST = (
 _STRENGTH = Parameter("strength_logit", Prior("Normal", 0, 1.75), "how variants divide among strengths", "strength")
 
 
-@dataclass(frozen=True, init=False, eq=False, repr=False)
-class MRModel(Model):
+class MRModel(Model[MRPosterior]):
     """The causal effect of an exposure on an outcome, from variants' associations with both.
 
     Parameters
@@ -54,10 +51,8 @@ class MRModel(Model):
         Replaces the data's correlation between the errors of the two estimates.
     """
 
-    data: MRData
-    pleiotropy: str
-    instruments: Instruments
-    _robust_by_choice: bool
+    _integrators = ("nuts", "importance")
+    _target_accept = 0.9
 
     def __init__(
         self,
@@ -79,7 +74,7 @@ class MRModel(Model):
         straighten = kind == "robust" and same_supports(parameters, [effect, *own, _STRENGTH])
         # A prior on the effect that is tighter than the data leaves nothing to straighten there.
         reach = instruments.arrays["reach"]
-        program = Program(
+        self.program = Program(
             parameters,
             likelihood.log_likelihood,
             instruments.arrays | {"shear": 1 / reach if parameters[0].prior.width * reach > 0.5 else 0.0},
@@ -88,22 +83,19 @@ class MRModel(Model):
             derived=likelihood.derived,
             coordinates=likelihood.coordinates if straighten else None,
         )
-        vars(self).update(data=data, pleiotropy=kind, instruments=instruments, _robust_by_choice=pleiotropy == "robust")
-        vars(self).update(title=self._title(kind), parameters=parameters, program=program)
+        self.data = data
+        self.pleiotropy = kind
+        self.instruments = instruments
+        self._robust_by_choice = pleiotropy == "robust"
+        super().__init__(self._title(kind), parameters)
 
-    def sample(self, *, random_seed: int | None = None, integrator: str = "nuts", **settings: Any) -> MRPosterior:
-        """The posterior.
-
-        Settings for NUTS are ``draws``, ``tune``, ``chains``, ``target_accept``, ``retries`` and ``cores``.
-        ``integrator="importance"`` is many times quicker, and falls back to NUTS where its own check fails.
-        """
-        check_choice("integrator", integrator, ["nuts", "importance"])
-        settings.setdefault("target_accept", 0.9)
+    def _sample(self, sampling: Sampling) -> MRPosterior:
         draws = None
-        if integrator == "importance":
-            draws = importance_sample(self.program, *starts.rough_posterior(self.program), random_seed=random_seed)
+        if sampling.integrator == "importance":
+            guess = starts.rough_posterior(self.program)
+            draws = importance_sample(self.program, *guess, random_seed=sampling.random_seed)
         start = functools.partial(starts.chain_start, self.program)
-        return self._posterior(draws or sample(self.program, start, random_seed=random_seed, **settings))
+        return self._posterior(draws or sample(self.program, start, sampling))
 
     def mle(self) -> MRMaximumLikelihood:
         """The maximum of eq. 3, with its standard error, profile-likelihood interval and heterogeneity test."""
