@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from bayesmr.errors import counted
 from bayesmr.files import PathLike
-from bayesmr.tables.table import write_table
+from bayesmr.tables.writing import write_table
 
 
 @dataclass(frozen=True, eq=False)

@@ -74,7 +74,7 @@ def deliver(
     for suffix, parts in exported.items():
         import pandas as pd
 
-        from bayesmr.tables.table import write_table
+        from bayesmr.tables.writing import write_table
 
         table = parts[None] if None in parts else pd.concat(parts, names=["group"])
         write_table(table, _suffixed(str(fitting.csv), suffix), inputs=inputs)

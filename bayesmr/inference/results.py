@@ -20,7 +20,7 @@ from bayesmr.inference.diagnostics import Diagnostics
 from bayesmr.inference.priors import Prior
 from bayesmr.inference.sampling import Draws
 from bayesmr.inference.storage import save_result
-from bayesmr.tables.table import write_table
+from bayesmr.tables.writing import write_table
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -12,7 +12,8 @@ from bayesmr.errors import InputError, listing
 from bayesmr.files import is_empty_file
 from bayesmr.people.ids import People, id_text
 from bayesmr.people.matching import match_rows
-from bayesmr.tables.table import Table, TableSource, column_key, read_table
+from bayesmr.tables.reading import read_table
+from bayesmr.tables.table import Table, TableSource, column_key
 
 type PersonSource = TableSource | pd.Series
 type PersonList = PersonSource | People | Iterable[Any]

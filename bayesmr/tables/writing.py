@@ -1,12 +1,23 @@
-"""Writing a table with its companions, all or none."""
+"""Writing tables: atomically, and with their companions, all or none."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import pandas as pd
 
-from bayesmr.files import PathLike, atomic_paths, beside
-from bayesmr.tables.table import write_table
+from bayesmr.files import PathLike, atomic_paths, beside, write_text
+
+
+def write_table(frame: pd.DataFrame, path: PathLike, *, inputs: Iterable[PathLike] = ()) -> None:
+    """Write CSV (if the name ends in .csv) or TSV atomically, so that no spreadsheet runs a name as a formula."""
+
+    def inert(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and len(cell) > 1 and cell[0] in "=+-@\t\r" else cell
+
+    safe = frame.reset_index(drop=not any(frame.index.names)).rename(columns=inert)
+    safe = safe.apply(lambda column: column if column.dtype.kind in "fiub" else column.map(inert))
+    separator = "," if Path(path).name.lower().removesuffix(".gz").endswith(".csv") else "\t"
+    write_text(path, safe.to_csv(sep=separator, index=False, na_rep="NA", lineterminator="\n"), inputs=inputs)
 
 
 def write_tables(

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 import bayesmr as bmr
 from bayesmr.files import atomic_paths, write_text
-from bayesmr.tables import table as tables
-from bayesmr.tables.table import read_table, write_table
+from bayesmr.tables import reading
+from bayesmr.tables.reading import read_table
+from bayesmr.tables.writing import write_table
 
 CLEAN = "variant\tbeta\tse\nrs1\t-0.051\t0.02\nrs2\t0.099\t0.02\nrs3\t1.5e-1\t0.03\n"
 KNOWN = ["variant", "beta", "se"]
@@ -77,7 +78,7 @@ def test_a_bad_file_gets_a_message_naming_the_cause(tmp_path, content, message):
 
 
 def test_a_table_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "MOST_BYTES", 2**20)
+    monkeypatch.setattr(reading, "MOST_BYTES", 2**20)
     (tmp_path / "t.gz").write_bytes(gzip.compress(CLEAN.encode() * 50_000))
     with pytest.raises(bmr.InputError, match="1 MB limit"):
         read_table(tmp_path / "t.gz", known=KNOWN)

@@ -20,7 +20,7 @@ def command(folder: str) -> None:
         raise InputError(f"Can't make the folder {folder}: {error.strerror}. Give another.") from error
     click.echo("The first run on a machine compiles three models, which takes a minute or two.", err=True)
     import bayesmr as bmr
-    from bayesmr.tables.table import write_table
+    from bayesmr.tables.writing import write_table
 
     def show(name: str, source: str, fit: Any) -> None:
         fit = replace(fit, title=f"{fit.title} ({source})")

@@ -122,7 +122,7 @@ def _prevalences(given: Sequence[str]) -> Any:
 
 
 def _write_files(fit: Any, files: dict[str, str | None]) -> None:
-    from bayesmr.tables.table import write_table
+    from bayesmr.tables.writing import write_table
 
     for name, path in files.items():
         if path and name == "hsq":
@@ -155,7 +155,7 @@ def _screen(fitting: Fitting, screen: Any, workers: int | None, scheduler: str |
 
 
 def _present(fitting: Fitting, screen: Any, summary: Any) -> Any:
-    from bayesmr.tables.table import write_table
+    from bayesmr.tables.writing import write_table
 
     if fitting.csv:
         write_table(summary, fitting.csv, inputs=screen.sources)

@@ -42,7 +42,7 @@ def command(fitting: Fitting, bfile: str, pheno: str | None, tables: str | None,
 
     from bayesmr.genotypes.io.sources import open_genotypes
     from bayesmr.heritability.recipe.run import run_recipe
-    from bayesmr.tables.table import write_table
+    from bayesmr.tables.writing import write_table
 
     given = shared.given(values) | fitting.sampling
     limits = shared.pop_thresholds(given)

@@ -26,7 +26,7 @@ def command(table: str, out: str, batch: Batch, seed: int | None, **options: Any
     check_output(out, inputs=inputs)
     from bayesmr.inference.results import figure
     from bayesmr.mr.single.screen import screen
-    from bayesmr.tables.table import write_table
+    from bayesmr.tables.writing import write_table
 
     results = screen(table, random_seed=seed, checkpoint=checkpoint, **vars(batch), **options)
     write_table(results, out, inputs=inputs)

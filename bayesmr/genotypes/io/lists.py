@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 from xopen import xopen
 
 from bayesmr.errors import InputError
-from bayesmr.tables.table import READ_ERRORS, Table
+from bayesmr.tables.reading import READ_ERRORS
+from bayesmr.tables.table import Table
 
 TEXT_ERRORS: tuple[type[Exception], ...] = (*READ_ERRORS, ValueError)
 

@@ -14,7 +14,7 @@ from bayesmr.genotypes.io.chromosomes import on_autosomes, on_chromosomes
 from bayesmr.genotypes.io.dataset import Genotypes
 from bayesmr.ledger import Ledger
 from bayesmr.people.tables import PersonList, list_exclusions
-from bayesmr.tables.table import read_table
+from bayesmr.tables.reading import read_table
 
 type SnpList = PathLike | Iterable[str] | NDArray[np.bool_]
 type ChromosomeList = Iterable[object] | str | int

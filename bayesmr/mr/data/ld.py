@@ -14,7 +14,8 @@ from bayesmr.mr.data.rows import ALIASES, Rows
 from bayesmr.mr.data.types import MRData, ledger
 from bayesmr.sumstats.harmonise.settings import MOST_CORRELATED_VARIANTS
 from bayesmr.sumstats.variants.alleles import orient
-from bayesmr.tables.table import Table, TableSource, read_table
+from bayesmr.tables.reading import read_table
+from bayesmr.tables.table import Table, TableSource
 
 # Beyond this, a small error in the matrix would be magnified into the answer.
 MOST_VARIANCE_INFLATION = 20.0

@@ -16,7 +16,8 @@ from bayesmr.mr.data.study_repeats import copied_sides, repeated_rows
 from bayesmr.mr.data.study_rows import ONLY_VARIANT, study_rows
 from bayesmr.mr.data.study_scales import check_study_scales
 from bayesmr.mr.data.types import NUMBERS, SummaryData, check_rho, ledger
-from bayesmr.tables.table import Table, TableSource, read_table
+from bayesmr.tables.reading import read_table
+from bayesmr.tables.table import Table, TableSource
 
 MOST_CELLS = 1_000_000
 MOST_STUDIES = 1000

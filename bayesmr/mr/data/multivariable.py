@@ -19,7 +19,8 @@ from bayesmr.mr.data.single import MOST_VARIANTS, read_selection
 from bayesmr.mr.data.trait_alleles import trait_signs
 from bayesmr.mr.data.types import SummaryData, ledger
 from bayesmr.sumstats.harmonise.result import Harmonised
-from bayesmr.tables.table import TableSource, column_key, read_table
+from bayesmr.tables.reading import read_table
+from bayesmr.tables.table import TableSource, column_key
 
 MOST_EXPOSURES = 12
 

@@ -15,7 +15,8 @@ from bayesmr.mr.data.scale import Scale, conversion_notes, resolve_outcome_scale
 from bayesmr.mr.data.trait_alleles import trait_signs
 from bayesmr.mr.data.types import NUMBERS, MRData
 from bayesmr.sumstats.variants.places import NEIGHBOURHOOD, crowded, has_neighbour
-from bayesmr.tables.table import Table, TableSource, read_table
+from bayesmr.tables.reading import read_table
+from bayesmr.tables.table import Table, TableSource
 
 MOST_VARIANTS = 50_000
 ODDS_RATIO_SIDES = ["outcome", "exposure", "both", "neither"]

@@ -204,4 +204,4 @@ def _text(cells: Cells, layout: Layout, role: str) -> NDArray[np.object_]:
 
 def _refuse(cells: Cells, layout: Layout, role: str, bad: NDArray[np.bool_], problem: str) -> None:
     if bad.any():
-        cells.table(layout.columns[role]).refuse(layout.columns[role], bad, problem)
+        cells.refuse(layout.columns[role], bad, problem)

@@ -10,15 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from bayesmr.tables.table import MISSING_TEXT, Table
+from bayesmr.tables.numbers import MISSING_TEXT, parse_numbers
+from bayesmr.tables.table import Table
 
-_GROUPED = "[0-9]{1,3}(?:(?:[, '\u00a0\u202f][0-9]{3})+|(?:[.][0-9]{3}){2,})"
 _VCF_SPELLINGS = {"NS": "SS"}
 
 
 @dataclass(frozen=True)
 class Cells:
-    """Rows with their line numbers. `Table` does the same for small tables, and explains what Arrow can't convert."""
+    """Rows with their line numbers. `Table` does the same for small tables."""
 
     columns: pa.Table
     lines: NDArray[np.int64]
@@ -42,14 +42,9 @@ class Cells:
 
     def numbers(self, column: str, *, whole: bool = False) -> NDArray[np.float64]:
         """A column as floats, NaN where missing. In ``whole`` numbers, 1,000 can only be a thousand."""
-        try:
-            return pc.cast(self.raw(column), pa.float64()).to_numpy(zero_copy_only=False)
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            table = self.table(column)
-        if whole:
-            text = table.cells[column].str.strip()
-            table.cells[column] = text.mask(text.str.fullmatch(_GROUPED), text.str.replace(r"\D", "", regex=True))
-        return table.numbers(column)
+        values, unread, problem = parse_numbers(self.raw(column), whole=whole)
+        self.refuse(column, unread, problem)
+        return values
 
     def strings(self, column: str) -> pa.Array:
         """A column as untrimmed text, ``""`` where missing."""
@@ -61,10 +56,11 @@ class Cells:
         missing = pc.is_in(pc.ascii_lower(trimmed), pa.array(sorted(MISSING_TEXT)))
         return pc.if_else(missing, "", trimmed).to_numpy(zero_copy_only=False)
 
-    def table(self, column: str) -> Table:
-        """One column as a `Table`."""
-        values = self.strings(column).to_pandas().set_axis(self.lines)
-        return Table(pd.DataFrame({column: values}), self.name, self.path)
+    def refuse(self, column: str, bad: NDArray[np.bool_], problem: str) -> None:
+        """As `Table.refuse`."""
+        if bad.any():
+            values = self.strings(column).to_pandas().set_axis(self.lines)
+            Table(pd.DataFrame({column: values}), self.name, self.path).refuse(column, bad, problem)
 
     def _unpack(self, column: str, key: str) -> pa.Array:
         """FORMAT may change from row to row, and trailing values may be left out."""

@@ -1,7 +1,6 @@
 """Opening a GWAS file, and passing over its rows in blocks, in memory that doesn't grow with the file."""
 
-import csv
-import io
+import codecs
 import re
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -22,7 +21,10 @@ from bayesmr.errors import InputError
 from bayesmr.parallel import local_workers
 from bayesmr.progress import progress_bar
 from bayesmr.sumstats.files.cells import Cells
-from bayesmr.tables.table import MISSING_TEXT, Table, TableSource, column_key, guess_separator, read_table
+from bayesmr.tables.header import ROWS_INSPECTED, find_header, no_header, split_lines
+from bayesmr.tables.numbers import MISSING_TEXT
+from bayesmr.tables.reading import read_table, text_lines
+from bayesmr.tables.table import Table, TableSource
 
 # Smaller files may have been saved by hand, and go to the forgiving table reader.
 SMALL_BYTES = 2**20
@@ -216,34 +218,19 @@ def _single_spaces(block: bytes) -> np.ndarray:
 
 
 def _from_text(path: Path, start: bytes, known: Collection[str]) -> Stream:
-    try:
-        lines = start[: start.rfind(b"\n") + 1].decode("utf-8-sig").split("\n")[:-1]
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text (byte {error.start:,}). Save it as UTF-8.") from error
     with path.open("rb") as stream:
         strict = len(start) > SMALL_BYTES and start.startswith(stream.read(64))
     if ".bim" in path.suffixes:
         return Stream(str(path), path.resolve(), _BIM_HEADER, _Text(path, " ", _BIM_HEADER, b"", 0, strict).blocks)
-    keys = {column_key(name) for name in known}
-    early = [number for number, line in enumerate(lines) if not line.startswith("##")][:200]
-    hits = [sum(column_key(word) in keys for word in re.split(r"[\s,;|]+", lines[number])) for number in early]
-    if not any(hits):
-        raise InputError(
-            f"{path} has no header with known column names; it starts with {start[:80].decode(errors='replace')!r}. "
-            "Add a header row, or say which column is which."
-        )
-    at = early[int(np.argmax(hits))]
-    separator = guess_separator(lines[at : at + 200])
-    header, *body = (_fields(line, separator) for line in lines[at : at + 20] if line.strip())
-    if body and all(len(row) == len(header) + 1 for row in body):  # R leaves row names out of the header.
-        header = [*header, ""] if not any(row[-1] for row in body) else ["", *header]
-    text = _Text(path, separator, header, lines[at].encode(), at + 1, strict)
+    lines = start.split(b"\n")[:-1]
+    preamble = [line for line in lines if line.startswith(b"##")]
+    early = b"\n".join(lines[: len(preamble) + ROWS_INSPECTED]).replace(b"\r", b"")
+    separator, rows = split_lines(path, text_lines(path, early))
+    if not (found := find_header(rows, known)):
+        raise no_header(path, rows, known)
+    line, header = found
+    text = _Text(path, separator, header, lines[line - 1].removeprefix(codecs.BOM_UTF8), line, strict)
     traits = header[9:] if header[8:9] == ["FORMAT"] else []
     packed = {f"{key} {trait}": (trait, key) for trait in traits for key in _VCF_KEYS}
     visible = [*header[:9], *packed] if traits else header
-    return Stream(str(path), path.resolve(), tuple(visible), text.blocks, "\n".join(lines[:at]), packed)
-
-
-def _fields(line: str, separator: str) -> list[str]:
-    line = " ".join(line.split()) if separator == " " else line.replace("\r", "")
-    return [cell.strip() for cell in next(csv.reader(io.StringIO(line), delimiter=separator))]
+    return Stream(str(path), path.resolve(), tuple(visible), text.blocks, b"\n".join(preamble).decode(), packed)

@@ -1,0 +1,87 @@
+"""The one search for a table's separator and header, in files of any size."""
+
+import csv
+import re
+from collections.abc import Collection, Iterable, Sequence
+from itertools import islice
+
+from bayesmr.errors import InputError, listing
+from bayesmr.files import PathLike
+from bayesmr.tables.table import column_key
+
+type NumberedRows = dict[int, list[str]]
+"""The trimmed cells of every row that holds anything, by line number."""
+
+# Titles and notes above a header take fewer rows than this.
+ROWS_INSPECTED = 200
+
+
+def find_header(rows: NumberedRows, known: Collection[str]) -> tuple[int, list[str]] | None:
+    """The line and names of the early row with the most names out of ``known``; None if no row has any."""
+    keys = {column_key(name) for name in known}
+    hits = {line: sum(column_key(cell) in keys for cell in rows[line]) for line in islice(rows, ROWS_INSPECTED)}
+    if not any(hits.values()):
+        return None
+    start = max(hits, key=lambda line: hits[line])
+    return start, with_row_names(
+        rows[start], [row for line, row in rows.items() if line > start and row != rows[start]]
+    )
+
+
+def no_header(source: PathLike, rows: NumberedRows, known: Collection[str]) -> InputError:
+    """The error for rows in which `find_header` finds none."""
+    start = " ".join(next(iter(rows.values()), []))[:80]
+    return InputError(
+        f"{source} has no header that names any of {listing(known, 8)}; it starts with {start!r}. Add a header row "
+        "with those names."
+    )
+
+
+def with_row_names(header: list[str], body: Sequence[list[str]]) -> list[str]:
+    """The header, lengthened if every row is one longer: by R's row names, or else by a separator at its end."""
+    if not body or any(len(row) != len(header) + 1 for row in body):
+        return header
+    if not any(row[-1] for row in body):
+        return [*header, ""]
+    return ["", *header] if len({row[0] for row in body}) == len(body) else header
+
+
+def numbered_rows(rows: Iterable[tuple[int, Sequence[str]]]) -> NumberedRows:
+    trimmed = ((line, [cell.strip() for cell in row]) for line, row in rows)
+    return {line: cells for line, cells in trimmed if any(cells)}
+
+
+def split_lines(source: PathLike, lines: Iterable[str]) -> tuple[str, NumberedRows]:
+    """The separator of delimited text, and its rows. A VCF's ``##`` lines and Markdown's fences hold no cells."""
+    lines = ["" if line.startswith(("```", "##")) else line for line in lines]
+    separator = _guess_separator(list(islice(filter(str.strip, lines), ROWS_INSPECTED)))
+    if separator == " ":
+        lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    try:
+        return separator, numbered_rows((reader.line_num, row) for row in reader)
+    except csv.Error as error:
+        raise InputError(f"{source}, line {reader.line_num}: {error}. Look for an unclosed quotation mark.") from error
+
+
+def _guess_separator(lines: Sequence[str]) -> str:
+    """The field separator of these lines; a space stands for any run of white space."""
+    bare = [re.sub(r'"[^"]*"', "x", line).strip("\r\n") for line in lines]
+    for separator in "\t;|,":
+        split = [line for line in bare if separator in line]
+        # Titles may outnumber the rows of a short table, but they don't end it.
+        if not split or (2 * len(split) <= len(bare) and not all(separator in line for line in bare[-2:])):
+            continue
+        if separator in ";|" and _inside_fields(bare, bare.index(split[0])):
+            continue
+        words = {len(line.split()) for line in split}
+        mixed_blanks = separator == "\t" and len(words) == 1 and min(words) > max(s.count("\t") for s in split) + 1
+        decimal_commas = separator == "," and min(words) > 1 and not re.search(r"\D,|,\D", "0".join(split))
+        return " " if mixed_blanks or decimal_commas else separator
+    return " "
+
+
+def _inside_fields(lines: Sequence[str], first: int) -> bool:
+    """Whether a mark that first appears on this line is only text: commas or spaces split it as they do a header."""
+    widths = ({len(line.split(other)) for line in lines[first - 1 :]} for other in (",", None))
+    return first > 0 and any(len(found) == 1 and min(found) > 2 for found in widths)

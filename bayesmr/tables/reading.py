@@ -1,0 +1,138 @@
+"""Reading a whole table that a person saved: delimited text, a spreadsheet or a DataFrame."""
+
+import io
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from itertools import islice
+from lzma import LZMAError
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+import pandas as pd
+from isal.igzip_lib import IsalError
+from xopen import xopen
+
+from bayesmr.errors import InputError
+from bayesmr.files import PathLike, sha256
+from bayesmr.tables.header import (
+    ROWS_INSPECTED,
+    NumberedRows,
+    find_header,
+    no_header,
+    numbered_rows,
+    split_lines,
+    with_row_names,
+)
+from bayesmr.tables.numbers import Missing, missing_codes
+from bayesmr.tables.table import Table, TableSource
+
+MOST_BYTES = 256 * 2**20
+# What reading a damaged gzip, bzip2 or xz stream raises.
+READ_ERRORS = (OSError, EOFError, cast(type[Exception], IsalError), LZMAError)
+_SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
+
+
+def read_table(
+    source: TableSource | Table, *, known: Collection[str], header_required: bool = True, missing: Missing = None
+) -> Table:
+    """Read a DataFrame, or a delimited text file or spreadsheet, compressed or not.
+
+    The header is the early row with the most names out of ``known``; what stands above it is a title. Where no row
+    has any and ``header_required`` is false, every full-width row is data and the columns are named "1", "2", ...
+    """
+    codes = missing_codes(missing)
+    if isinstance(source, Table):
+        return source if codes is None else replace(source, missing=codes)
+    if isinstance(source, pd.DataFrame):
+        named_index = any(name is not None and name not in source.columns for name in source.index.names)
+        cells = source.reset_index(drop=not named_index).rename(columns=str)
+        return Table(cells.set_axis(np.arange(1, len(cells) + 1)), "the DataFrame", missing=codes)
+    rows = _read_rows(source)
+    if found := find_header(rows, known):
+        start, header = found
+        cells = _rectangle(
+            source, header, {line: row for line, row in rows.items() if line > start and row != rows[start]}
+        )
+        cells = cells.loc[:, (cells != "").any().to_numpy() | (cells.columns != "")]
+    elif header_required:
+        raise no_header(source, rows, known)
+    else:
+        cells = _without_header(source, rows)
+    return Table(cells, str(source), Path(source).resolve(), sha256(source), missing=codes)
+
+
+def _without_header(source: PathLike, rows: NumberedRows) -> pd.DataFrame:
+    """The rows from the first of the usual width. A column is known by its place, so only empty margins go."""
+    early = dict(islice(rows.items(), ROWS_INSPECTED))
+    width = _commonest(map(len, early.values()))
+    filled = _commonest(sum(map(bool, row)) for row in early.values())
+    start = next(line for line, row in early.items() if len(row) >= width - 1 and 2 * sum(map(bool, row)) >= filled)
+    rows = {line: row for line, row in rows.items() if line >= start}
+    rows[start] = with_row_names(rows[start], list(rows.values())[1:])
+    header = [str(number + 1) for number in range(width)]
+    cells = _rectangle(source, header, rows)
+    first, last = np.flatnonzero((cells != "").any())[[0, -1]]
+    return cells.iloc[:, first : last + 1].set_axis(header[: last + 1 - first], axis=1)
+
+
+def _commonest(counts: Iterable[int]) -> int:
+    tally = Counter(counts)
+    return max(tally, key=lambda count: (tally[count], count))
+
+
+def _rectangle(source: PathLike, header: list[str], rows: NumberedRows) -> pd.DataFrame:
+    if not rows:
+        raise InputError(f"{source} has a header but no data rows. Check that it was saved whole.")
+    width = len(header)
+    named = max(position for position, name in enumerate(header) if name or position == 0) + 1
+    for line, row in rows.items():
+        if len(row) < named or any(row[width:]):
+            raise InputError(
+                f"{source}, line {line} has {len(row)} fields where {width} were expected: {' '.join(row)[:80]!r}. "
+                "Remove the line if it is a note, write NA for missing values, and quote text that holds the separator."
+            )
+        if len(row) != width:
+            rows[line] = (row + [""] * width)[:width]
+    return pd.DataFrame(list(rows.values()), index=list(rows), columns=header, dtype="str")
+
+
+def _read_rows(path: PathLike) -> NumberedRows:
+    try:
+        with xopen(Path(path), "rb", threads=0) as stream:
+            content = stream.read(MOST_BYTES + 1)
+    except READ_ERRORS as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"Can't read {path}: {reason}. Check the path, and that the file is whole.") from error
+    if len(content) > MOST_BYTES:
+        raise InputError(f"{path} is over the {MOST_BYTES // 2**20} MB limit for a table. Keep only the rows you need.")
+    if any(suffix.lower() in _SPREADSHEETS for suffix in Path(path).suffixes[-2:]):
+        rows = numbered_rows(_sheet_rows(path, content))
+    else:
+        _, rows = split_lines(path, text_lines(path, content))
+    if not rows:
+        raise InputError(f"{path} is empty. Check that it was saved whole.")
+    return rows
+
+
+def _sheet_rows(path: PathLike, content: bytes) -> Iterable[tuple[int, list[str]]]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        sheet = book.get_sheet_by_index(0, load_merged_cells=False).to_python(skip_empty_area=False)
+    except CalamineError as error:
+        raise InputError(f"Can't read {path} as a spreadsheet: {error}. Save it again as xlsx or CSV.") from error
+    for line, row in enumerate(sheet, 1):
+        yield line, [str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell) for cell in row]
+
+
+def text_lines(path: PathLike, content: bytes) -> list[str]:
+    """A text file's lines, whichever system ended them."""
+    try:
+        return list(io.StringIO(content.decode("utf-8-sig").replace("\0", ""), newline=None))
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{path} is not UTF-8 text (byte {error.start:,}). Save it as UTF-8 CSV or xlsx; if it is a zip, unzip it."
+        ) from error
