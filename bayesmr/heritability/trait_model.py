@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 from bayesmr.heritability import remarks
 from bayesmr.heritability.cohort.cohort import Observed, Study
@@ -15,6 +15,7 @@ from bayesmr.inference.model import Model
 from bayesmr.inference.priors import Prior
 from bayesmr.inference.program import Parameter, with_priors
 from bayesmr.people.covariates import ValueSource, read_values
+from bayesmr.people.tables import Coding
 from bayesmr.people.traits import read_trait
 
 type Priors = Mapping[str, Prior | str] | None
@@ -65,8 +66,8 @@ class TraitModel(Model):
 
 
 def observe_trait(
-    study: Study, phenotype: ValueSource, trait: str | int | None, prevalence: Prevalence | None, case: Any
+    study: Study, phenotype: ValueSource, trait: str | int | None, prevalence: Prevalence | None, coding: Coding
 ) -> Observed:
     """Read one trait and match it to the study. With a prevalence it must be a disease."""
-    table = read_values(phenotype, study.people)
-    return study.observe(read_trait(table, trait, disease=prevalence is not None, case=case), table)
+    table = read_values(phenotype, study.people, coding)
+    return study.observe(read_trait(table, trait, disease=prevalence is not None), table)

@@ -13,17 +13,23 @@ from numpy.typing import NDArray
 from bayesmr.arrays import Floats, project_out
 from bayesmr.errors import InputError, counted, listing
 from bayesmr.people.ids import People
-from bayesmr.people.tables import PersonSource, PersonTable, read_person_table
+from bayesmr.people.tables import USUAL_CODING, Coding, PersonSource, PersonTable, read_person_table
+from bayesmr.tables.numbers import Missing
 
 type ValueSource = PersonSource | NDArray[Any]
 """A table with IDs, or an array with a row for each genotyped person, in their order."""
 type CovariateSource = ValueSource | Sequence[ValueSource] | None
 
 MOST_COLUMNS = 2000
-_REDUNDANT = 1e-7
+REDUNDANT = 1e-7
+"""A column follows from the others if they leave less than this share of its spread."""
+_SPARE_PEOPLE = 4
+"""People beyond the covariates' columns: for the intercept, and enough to tell two variances apart."""
+_FEWEST_PEOPLE_A_LEVEL = 2
+"""On average. With fewer, a categorical covariate is likelier to be a measurement or an ID."""
 
 
-def read_values(source: ValueSource, people: People) -> PersonTable:
+def read_values(source: ValueSource, people: People, coding: Coding = USUAL_CODING) -> PersonTable:
     """A table of phenotypes or covariates, matched to ``people``."""
     if isinstance(source, np.ndarray | list | tuple):
         values = np.ma.asarray(source)  # pandas makes masked values missing.
@@ -33,10 +39,10 @@ def read_values(source: ValueSource, people: People) -> PersonTable:
                 "for each, in their order, or a Series or DataFrame indexed by ID."
             )
         source = pd.DataFrame(values, people.index).rename(columns=lambda number: f"column {number + 1}")
-        return replace(read_person_table(source, people), order="array")
+        return replace(read_person_table(source, people, coding), order="array")
     if not isinstance(source, str | os.PathLike | pd.Series | pd.DataFrame):
         raise InputError(f"Phenotypes and covariates are files, DataFrames, Series or arrays, not {source!r:.60}.")
-    table = read_person_table(source, people)
+    table = read_person_table(source, people, coding)
     shuffled = (
         table.table.path is None and len(table.table) == len(people) and (np.diff(table.rows[table.found]) < 0).any()
     )
@@ -93,7 +99,7 @@ class Covariates:
     """Each table's `PersonTable.order`."""
 
     def missing(self) -> dict[str, NDArray[np.bool_]]:
-        return {name: x == "" if x.dtype == object else np.isnan(x) for name, x in self.columns.items()}
+        return {name: _lacking(values) for name, values in self.columns.items()}
 
     def among(self, places: NDArray[np.intp]) -> "Covariates":
         return replace(self, columns={name: values[places] for name, values in self.columns.items()})
@@ -118,10 +124,10 @@ class Covariates:
                 columns[name] = values[kept]
         for name, values in ({} if components is None else components).items():
             columns[_unused(name, columns)] = np.asarray(values)
-        if len(columns) > min(MOST_COLUMNS, size - 4):
+        if len(columns) > (limit := min(MOST_COLUMNS, size - _SPARE_PEOPLE)):
             raise InputError(
                 f"The covariates make {len(columns):,} columns for {counted(size, 'person', 'people')}; the limit is "
-                f"{min(MOST_COLUMNS, size - 4):,}. Use fewer covariates."
+                f"{limit:,}. Use fewer covariates."
             )
         names, basis, redundant = ["intercept"], np.empty((len(columns) + 1, size)), []
         basis[0] = size**-0.5
@@ -130,7 +136,7 @@ class Covariates:
             spread = np.linalg.norm(left)
             for _ in range(2):  # A second pass removes what rounding left of the first.
                 left -= (basis[: len(names)] @ left) @ basis[: len(names)]
-            if np.ptp(values) == 0 or np.linalg.norm(left) <= _REDUNDANT * spread:
+            if np.ptp(values) == 0 or np.linalg.norm(left) <= REDUNDANT * spread:
                 redundant.append(repr(name))
             else:
                 basis[len(names)] = left / np.linalg.norm(left)
@@ -144,23 +150,30 @@ class Covariates:
         return Design(names, matrix, basis[: len(names)].T.copy(), tuple(warnings))
 
 
-def read_covariates(people: People, covariates: CovariateSource = None, factors: CovariateSource = None) -> Covariates:
+def read_covariates(
+    people: People, covariates: CovariateSource = None, factors: CovariateSource = None, missing: Missing = None
+) -> Covariates:
     """Read numeric ``covariates`` and categorical ``factors``. In a DataFrame, columns of words are categorical."""
     columns: dict[str, NDArray[Any]] = {}
     sources, notes, orders = list[Path](), list[str](), list[str]()
     for given, categorical in ((covariates, False), (factors, True)):
         for source in [] if given is None else given if isinstance(given, list | tuple) else [given]:
-            table = read_values(source, people)
+            table = read_values(source, people, Coding(missing=missing))
             table.column()
             path = table.table.path
-            sources += [path] if path else []
+            sources += table.sources
             notes += table.notes
             orders.append(table.order)
             for number, column in enumerate(table.columns, 1):
                 name = column if table.has_header or not path else f"{path.name}[{number}]"
                 values = _levels(table, column) if categorical else _numbers_or_levels(table, column)
                 columns[_unused(name, columns)] = values
+                notes += table.missing_notes(column, _lacking(values), name)
     return Covariates(columns, tuple(sources), tuple(notes), tuple(orders))
+
+
+def _lacking(values: NDArray[Any]) -> NDArray[np.bool_]:
+    return values == "" if values.dtype == object else np.isnan(values)
 
 
 def _unused(name: str, taken: Mapping[str, Any]) -> str:
@@ -197,7 +210,7 @@ def _numbers_or_levels(table: PersonTable, column: str) -> NDArray[Any]:
         if table.table.path is None:
             return levels
         raise InputError(
-            f"{table.table.name}, column {column!r} holds words ({listing(sorted(set(levels) - {''}), 3)}), not "
+            f"{table.where(column)} holds words ({listing(sorted(set(levels) - {''}), 3)}), not "
             "numbers. Give categorical covariates with --covar (in Python, factors=)."
         ) from error
 
@@ -205,7 +218,7 @@ def _numbers_or_levels(table: PersonTable, column: str) -> NDArray[Any]:
 def _indicators(name: str, values: NDArray[np.object_]) -> dict[str, Floats]:
     """One column for each level but the first."""
     levels, codes = np.unique(values, return_inverse=True)
-    if len(levels) > min(len(values) / 2, MOST_COLUMNS):
+    if len(levels) > min(len(values) / _FEWEST_PEOPLE_A_LEVEL, MOST_COLUMNS):
         raise InputError(
             f"The categorical covariate {name!r} has {len(levels):,} levels ({listing(levels, 3)}) among "
             f"{len(values):,} people. If it is a measurement, give it with --qcovar (in Python, covariates=)."

@@ -1,28 +1,65 @@
 """The one reader of tables with a row a person: phenotypes, covariates and keep lists."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayesmr.errors import InputError, listing
+from bayesmr.errors import InputError, check_choice, counted, listing
 from bayesmr.files import is_empty_file
 from bayesmr.people.ids import People, id_text
 from bayesmr.people.matching import match_rows
+from bayesmr.tables.header import ROWS_INSPECTED
+from bayesmr.tables.numbers import MISSING_REMEDY, Missing
 from bayesmr.tables.reading import read_table
 from bayesmr.tables.table import Table, TableSource, column_key
 
 type PersonSource = TableSource | pd.Series
 type PersonList = PersonSource | People | Iterable[Any]
-type Exclusion = tuple[str, str, NDArray[np.bool_]]
-"""A step's name, its reason, and whom it leaves out."""
+type TraitType = str | Mapping[str, str] | None
+"""``"quantitative"`` or ``"binary"``: for every trait, or by trait."""
 
+TRAIT_TYPES = ("quantitative", "binary")
 _FAMILY_NAMES = ("FID", "family_id", "famid")
 _PERSON_NAMES = ("IID", "individual_id", "sample_id", "person_id", "participant_id", "subject_id", "ID", "eid")
-_MISSING_CODE = -9
+_PLINK_MISSING = -9.0
+_REACHES_THE_CODE = -8
+"""A column with values this low may hold a real -9."""
+_COARSE_DECIMALS = 3
+"""Values that mostly have more decimals than this don't hit -9 by chance."""
+_RANGES_APART = 2
+"""How far a 99 or -999 must lie beyond the other values, in their ranges, to be suspected as a code."""
+_ROW_NUMBERS_A_ROW = 2
+"""An unnamed index below this many times the number of rows may be what a filter left of row numbers."""
+
+
+@dataclass(frozen=True)
+class Coding:
+    """What the user says the values of traits and covariates mean. None leaves it to the usual codings."""
+
+    case: str | float | None = None
+    missing: Missing = None
+    trait_type: TraitType = None
+
+    def __post_init__(self) -> None:
+        for given in self.trait_type.values() if isinstance(self.trait_type, Mapping) else [self.trait_type]:
+            if given is not None:
+                check_choice("trait_type", given, TRAIT_TYPES)
+
+
+USUAL_CODING = Coding()
+
+
+class Exclusion(NamedTuple):
+    """Whom one step of a `Ledger` would leave out, whether or not an earlier step has."""
+
+    name: str
+    reason: str
+    out: NDArray[np.bool_]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +72,7 @@ class PersonTable:
     rows: NDArray[np.intp]
     """Each person's row in ``table``, or -1."""
     has_header: bool
+    coding: Coding
     notes: tuple[str, ...] = ()
     """What a user should know about the matching."""
     order: str = ""
@@ -44,6 +82,11 @@ class PersonTable:
     def found(self) -> NDArray[np.bool_]:
         """Who has a row."""
         return self.rows >= 0
+
+    @property
+    def sources(self) -> tuple[Path, ...]:
+        """Its file, if it has one."""
+        return (self.table.path,) if self.table.path else ()
 
     def column(self, trait: str | int | None = None) -> str:
         """The value column with this name or number, counting from 1 after the IDs; by default the first."""
@@ -59,44 +102,72 @@ class PersonTable:
             f"{self.table.name} has no value column {trait!r}. Give {names}a number from 1 to {len(self.columns)}."
         )
 
+    def where(self, column: str) -> str:
+        """``pheno.txt, column 'height'``, for messages."""
+        return f"{self.table.name}, column {column!r}"
+
+    def trait_name(self, column: str) -> str:
+        """What results call a column."""
+        return column if self.has_header else f"trait {self.columns.index(column) + 1}"
+
+    def trait_type(self, column: str) -> str | None:
+        """The type that the user gave this column."""
+        given = self.coding.trait_type
+        if isinstance(given, Mapping):
+            return {self.column(trait): kind for trait, kind in given.items()}.get(column)
+        return given
+
     def numbers(self, column: str) -> NDArray[np.float64]:
-        """Each person's value; NaN for those without a row and for NA, ".", an empty cell or PLINK's -9."""
+        """Each person's value; NaN for those without a row and for NA, ".", an empty cell or a code for missing."""
         values = self.table.numbers(column)
         self.table.refuse(column, np.isinf(values), "is not finite. Correct it, or write NA if it is missing.")
-        values[self._coded_missing(column, values)] = np.nan
-        self.table.refuse_codes(column, np.where(np.isin(np.arange(len(values)), self.rows), values, np.nan), apart=2)
+        if self.table.missing is None:
+            values[self._plink_missing(column, values)] = np.nan
+            matched = np.isin(np.arange(len(values)), self.rows)
+            self.table.refuse_codes(column, np.where(matched, values, np.nan), apart=_RANGES_APART)
         return np.where(self.found, values[self.rows], np.nan)
 
     def levels(self, column: str) -> NDArray[np.object_]:
         """Each person's value as text; ``""`` where it is missing."""
-        values = self.table.text(column)
-        return np.where(self.found & ~np.isin(values, ["-9", "-9.0"])[self.rows], values[self.rows], "")
+        values = self.table.text(column)[self.rows]
+        codes = [_PLINK_MISSING] if self.table.missing is None else self.table.missing
+        return np.where(self.found & ~np.isin(values, _spellings(codes)), values, "")
 
-    def _coded_missing(self, column: str, values: NDArray[np.float64]) -> NDArray[np.bool_]:
+    def missing_notes(self, column: str, lacking: NDArray[np.bool_], name: str) -> tuple[str, ...]:
+        """Says so if some of those ``lacking`` a value have a -9 that was taken for missing without being named."""
+        cells = self.table.rows(self.rows[lacking & self.found]).text(column)
+        count = int(np.isin(cells, _spellings([_PLINK_MISSING])).sum())
+        if not count or self.table.missing is not None:
+            return ()
+        people = counted(count, "person", "people")
+        return (f"In {name}, -9 means missing ({people}). If it is real, say --missing none.",)
+
+    def _plink_missing(self, column: str, values: NDArray[np.float64]) -> NDArray[np.bool_]:
         """-9 means missing, unless the column's other values reach that far down, so that it may be real."""
-        coded = values == _MISSING_CODE
+        coded = values == _PLINK_MISSING
         others = values[~coded & ~np.isnan(values)]
-        if not coded.any() or not (others <= _MISSING_CODE + 1).any():
+        if not coded.any() or not (others <= _REACHES_THE_CODE).any():
             return coded
-        if (np.round(others, 3) != others).mean() > 0.5:  # So fine a measurement doesn't hit -9 by chance.
+        if (np.round(others, _COARSE_DECIMALS) != others).mean() > 0.5:
             return coded
         if self.table.path is not None:
-            self.table.refuse(
-                column,
-                self.table.text(column) == "-9",
-                f"could be a value or mean missing, as the column goes down to {others.min():g}. "
-                "Write NA for missing, or -9.0 for the number.",
-            )
+            problem = f"may be a code for missing, or real, as the column goes down to {others.min():g}. "
+            self.table.refuse(column, self.table.text(column) == "-9", problem + MISSING_REMEDY)
         return np.zeros_like(coded)
 
 
-def read_person_table(source: PersonSource, people: People) -> PersonTable:
+def _spellings(codes: Iterable[float]) -> list[str]:
+    return [text for code in codes for text in (str(code), str(code).removesuffix(".0"))]
+
+
+def read_person_table(source: PersonSource, people: People, coding: Coding = USUAL_CODING) -> PersonTable:
     """Read ``FID IID values...`` or ``IID values...``, with or without a header, and match it to ``people``.
 
     A Series or DataFrame may hold the IDs in its index. People are matched on both IDs, or on IID alone where that
     is unambiguous and finds more of them.
     """
-    table = read_table(_with_id_columns(source, people), known=_FAMILY_NAMES + _PERSON_NAMES, header_required=False)
+    known = _FAMILY_NAMES + _PERSON_NAMES
+    table = read_table(_with_id_columns(source, people), known=known, header_required=False, missing=coding.missing)
     has_header = table.path is None or list(table.cells.columns) != [str(n + 1) for n in range(table.cells.shape[1])]
     id_columns = _named_id_columns(table) or _leading_id_columns(table, people)
     if not has_header and _starts_with_header(table, id_columns, people):
@@ -110,7 +181,7 @@ def read_person_table(source: PersonSource, people: People) -> PersonTable:
     columns = tuple(name for name in table.cells.columns if name not in id_columns and not _is_row_names(table, name))
     if table.path and table.path.suffix == ".fam" and len(columns) == 4:  # Parents and sex come before the trait.
         columns = columns[-1:]
-    return PersonTable(table, columns, rows, has_header, notes)
+    return PersonTable(table, columns, rows, has_header, coding, notes)
 
 
 def _with_id_columns(source: PersonSource, people: People) -> TableSource:
@@ -136,7 +207,8 @@ def _with_id_columns(source: PersonSource, people: People) -> TableSource:
 
 def _may_be_row_numbers(index: pd.Index, people: People) -> bool:
     """Small whole numbers can match people's IDs by accident, which gives each person someone else's values."""
-    if index.name is not None or index.dtype.kind not in "iu" or not index.max() < 2 * max(len(index), len(people)):
+    limit = _ROW_NUMBERS_A_ROW * max(len(index), len(people))
+    if index.name is not None or index.dtype.kind not in "iu" or not index.max() < limit:
         return False
     labels = index.astype("str")
     numbered_by_row = np.array_equal(people.iid, np.arange(len(people)).astype(str))
@@ -159,17 +231,25 @@ def _leading_id_columns(table: Table, people: People) -> list[str]:
     ids = [id_text(table.cells.iloc[:, place]) for place in range(len(columns))]
     known = set(people.iid)
     hits = [len(known.intersection(column)) for column in ids]
-    if len(ids) == 3 and hits[2] > max(hits[:2]) and _counts_up(ids[0]):
+    if len(ids) == 3 and hits[2] > max(hits[:2]) and _counts_up(table, columns[0]):
         return columns[1:]
     if len(ids) == 1 or hits[1] >= hits[0] or pd.Index(ids[0] + " " + ids[1]).isin(people.labels).mean() > 0.5:
         return columns[:2]
     return columns[:1]
 
 
-def _counts_up(cells: NDArray[np.object_]) -> bool:
-    """Whether these are row numbers, as R and pandas write them."""
-    numbers = pd.to_numeric(cells[1:], errors="coerce")
-    return bool((np.diff(numbers) == 1).all())
+def _parsed(table: Table, column: str, rows: range) -> NDArray[np.float64] | None:
+    """These rows of a column; None if they aren't all numbers."""
+    try:
+        return replace(table, missing=None).rows(np.array(rows, dtype=np.intp)).numbers(column)
+    except InputError:
+        return None
+
+
+def _counts_up(table: Table, column: str) -> bool:
+    """Whether a column holds row numbers, as R and pandas write them."""
+    numbers = _parsed(table, column, range(1, len(table)))
+    return numbers is not None and bool((np.diff(numbers) == 1).all())
 
 
 def _starts_with_header(table: Table, id_columns: list[str], people: People) -> bool:
@@ -177,12 +257,11 @@ def _starts_with_header(table: Table, id_columns: list[str], people: People) -> 
     first = table.cells.iloc[0]
     if len(table) < 2 or first[id_columns[-1]] in set(people.iid):
         return False
-    for column in table.cells.columns.difference(id_columns):
-        cells = table.text(column)[:200]
-        words = np.isnan(pd.to_numeric(cells, errors="coerce").astype(float)) & (cells != "")
-        if words[0] and not words[1:].any():
-            return True
-    return False
+    body = range(1, min(len(table), ROWS_INSPECTED))
+    return any(
+        _parsed(table, column, range(1)) is None and _parsed(table, column, body) is not None
+        for column in table.cells.columns.difference(id_columns)
+    )
 
 
 def list_exclusions(people: People, keep: PersonList | None, remove: PersonList | None) -> list[Exclusion]:
@@ -190,10 +269,10 @@ def list_exclusions(people: People, keep: PersonList | None, remove: PersonList 
     exclusions = []
     if keep is not None:
         listed, how = _listed(keep, people)
-        exclusions.append(("keep", f"not in the list to keep{how}", ~listed))
+        exclusions.append(Exclusion("keep", f"not in the list to keep{how}", ~listed))
     if remove is not None and not is_empty_file(remove):
         listed, how = _listed(remove, people)
-        exclusions.append(("remove", f"in the list to remove{how}", listed))
+        exclusions.append(Exclusion("remove", f"in the list to remove{how}", listed))
     return exclusions
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from bayesmr.errors import InputError
 from bayesmr.people.ids import as_people
-from bayesmr.people.tables import list_exclusions, read_person_table
+from bayesmr.people.tables import Coding, list_exclusions, read_person_table
 from bayesmr.people.traits import read_trait
 
 PEOPLE = as_people([("f", "a"), ("f", "b"), ("g", "c"), ("h", "d")])
@@ -16,9 +16,9 @@ PEOPLE = as_people([("f", "a"), ("f", "b"), ("g", "c"), ("h", "d")])
 
 @pytest.fixture
 def table(tmp_path):
-    def read(text, people=PEOPLE):
+    def read(text, people=PEOPLE, **coding):
         (tmp_path / "table.txt").write_text(text)
-        return read_person_table(tmp_path / "table.txt", people)
+        return read_person_table(tmp_path / "table.txt", people, Coding(**coding))
 
     return read
 
@@ -89,8 +89,8 @@ def test_columns_by_name_or_number(table):
         ("q r 1\ns t 2\n", r"\(q r, s t\).*f a, f b"),
         (column(1.5, "tall", 3, 4), "line 2.*'tall'"),
         (column(1.5, "inf", 3, 4), "not finite"),
-        (column(-12, -9, -7, 4), "-9.0 for the number"),
-        (column(0, 1, 2, 1), "0, 1 and 2"),
+        (column(-12, -9, -7, 4), "--missing none"),
+        (column(0, 1, 2, 1), "0, 1 and 2.*--trait-type"),
         ("f a\nf b\n", "no values"),
     ],
 )
@@ -113,7 +113,7 @@ def test_refusals(table, text, message):
     ],
 )
 def test_case_control_codings(table, values, options):
-    trait = read_trait(table(column(*values)), **options)
+    trait = read_trait(table(column(*values), case=options.get("case")), disease="disease" in options)
     assert trait.binary
     np.testing.assert_array_equal(trait.values, [1, 0, np.nan, 1])
 
@@ -176,10 +176,10 @@ def test_codes_for_missing_are_not_analysed(table, values):
 
 def test_stray_twos_do_not_turn_controls_into_missing():
     people = as_people(range(41))
-    found = read_person_table(pd.Series([0, 1] * 20 + [2]), people)
+    values = pd.Series([0, 1] * 20 + [2])
     with pytest.raises(InputError, match="0 for 20 people, 1, and 2 for only 1"):
-        read_trait(found, disease=True)
-    assert np.nansum(read_trait(found, case=2).values) == 1
+        read_trait(read_person_table(values, people), disease=True)
+    assert np.nansum(read_trait(read_person_table(values, people, Coding(case=2))).values) == 1
 
 
 def test_a_fam_file_gives_its_phenotype(tmp_path):

@@ -48,7 +48,6 @@ def command(
     trait: Sequence[str],
     all_traits: bool,
     prevalence: Sequence[str],
-    case: str | None,
     unconstrained: bool,
     **values: Any,
 ) -> None:
@@ -80,10 +79,10 @@ def command(
     chosen = choose_traits(table, None if all_traits else trait or [1], prevalences)
     if many:
         sampling = None if fitting.mle else fitting.sampling
-        _screen(fitting, TraitScreen(study, table, chosen, case, priors, sampling), **where)
+        _screen(fitting, TraitScreen(study, table, chosen, priors, sampling), **where)
         return
     ((number, known),) = chosen.values()
-    observed = study.observe(read_trait(table, number, disease=known is not None, case=case), table)
+    observed = study.observe(read_trait(table, number, disease=known is not None), table)
     if several:
         from bayesmr.heritability.partition.model import PartitionModel
 

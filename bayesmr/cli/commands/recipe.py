@@ -16,7 +16,7 @@ _TABLES = ("ladder", "contrasts", "chromosome", "grm_summary", "dropped")
     shared.bfile_option,
     click.option("--pheno", metavar="FILE", help="Phenotypes: FID, IID, then values.  [default: the .fam file's]"),
     shared.trait_option,
-    shared.case_option,
+    shared.coding_options,
     click.option("--prevalence", metavar="K", help="The disease's share of the population, or a prior on it."),
     shared.covariate_options,
     shared.people_options,

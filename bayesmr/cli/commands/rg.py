@@ -15,11 +15,11 @@ from bayesmr.cli.output import deliver
 @study_options
 @click.option("--traits", nargs=2, default=("1", "2"), metavar="A B", help="Two names or numbers.  [default: 1 2]")
 @fitting_options
-def command(fitting: Fitting, grm: str | None, traits: Sequence[str], case: str | None, **values: Any) -> None:
+def command(fitting: Fitting, grm: str | None, traits: Sequence[str], **values: Any) -> None:
     """Genetic correlation of two traits, on the same, overlapping or separate people."""
     priors = fitting.priors
     study, table = open_inputs(fitting, [grm] if grm else [], values | {"needs_matrix": True})
 
     from bayesmr.heritability.bivariate.model import BivariateModel
 
-    deliver([(None, fitting.fit(BivariateModel.of(study, table, traits, case, priors)))], fitting)
+    deliver([(None, fitting.fit(BivariateModel.of(study, table, traits, priors)))], fitting)

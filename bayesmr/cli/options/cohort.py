@@ -9,7 +9,7 @@ import click
 from bayesmr.cli.options.fitting import Fitting, with_options
 from bayesmr.cli.options.genotypes import (
     adjust_option,
-    case_option,
+    coding_options,
     covariate_options,
     people_options,
     pheno_option,
@@ -21,7 +21,7 @@ from bayesmr.errors import InputError
 study_options = with_options(
     click.option("--bfile", metavar="P", help="Genotypes, in place of a GRM: a PLINK prefix, .pgen, VCF or BGEN."),
     pheno_option,
-    case_option,
+    coding_options,
     covariate_options,
     people_options,
     click.option("--pcs", type=click.IntRange(0), default=0, metavar="N", help="Add N principal components."),
@@ -48,10 +48,12 @@ def open_inputs(
 
     from bayesmr.heritability.cohort.cohort import open_study
     from bayesmr.people.covariates import read_values
+    from bayesmr.people.tables import Coding
 
+    coding = Coding(values.pop("case"), values["missing"], values.pop("trait_type"))
     study = open_study(_read_grms(grms) if grms else _from_genotypes(bfile, pheno, options, values), **values)
     check_outputs(fitting, [*study.sources, pheno, options.get("extract"), options.get("exclude")], outputs)
-    return study, read_values(pheno, study.people)
+    return study, read_values(pheno, study.people, coding)
 
 
 def _read_grms(prefixes: Sequence[str]) -> dict[str, Any]:

@@ -1,18 +1,18 @@
 """Options that every command on genotypes or people shares."""
 
+from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
 import click
 
-from bayesmr.cli.options.fitting import scheduler_option, with_options, workers_option
+from bayesmr.cli.options.fitting import missing_option, pairs, scheduler_option, with_options, workers_option
 
 bfile_option = click.option(
     "--bfile", required=True, metavar="P", help="A PLINK prefix, or a .bed, .pgen, .vcf(.gz), .bcf or .bgen file."
 )
 prefix_option = click.option("--out", required=True, metavar="PREFIX", help="Where to write.")
 pheno_option = click.option("--pheno", required=True, metavar="FILE", help="Phenotypes: FID, IID, a column a trait.")
-case_option = click.option("--case", metavar="VALUE", help="The value that marks a case, if not coded 0/1 or 1/2.")
 trait_option = click.option("--trait", metavar="NAME|NUMBER", help="Its column, from 1 after the IDs.  [default: 1]")
 adjust_option = click.option("--adjust", is_flag=True, help="Allow for the number of SNPs, as GCTA's --grm-adj 0.")
 extract_option = click.option("--extract", metavar="FILE", help="Use only these SNPs.")
@@ -21,6 +21,27 @@ autosomes_option = click.option(
     "--autosomes", type=click.IntRange(1), metavar="N", help="How many autosomes the species has."
 )
 
+
+def _trait_types(
+    _context: click.Context, _option: click.Parameter, given: Sequence[str]
+) -> str | dict[str, str] | None:
+    if len(given) == 1 and "=" not in given[0]:
+        return given[0]
+    return pairs("--trait-type", given, "litters=quantitative") or None
+
+
+coding_options = with_options(
+    click.option("--case", metavar="VALUE", help="The value that marks a case, in each binary trait that has it."),
+    missing_option,
+    click.option(
+        "--trait-type",
+        multiple=True,
+        metavar="quantitative|binary",
+        callback=_trait_types,
+        help="With several traits, repeat it as TRAIT=TYPE.  [default: binary for 0/1, 1/2 and case/control]",
+    ),
+)
+case_option = click.option("--case", metavar="VALUE", help="The value that marks a case, if not coded 0/1 or 1/2.")
 people_options = with_options(
     click.option("--keep", metavar="FILE", help="Use only these people (FID IID, or IID)."),
     click.option("--remove", metavar="FILE", help="Leave out these people."),

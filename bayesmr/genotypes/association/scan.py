@@ -15,7 +15,8 @@ from bayesmr.genotypes.io.dataset import Genotypes
 from bayesmr.genotypes.io.sources import GenotypeSource, open_genotypes
 from bayesmr.genotypes.io.subsets import choose_subset
 from bayesmr.people.covariates import Covariates, CovariateSource, ValueSource, read_covariates, read_values
-from bayesmr.people.traits import Trait, read_trait
+from bayesmr.people.tables import Coding
+from bayesmr.people.traits import Trait, read_traits
 from bayesmr.progress import progress_bar
 
 
@@ -52,12 +53,13 @@ def read_individual_data(
     case: str | float | None = None,
     **subset: Any,
 ) -> IndividualData:
-    """Match tables to genotypes. ``case`` applies to the last trait; ``subset`` is passed to `choose_subset`."""
+    """Match tables to genotypes. ``subset`` is passed to `choose_subset`."""
     everyone = open_genotypes(genotypes)
     chosen = choose_subset(everyone, **subset)
     rows = everyone.people.positions(chosen.genotypes.people)
-    table, adjusters = read_values(phenotypes, everyone.people), read_covariates(everyone.people, covariates, factors)
-    whole = [read_trait(table, name, case=case if last == len(traits) else None) for last, name in enumerate(traits, 1)]
+    table = read_values(phenotypes, everyone.people, Coding(case))
+    adjusters = read_covariates(everyone.people, covariates, factors)
+    whole = read_traits(table, traits)
     notes = [*(f"Left out {line}." for line in chosen.ledger.lines()), *table.notes, *adjusters.notes]
     return IndividualData(
         chosen.genotypes,

@@ -22,8 +22,8 @@ from bayesmr.genotypes.qc.statistics import GROUPS, missing_per_person, snp_stat
 from bayesmr.genotypes.qc.two_locus import two_locus_p
 from bayesmr.ledger import Ledger
 from bayesmr.memory import require_memory
-from bayesmr.people.tables import PersonSource, read_person_table
-from bayesmr.people.traits import read_trait
+from bayesmr.people.tables import Coding, PersonSource, read_person_table
+from bayesmr.people.traits import has_two_groups, read_trait
 
 # A sample that misses this much more of its calls than the median person has failed, whatever the SNPs are like.
 _FAILED_SAMPLE = 0.2
@@ -233,15 +233,15 @@ def _case_status(
 ) -> tuple[NDArray[np.float64] | None, tuple[Path, ...], tuple[str, ...]]:
     """Status if there are cases and controls, every file read so far, and notes."""
     if phenotype is not None:
-        table = read_person_table(phenotype, genotypes.people)
+        table = read_person_table(phenotype, genotypes.people, Coding(case))
     elif trait is not None:
         raise InputError("--trait names a column of a phenotype file. Give that file with --pheno.")
     else:
-        table = read_person_table(genotypes.pedigree["phenotype"].set_axis(genotypes.people.index), genotypes.people)
+        table = read_person_table(
+            genotypes.pedigree["phenotype"].set_axis(genotypes.people.index), genotypes.people, Coding(case)
+        )
         table = replace(table, table=replace(table.table, name=f"The list of people for {genotypes.name}"))
-    levels = pd.Series(list(set(table.levels(table.column(trait))) - {""}), dtype="str")
-    two_groups = len(levels) == 2 or set(pd.to_numeric(levels, errors="coerce")) == {0, 1, 2}
-    found = read_trait(table, trait, case=case, disease=two_groups)
+    found = read_trait(table, trait, disease=has_two_groups(table, table.column(trait)))
     sources = (*genotypes.sources, *filter(None, [table.table.path]))
     if found.binary and len(np.unique(found.values[~np.isnan(found.values)])) == 2:
         return found.values, sources, (*table.notes, *found.notes)

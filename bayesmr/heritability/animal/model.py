@@ -16,7 +16,8 @@ from bayesmr.heritability.spectrum.quadrature import UNCONSTRAINED, Range
 from bayesmr.heritability.trait_model import Priors, TraitModel, observe_trait
 from bayesmr.inference.program import Program
 from bayesmr.people.covariates import CovariateSource, ValueSource
-from bayesmr.people.tables import PersonList
+from bayesmr.people.tables import Coding, PersonList, TraitType
+from bayesmr.tables.numbers import Missing
 
 
 class AnimalModel(TraitModel):
@@ -59,6 +60,8 @@ class AnimalModel(TraitModel):
         trait: str | int | None = None,
         prevalence: Prevalence | None = None,
         case: str | float | None = None,
+        missing: Missing = None,
+        trait_type: TraitType = None,
         keep: PersonList | None = None,
         remove: PersonList | None = None,
         pcs: int = 0,
@@ -67,8 +70,10 @@ class AnimalModel(TraitModel):
         priors: Priors = None,
     ) -> None:
         people: dict[str, Any] = {"covariates": covariates, "factors": factors, "keep": keep, "remove": remove}
-        study = open_study({"GRM": grm}, **people, pcs=pcs, adjust=adjust, spectrum=spectrum)
-        self._set(observe_trait(study, phenotype, trait, prevalence, case), prevalence, priors)
+        study = open_study({"GRM": grm}, **people, missing=missing, pcs=pcs, adjust=adjust, spectrum=spectrum)
+        self._set(
+            observe_trait(study, phenotype, trait, prevalence, Coding(case, missing, trait_type)), prevalence, priors
+        )
 
     def sample(self, *, random_seed: int | None = None, **settings: Any) -> HeritabilityPosterior:
         """The posterior. Settings are ``draws``, ``tune``, ``chains``, ``target_accept``, ``retries`` and ``cores``."""

@@ -24,11 +24,12 @@ from bayesmr.heritability.trait_model import Priors
 from bayesmr.inference.diagnostics import Diagnostics
 from bayesmr.parallel import connected
 from bayesmr.people.covariates import ValueSource, read_values
-from bayesmr.people.tables import PersonTable
-from bayesmr.people.traits import Trait, read_one_of_several
+from bayesmr.people.tables import Coding, PersonTable, TraitType
+from bayesmr.people.traits import Trait, check_case, code_trait
 from bayesmr.progress import progress_bar
 from bayesmr.screening.checkpoints import Row, fingerprint, resume
 from bayesmr.screening.runner import run_each, sampler_cells, screen_table
+from bayesmr.tables.numbers import Missing
 
 type Prevalences = Prevalence | Mapping[str, Prevalence] | None
 
@@ -43,6 +44,8 @@ def screen_traits(
     traits: Sequence[str | int] | None = None,
     prevalence: Prevalences = None,
     case: str | float | None = None,
+    missing: Missing = None,
+    trait_type: TraitType = None,
     mle: bool = False,
     priors: Priors = None,
     random_seed: int | None = None,
@@ -61,10 +64,10 @@ def screen_traits(
         source = open_relationships(grm)
         if isinstance(source, Genotyped):
             source = Genotyped(source.genotypes, options={"workers": workers, "scheduler": client})
-        opened = open_study({"GRM": source}, **study)
-        table = read_values(phenotypes, opened.people)
+        opened = open_study({"GRM": source}, missing=missing, **study)
+        table = read_values(phenotypes, opened.people, Coding(case, missing, trait_type))
         sampling = None if mle else {"random_seed": random_seed}
-        chosen = TraitScreen(opened, table, choose_traits(table, traits, prevalence), case, priors, sampling)
+        chosen = TraitScreen(opened, table, choose_traits(table, traits, prevalence), priors, sampling)
         return chosen.run(checkpoint, workers, client)
 
 
@@ -81,7 +84,7 @@ def choose_traits(
             raise InputError(f"There is a prevalence for {listing(unused)}, which is not among the traits chosen.")
     else:
         by_column = dict.fromkeys(columns, prevalence)
-    return {c if table.has_header else f"trait {numbers[c]}": (numbers[c], by_column.get(c)) for c in columns}
+    return {table.trait_name(c): (numbers[c], by_column.get(c)) for c in columns}
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +95,6 @@ class TraitScreen:
     table: PersonTable
     chosen: Mapping[str, tuple[int, Prevalence | None]]
     """As from `choose_traits`."""
-    case: str | float | None
     priors: Priors
     sampling: Mapping[str, Any] | None
     """None for REML."""
@@ -144,8 +146,9 @@ class TraitScreen:
         return [prevalence for _, prevalence in self.chosen.values()]
 
     def _read(self) -> list[Trait | BayesMRError]:
+        check_case(self.table, [number for number, _ in self.chosen.values()])
         return [
-            attempt(partial(read_one_of_several, self.table, number, disease=prevalence is not None, case=self.case))
+            attempt(partial(code_trait, self.table, number, disease=prevalence is not None))
             for number, prevalence in self.chosen.values()
         ]
 

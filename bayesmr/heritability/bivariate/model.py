@@ -35,8 +35,9 @@ from bayesmr.inference.priors import Prior
 from bayesmr.inference.program import Parameter, Program, with_priors
 from bayesmr.inference.results import estimate_table, summarise
 from bayesmr.people.covariates import Design, ValueSource, read_values
-from bayesmr.people.tables import PersonTable
-from bayesmr.people.traits import Trait, read_one_of_several
+from bayesmr.people.tables import Coding, PersonTable, TraitType
+from bayesmr.people.traits import Trait, read_traits
+from bayesmr.tables.numbers import Missing
 
 _PARAMETERS = (
     Parameter("h2", Prior("Uniform", 0, 1), "each trait's heritability", "trait"),
@@ -81,25 +82,25 @@ class BivariateModel(Model):
         *,
         traits: Sequence[str | int] = (1, 2),
         case: str | float | None = None,
+        missing: Missing = None,
+        trait_type: TraitType = None,
         priors: Priors = None,
         **study: Any,
     ) -> None:
-        opened = open_study({"GRM": grm}, needs_matrix=True, **study)
-        self._set(opened, read_values(phenotypes, opened.people), traits, case, priors)
+        opened = open_study({"GRM": grm}, needs_matrix=True, missing=missing, **study)
+        self._set(opened, read_values(phenotypes, opened.people, Coding(case, missing, trait_type)), traits, priors)
 
     @classmethod
-    def of(
-        cls, study: Study, table: PersonTable, traits: Sequence[str | int], case: str | None, priors: Priors
-    ) -> Self:
+    def of(cls, study: Study, table: PersonTable, traits: Sequence[str | int], priors: Priors) -> Self:
         """The model of a table that is already matched to its `Study`."""
         model = cls.__new__(cls)
-        model._set(study, table, traits, case, priors)
+        model._set(study, table, traits, priors)
         return model
 
-    def _set(self, study: Study, table: PersonTable, traits: Sequence[str | int], case: Any, priors: Priors) -> None:
+    def _set(self, study: Study, table: PersonTable, traits: Sequence[str | int], priors: Priors) -> None:
         if isinstance(traits, str) or len(traits) != 2 or table.column(traits[0]) == table.column(traits[1]):
             raise InputError(f"A genetic correlation needs two different traits, not {traits!r}.")
-        first, second = (read_one_of_several(table, trait, case=case) for trait in traits)
+        first, second = read_traits(table, traits)
         masks = [study.require(trait)[0] for trait in (first, second)]
         either = np.where(np.isnan(first.values), second.values, first.values)
         observed = study.observe(

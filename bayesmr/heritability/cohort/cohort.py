@@ -32,6 +32,7 @@ from bayesmr.people.ids import People
 from bayesmr.people.tables import Exclusion, PersonList, PersonTable, list_exclusions
 from bayesmr.people.traits import Trait
 from bayesmr.screening.checkpoints import fingerprint
+from bayesmr.tables.numbers import Missing
 
 FEWEST_PEOPLE = 10
 MOST_GRMS = 40
@@ -250,6 +251,7 @@ def open_study(
     *,
     covariates: CovariateSource = None,
     factors: CovariateSource = None,
+    missing: Missing = None,
     keep: PersonList | None = None,
     remove: PersonList | None = None,
     spectrum: str = "auto",
@@ -262,10 +264,11 @@ def open_study(
     opened = {name: open_relationships(grm) for name, grm in grms.items()}
     people = next(iter(opened.values())).people
     exclusions = [
-        ("grm", f"not in the GRM {name}", grm.people.positions(people) < 0) for name, grm in list(opened.items())[1:]
+        Exclusion("grm", f"not in the GRM {name}", grm.people.positions(people) < 0)
+        for name, grm in list(opened.items())[1:]
     ]
     exclusions += list_exclusions(people, keep, remove)
-    read = read_covariates(people, covariates, factors)
+    read = read_covariates(people, covariates, factors, missing)
     sources = (*(path for grm in opened.values() for path in grm.sources), *read.sources, *_paths([keep, remove]))
     return Study(opened, read, tuple(exclusions), sources, spectrum, adjust, pcs, needs_matrix)
 

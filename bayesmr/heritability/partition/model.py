@@ -30,6 +30,8 @@ from bayesmr.inference.priors import Prior
 from bayesmr.inference.program import Parameter, Program
 from bayesmr.inference.results import estimate_table, summarise
 from bayesmr.people.covariates import ValueSource
+from bayesmr.people.tables import Coding, TraitType
+from bayesmr.tables.numbers import Missing
 
 _LEAST_RESIDUAL = 1e-6
 _UNIDENTIFIED = "The GRMs can't be told apart, or from the residual: one repeats the others or has no relationships."
@@ -50,6 +52,8 @@ class PartitionModel(TraitModel):
         trait: str | int | None = None,
         prevalence: Prevalence | None = None,
         case: str | float | None = None,
+        missing: Missing = None,
+        trait_type: TraitType = None,
         priors: Priors = None,
         **study: Any,
     ) -> None:
@@ -57,8 +61,12 @@ class PartitionModel(TraitModel):
             raise InputError("Give the GRMs as a dict by name, or a list. For one GRM, use AnimalModel.")
         named = grms if isinstance(grms, Mapping) else {f"G{number}": grm for number, grm in enumerate(grms, 1)}
         check_partition(len(named))
-        opened = open_study({str(name): grm for name, grm in named.items()}, needs_matrix=True, **study)
-        self._set(observe_trait(opened, phenotype, trait, prevalence, case), prevalence, priors)
+        opened = open_study(
+            {str(name): grm for name, grm in named.items()}, needs_matrix=True, missing=missing, **study
+        )
+        self._set(
+            observe_trait(opened, phenotype, trait, prevalence, Coding(case, missing, trait_type)), prevalence, priors
+        )
 
     def _default_parameters(self) -> list[Parameter]:
         return super()._default_parameters() + [

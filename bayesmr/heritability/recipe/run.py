@@ -19,8 +19,9 @@ from bayesmr.heritability.results import Heritability
 from bayesmr.heritability.trait_model import Priors
 from bayesmr.ledger import Ledger
 from bayesmr.people.covariates import Covariates, CovariateSource, ValueSource, read_covariates, read_values
-from bayesmr.people.tables import PersonList
+from bayesmr.people.tables import Coding, PersonList, TraitType
 from bayesmr.people.traits import read_trait
+from bayesmr.tables.numbers import Missing
 
 _PEOPLE_A_COMPONENT = 10
 
@@ -32,6 +33,8 @@ def run_recipe(
     prevalence: Prevalence | None = None,
     trait: str | int | None = None,
     case: str | float | None = None,
+    missing: Missing = None,
+    trait_type: TraitType = None,
     covariates: CovariateSource = None,
     factors: CovariateSource = None,
     batches: CovariateSource = None,
@@ -54,11 +57,14 @@ def run_recipe(
     autosomes, workers and scheduler, as for `compute_grm`; the rest are `AnimalModel`'s and `quality_control`'s.
     """
     genotypes = open_genotypes(source)
-    raw = open_study({"GRM": genotypes}, covariates=covariates, factors=factors, keep=keep, remove=remove)
+    raw = open_study(
+        {"GRM": genotypes}, covariates=covariates, factors=factors, missing=missing, keep=keep, remove=remove
+    )
     if phenotype is None:
         phenotype = genotypes.pedigree["phenotype"].set_axis(genotypes.people.index)
-    table, labels = read_values(phenotype, raw.people), read_covariates(raw.people, factors=batches)
-    values = read_trait(table, trait, disease=prevalence is not None, case=case)
+    table = read_values(phenotype, raw.people, Coding(case, missing, trait_type))
+    labels = read_covariates(raw.people, factors=batches, missing=missing)
+    values = read_trait(table, trait, disease=prevalence is not None)
     usable, unusable = raw.require(values)
     artefacts.check_batches(labels.columns)
     central = None if prevalence is None else read_prevalence(prevalence)[0]
