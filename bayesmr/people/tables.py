@@ -238,18 +238,9 @@ def _leading_id_columns(table: Table, people: People) -> list[str]:
     return columns[:1]
 
 
-def _parsed(table: Table, column: str, rows: range) -> NDArray[np.float64] | None:
-    """These rows of a column; None if they aren't all numbers."""
-    try:
-        return replace(table, missing=None).rows(np.array(rows, dtype=np.intp)).numbers(column)
-    except InputError:
-        return None
-
-
 def _counts_up(table: Table, column: str) -> bool:
     """Whether a column holds row numbers, as R and pandas write them."""
-    numbers = _parsed(table, column, range(1, len(table)))
-    return numbers is not None and bool((np.diff(numbers) == 1).all())
+    return bool((np.diff(table.parsed(column).values[1:]) == 1).all())
 
 
 def _starts_with_header(table: Table, id_columns: list[str], people: People) -> bool:
@@ -257,11 +248,9 @@ def _starts_with_header(table: Table, id_columns: list[str], people: People) -> 
     first = table.cells.iloc[0]
     if len(table) < 2 or first[id_columns[-1]] in set(people.iid):
         return False
-    body = range(1, min(len(table), ROWS_INSPECTED))
-    return any(
-        _parsed(table, column, range(1)) is None and _parsed(table, column, body) is not None
-        for column in table.cells.columns.difference(id_columns)
-    )
+    early = table.rows(np.arange(len(table)) < ROWS_INSPECTED)
+    words = (early.parsed(column).unread for column in table.cells.columns.difference(id_columns))
+    return any(unread[0] and not unread[1:].any() for unread in words)
 
 
 def list_exclusions(people: People, keep: PersonList | None, remove: PersonList | None) -> list[Exclusion]:
