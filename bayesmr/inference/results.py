@@ -61,7 +61,7 @@ class Result:
     """The answer to one analysis, with all that is needed to explain and repeat it."""
 
     kind: ClassVar[str]
-    """Names the class in saved files; `bayesmr.loading` maps it back."""
+    """Names the class in saved files; `bayesmr.registry` maps it back."""
     method: ClassVar[str]
     column_labels: ClassVar[list[str]]
 

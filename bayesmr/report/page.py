@@ -5,13 +5,13 @@ from typing import Any
 import jinja2
 
 from bayesmr.files import PathLike, check_output, write_text
+from bayesmr.heritability.report import heritability_sections
 from bayesmr.inference.results import Posterior, Result
-from bayesmr.report import mr_sections
+from bayesmr.mr import report as mr_sections
 from bayesmr.report.blocks import Section, grid, picture
 from bayesmr.report.checks import Review, main_draws, review
-from bayesmr.report.heritability_sections import heritability_sections
 from bayesmr.report.methods import methods_section, repeating_section
-from bayesmr.report.posterior_plots import plot_energy, plot_posterior, plot_predictive, plot_trace
+from bayesmr.report.plots import plot_energy, plot_posterior, plot_predictive, plot_trace
 
 _MR_SECTIONS: dict[str, Any] = {
     "mr": mr_sections.single_study_sections,

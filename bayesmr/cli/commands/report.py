@@ -11,7 +11,7 @@ from bayesmr.files import check_output
 def command(fit: str, out: str) -> None:
     """Write the report for a saved fit."""
     check_output(out, inputs=[fit])
-    from bayesmr.loading import load
+    from bayesmr.registry import load
     from bayesmr.report.page import write_report
 
     write_report(load(fit), out)

@@ -7,7 +7,7 @@ from bayesmr.errors import InputError
 from bayesmr.genotypes.grm.compute import compute_grm
 from bayesmr.genotypes.grm.matrix import as_grm
 from bayesmr.heritability.animal.model import AnimalModel
-from bayesmr.loading import load
+from bayesmr.registry import load
 from bayesmr.simulate.cohort import simulate_cohort
 
 

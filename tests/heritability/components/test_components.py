@@ -11,7 +11,7 @@ from bayesmr.genotypes.grm.partitions import partition_grms
 from bayesmr.heritability.animal.model import AnimalModel
 from bayesmr.heritability.bivariate.model import BivariateModel
 from bayesmr.heritability.partition.model import PartitionModel
-from bayesmr.loading import load
+from bayesmr.registry import load
 from bayesmr.simulate.cohort import simulate_cohort
 
 

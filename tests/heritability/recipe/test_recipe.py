@@ -7,7 +7,7 @@ from bayesmr.genotypes.grm.pca import principal_components
 from bayesmr.genotypes.qc.filters import Thresholds, quality_control
 from bayesmr.heritability.animal.model import AnimalModel
 from bayesmr.heritability.recipe.run import run_recipe
-from bayesmr.loading import load
+from bayesmr.registry import load
 from bayesmr.simulate.cohort import simulate_cohort
 
 

@@ -5,13 +5,14 @@ import pandas as pd
 from bayesmr.errors import counted, listing
 from bayesmr.inference.results import Posterior, figure
 from bayesmr.mr.classical import Estimate
+from bayesmr.mr.meta import plots as meta_plots
 from bayesmr.mr.meta.results import MetaResult
 from bayesmr.mr.meta.two_stage import leave_each_out
 from bayesmr.mr.multivariable.results import MultivariableResult
+from bayesmr.mr.single import plots as mr_plots
 from bayesmr.mr.single.results import MRResult
-from bayesmr.report import meta_plots, mr_plots
 from bayesmr.report.blocks import Section, grid, picture
-from bayesmr.report.posterior_plots import plot_posterior
+from bayesmr.report.plots import plot_posterior
 
 type AnyMR = MRResult | MetaResult | MultivariableResult
 

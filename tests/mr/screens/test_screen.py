@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import bayesmr as bmr
-from bayesmr.mr.single import screen as screens
+from bayesmr.mr.screens import screen as screens
 from bayesmr.simulate import summary_data
 
 

@@ -1,10 +1,10 @@
 """The parts of a report that are about heritability. Each appears if the result has its table."""
 
+from bayesmr.heritability import plots
 from bayesmr.inference.results import Posterior, Result
-from bayesmr.report import heritability_plots as plots
 from bayesmr.report.blocks import Grid, Section, grid, picture
 from bayesmr.report.checks import predicts_people
-from bayesmr.report.posterior_plots import plot_predictive
+from bayesmr.report.plots import plot_predictive
 
 _ESTIMATE_TABLES = {
     "prevalence_sensitivity": ("If the prevalence were different", ""),

@@ -7,6 +7,7 @@ from matplotlib.colors import ListedColormap
 
 from bayesmr.mr.meta.arrays import Grid
 from bayesmr.mr.meta.results import MetaResult
+from bayesmr.mr.single.plots import effect_label
 from bayesmr.report.drawing import (
     BLUE,
     GREY,
@@ -21,7 +22,6 @@ from bayesmr.report.drawing import (
     require,
     tall,
 )
-from bayesmr.report.mr_plots import effect_label
 
 
 def plot_studies(fit: MetaResult, ax: Axes | None = None) -> Axes:

@@ -14,7 +14,7 @@ from bayesmr.inference.priors import Prior
 from bayesmr.inference.results import ESTIMATE_COLUMNS, Posterior
 from bayesmr.mr.classical import Estimate
 from bayesmr.mr.data.single import split_analyses
-from bayesmr.mr.single.analysis import Analysis
+from bayesmr.mr.screens.analysis import Analysis
 from bayesmr.screening.checkpoints import Row, fingerprint, resume
 from bayesmr.screening.runner import run_each, sampler_cells, screen_table
 from bayesmr.tables.table import Table, TableSource

@@ -23,7 +23,7 @@ from bayesmr.report.drawing import (
     prepared,
     tall,
 )
-from bayesmr.report.posterior_plots import smooth_density
+from bayesmr.report.plots import smooth_density
 
 _SCALES = {"h2_liability": "Liability", "h2_liability_lee": "Liability by eq. 23", "h2": "Observed scale"}
 

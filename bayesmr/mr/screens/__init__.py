@@ -1,0 +1,1 @@
+"""Many single-study analyses at once."""
