@@ -30,6 +30,7 @@ from .heritability.recipe.run import run_recipe as run_recipe
 from .inference.priors import Prior as Prior
 from .inference.results import MaximumLikelihood as MaximumLikelihood
 from .inference.results import Posterior as Posterior
+from .mr.classical import compare_methods as compare_methods
 from .mr.classical import debiased_ivw as debiased_ivw
 from .mr.classical import egger as egger
 from .mr.classical import ivw as ivw
@@ -50,6 +51,7 @@ from .mr.meta.plots import plot_studies as plot_studies
 from .mr.meta.plots import plot_study_data as plot_study_data
 from .mr.multivariable.model import MultivariableModel as MultivariableModel
 from .mr.screens.screen import screen as screen
+from .mr.single.mle import rho_sweep as rho_sweep
 from .mr.single.model import MRModel as MRModel
 from .mr.single.plots import plot_forest as plot_forest
 from .mr.single.plots import plot_funnel as plot_funnel
@@ -58,8 +60,6 @@ from .mr.single.plots import plot_leave_one_out as plot_leave_one_out
 from .mr.single.plots import plot_methods as plot_methods
 from .mr.single.plots import plot_rho_sweep as plot_rho_sweep
 from .mr.single.plots import plot_scatter as plot_scatter
-from .mr.single.sensitivity import compare_methods as compare_methods
-from .mr.single.sensitivity import rho_sweep as rho_sweep
 from .registry import load as load
 from .report.page import write_report as write_report
 from .report.plots import plot_energy as plot_energy

@@ -15,7 +15,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import bayesmr as bmr
-from bayesmr.mr.single import latent, likelihood
+from bayesmr.mr.single import likelihood, results
 
 META_PRIORS = {
     "effect": "StudentT(4, 0, 0.5)",
@@ -36,7 +36,7 @@ def single_study(rng, integrator):
     given_x = logsumexp(log_weights[..., None] + arrays["log_density_x"], axis=1).sum(axis=1)
     chosen = np.argmax(given_x + rng.gumbel(size=3000))
     truth = {name: values[:, [chosen]] for name, values in prior.items()}
-    _, y = latent.predict(model.instruments, truth, "robust", rng, new_exposure=False)
+    _, y = results.predict(model.instruments, truth, "robust", rng, new_exposure=False)
     data = bmr.read_mr(table.assign(beta_outcome=y.ravel()), rho=0.2, odds_ratios="neither")
     fit = bmr.MRModel(data).sample(integrator=integrator, draws=300, retries=0, cores=1)
     return {name: np.mean(fit.draws[name] < truth[name].item()) for name in ("effect", "tau_direct", "invalid_share")}

@@ -9,16 +9,17 @@ PACKAGE = Path(bayesmr.__file__).parent
 LAYERS = [
     ["__main__"],
     ["cli"],
-    ["report", "loading", "simulate"],
+    ["simulate"],
     ["mr", "heritability"],
-    ["screening"],
+    ["report"],
+    ["screening", "registry"],
     ["inference"],
     ["sumstats"],
     ["genotypes"],
     ["people", "ledger"],
     ["tables", "parallel", "memory"],
-    ["files", "progress"],
-    ["errors", "arrays"],
+    ["files", "progress", "normal"],
+    ["errors", "arrays", "formatting"],
 ]
 
 

@@ -92,7 +92,7 @@ def _as_json(group: str | None, result: Any, tables: dict[str, Any]) -> str:
 
 
 def _as_text(group: str | None, result: Any, tables: dict[str, Any]) -> str:
-    from bayesmr.inference.results import figure
+    from bayesmr.formatting import figure
 
     parts = [("" if group is None else f"== {group} ==\n") + str(result)]
     for name, table in tables.items():

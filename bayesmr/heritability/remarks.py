@@ -8,9 +8,9 @@ from scipy.special import binom, chdtrc
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import counted
+from bayesmr.formatting import figure
 from bayesmr.heritability.cohort.cohort import Observed, Sample
 from bayesmr.heritability.liability.disease import Disease
-from bayesmr.inference.results import figure
 
 UNIDENTIFIED_SE = 100.0
 UNIDENTIFIED = "h2 is not identified: everyone is equally related in this GRM, so genes can't be told from environment"

@@ -10,13 +10,11 @@ import numpy as np
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import FitError
+from bayesmr.normal import HALF_CHI_SQUARE_95
 
 type Objective = Callable[[Floats], tuple[float, Floats]]
 """Returns a value to maximise and its gradient."""
 type Bounds = Sequence[tuple[float, float]]
-
-Z_95 = 1.959963984540054
-HALF_CHI_SQUARE_95 = Z_95**2 / 2
 
 
 def maximise(

@@ -16,6 +16,7 @@ import pandas as pd
 from bayesmr import __version__
 from bayesmr.arrays import Floats
 from bayesmr.files import PathLike
+from bayesmr.formatting import figure
 from bayesmr.inference.diagnostics import Diagnostics
 from bayesmr.inference.priors import Prior
 from bayesmr.inference.sampling import Draws
@@ -45,15 +46,6 @@ def summarise(draws: Floats) -> Floats:
     pooled = draws.reshape(-1, *draws.shape[2:])
     median, lower, upper = np.quantile(pooled, [0.5, 0.025, 0.975], axis=0)
     return np.array([median, pooled.std(axis=0, ddof=1), lower, upper])
-
-
-def figure(value: float, digits: int = 3) -> str:
-    """A number to three significant digits, for people to read."""
-    if not math.isfinite(value):
-        return "NA" if math.isnan(value) else f"{value:g}"
-    if value == 0 or 10 ** (digits - 1) <= abs(value) < 1e9:
-        return f"{value:,.0f}"
-    return f"{value:#.{digits}g}".removesuffix(".")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

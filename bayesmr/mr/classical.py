@@ -1,6 +1,8 @@
 """The usual estimators, to stand beside the model: IVW, Wald ratios, MR-Egger, median, mode and debiased IVW."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,11 +10,11 @@ from scipy.special import chdtrc, ndtr
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, check_choice
-from bayesmr.inference.optimise import Z_95
 from bayesmr.inference.sampling import resolve_seed
 from bayesmr.mr.data.single import MRSource, as_mr_data
 from bayesmr.mr.data.types import MRData
 from bayesmr.mr.whitening import independent, whitener
+from bayesmr.normal import Z_95
 
 _MODE_BINS, _MODE_BANDWIDTHS = 512, 80
 _CELLS_AT_ONCE = 2_000_000
@@ -62,12 +64,6 @@ def regress(design: Floats, response: Floats) -> tuple[Floats, Floats, dict[str,
     coefficients = inverse @ response
     q = float(np.sum((response - design @ coefficients) ** 2))
     return coefficients, np.linalg.norm(inverse, axis=1), heterogeneity(q, len(design) - design.shape[1])
-
-
-def inverse_variance_mean(estimates: Floats, se: Floats) -> tuple[Floats, Floats]:
-    """The fixed-effect mean along the first axis, and its standard error. NaN marks a missing estimate."""
-    weights = np.nan_to_num(se**-2.0)
-    return np.nansum(weights * estimates, axis=0) / weights.sum(axis=0), weights.sum(axis=0) ** -0.5
 
 
 def ivw(data: MRSource, *, model: str = "random") -> Estimate:
@@ -141,6 +137,37 @@ def weighted_mode(data: MRSource, *, bootstrap: int = 2000, random_seed: int | N
     se = np.hypot(sy, ratio * sx) / x
     draws = [_mode(rng.normal(ratio, se, shape), se**-2) for shape in _batches(bootstrap, x)]
     return Estimate("Weighted mode", _mode(ratio[None], se**-2)[0], float(_mad(np.concatenate(draws))))
+
+
+def compare_methods(data: MRSource, *, random_seed: int | None = None) -> pd.DataFrame:
+    """The classical estimators side by side, with normal intervals. ``note`` says why one is absent or fragile."""
+    data = as_mr_data(data)
+    methods: dict[str, Callable[[MRData], Estimate]] = {
+        "IVW, fixed effects": partial(ivw, model="fixed"),
+        "IVW, random effects": ivw,
+        "Debiased IVW": debiased_ivw,
+        "MR-Egger": egger,
+        "Weighted median": partial(weighted_median, random_seed=random_seed),
+        "Weighted mode": partial(weighted_mode, random_seed=random_seed),
+    }
+    rows = []
+    for name, method in methods.items():
+        try:
+            found = method(data)
+        except InputError as reason:
+            rows.append([*[np.nan] * 5, str(reason)])
+        else:
+            rows.append([*found.row, found.p, _egger_note(found, data) if name == "MR-Egger" else ""])
+    return pd.DataFrame(rows, pd.Index(methods, name="method"), ["estimate", "se", "lower", "upper", "p", "note"])
+
+
+def _egger_note(found: Estimate, data: MRData) -> str:
+    note = f"Intercept {found.details['intercept']:.3g}, p = {found.details['intercept_p']:.2g}."
+    if len(data) < 10:
+        note += f" Normal limits; t on {len(data) - 2} df would be wider."
+    if (data.arrays[0] == 0).any():
+        note += " A variant with no exposure association has an arbitrary orientation."
+    return note
 
 
 def wald_ratios(data: MRSource) -> pd.DataFrame:

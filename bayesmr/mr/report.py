@@ -3,11 +3,12 @@
 import pandas as pd
 
 from bayesmr.errors import counted, listing
-from bayesmr.inference.results import Posterior, figure
+from bayesmr.formatting import figure
+from bayesmr.inference.results import Posterior
 from bayesmr.mr.classical import Estimate
 from bayesmr.mr.meta import plots as meta_plots
+from bayesmr.mr.meta.mle import leave_each_out
 from bayesmr.mr.meta.results import MetaResult
-from bayesmr.mr.meta.two_stage import leave_each_out
 from bayesmr.mr.multivariable.results import MultivariableResult
 from bayesmr.mr.single import plots as mr_plots
 from bayesmr.mr.single.results import MRResult

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bayesmr.inference.results import figure
+from bayesmr.formatting import figure
 from bayesmr.report.drawing import FIGURE_SIZE
 
 MOST_ROWS = 300

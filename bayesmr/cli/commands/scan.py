@@ -46,7 +46,7 @@ def command(
 
 
 def _prepare_mr(bfile: str, pheno: str, exposure: str, outcome: str, out: str, options: dict[str, Any]) -> None:
-    from bayesmr.inference.results import figure
+    from bayesmr.formatting import figure
     from bayesmr.mr.individual import read_cohort
     from bayesmr.sumstats.harmonise.result import labelled_ld
     from bayesmr.tables.writing import write_tables

@@ -30,10 +30,11 @@ from bayesmr.heritability.components.matrices import Block, Component, Pairs
 from bayesmr.heritability.results import CorrelationMLE, CorrelationPosterior
 from bayesmr.heritability.trait_model import Priors
 from bayesmr.inference.model import Model
-from bayesmr.inference.optimise import Z_95, maximise, profile_interval
+from bayesmr.inference.optimise import maximise, profile_interval
 from bayesmr.inference.priors import Prior
 from bayesmr.inference.program import Parameter, Program, with_priors
 from bayesmr.inference.results import estimate_table, summarise
+from bayesmr.normal import Z_95
 from bayesmr.people.covariates import Design, ValueSource, read_values
 from bayesmr.people.tables import Coding, PersonTable, TraitType
 from bayesmr.people.traits import Trait, read_traits

@@ -9,12 +9,12 @@ import pandas as pd
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, counted
+from bayesmr.formatting import figure
 from bayesmr.heritability.liability.pcgc import Slopes, pcgc
 from bayesmr.heritability.liability.threshold import Prevalence, Risk, fit_risk, liability_factor, read_prevalence
 from bayesmr.heritability.spectrum.scaled_grm import Relatedness
-from bayesmr.inference.optimise import Z_95
 from bayesmr.inference.priors import Prior
-from bayesmr.inference.results import figure
+from bayesmr.normal import Z_95
 
 _ODDS_RATIOS = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 4.0)
 _STRONG_COVARIATES = 0.5

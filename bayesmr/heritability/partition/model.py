@@ -25,10 +25,10 @@ from bayesmr.heritability.hsq import gcta_table
 from bayesmr.heritability.liability.threshold import Prevalence
 from bayesmr.heritability.results import HeritabilityMLE, HeritabilityPosterior
 from bayesmr.heritability.trait_model import Priors, TraitModel, observe_trait
-from bayesmr.inference.optimise import Z_95
 from bayesmr.inference.priors import Prior
 from bayesmr.inference.program import Parameter, Program
 from bayesmr.inference.results import estimate_table, summarise
+from bayesmr.normal import Z_95
 from bayesmr.people.covariates import ValueSource
 from bayesmr.people.tables import Coding, TraitType
 from bayesmr.tables.numbers import Missing

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, check_choice
-from bayesmr.inference.results import figure
+from bayesmr.formatting import figure
 
 OUTCOME_SCALES = ["log-odds", "linear-binary", "continuous"]
 

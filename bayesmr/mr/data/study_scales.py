@@ -5,9 +5,9 @@ import pandas as pd
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError
-from bayesmr.mr.classical import inverse_variance_mean
 from bayesmr.mr.data.guesses import odds_ratio_side
 from bayesmr.mr.data.types import NUMBERS
+from bayesmr.normal import inverse_variance_mean
 
 # A linear model of a 0/1 trait is at least 4 times smaller than log odds, and usually 10 to 100.
 _FACTOR = 3.5

@@ -7,19 +7,18 @@ import numpy as np
 import pandas as pd
 
 from bayesmr.errors import check_choice, counted
+from bayesmr.formatting import figure
 from bayesmr.inference.model import Model
-from bayesmr.inference.optimise import Z_95
 from bayesmr.inference.priors import Prior
-from bayesmr.inference.results import ESTIMATE_COLUMNS, estimate_table, figure, summarise
+from bayesmr.inference.results import ESTIMATE_COLUMNS, estimate_table, summarise
 from bayesmr.inference.sampling import Sampling
 from bayesmr.mr.classical import weakness
 from bayesmr.mr.data.meta import StudyData, StudySource, read_studies
 from bayesmr.mr.default_priors import TOO_FEW_VARIANTS
-from bayesmr.mr.meta.arrays import Grid
-from bayesmr.mr.meta.mle import maximum_likelihood
-from bayesmr.mr.meta.program import MultiProgram
+from bayesmr.mr.meta.arrays import Grid, MultiProgram
+from bayesmr.mr.meta.mle import maximum_likelihood, study_estimates
 from bayesmr.mr.meta.results import MetaMaximumLikelihood, MetaPosterior
-from bayesmr.mr.meta.two_stage import study_estimates
+from bayesmr.normal import Z_95
 
 
 class MultiStudyModel(Model[MetaPosterior]):

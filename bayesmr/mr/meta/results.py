@@ -14,11 +14,9 @@ from bayesmr.inference.results import ESTIMATE_COLUMNS, MaximumLikelihood, Poste
 from bayesmr.inference.sampling import Sampling, draw_batches, resolve_seed
 from bayesmr.mr.data.meta import StudyData
 from bayesmr.mr.meta import likelihood
-from bayesmr.mr.meta.arrays import Grid, variant_moments
-from bayesmr.mr.meta.mle import maximum_likelihood
-from bayesmr.mr.meta.program import MultiProgram
-from bayesmr.mr.meta.two_stage import two_stage
-from bayesmr.mr.single.results import EffectResult
+from bayesmr.mr.meta.arrays import Grid, MultiProgram, variant_moments
+from bayesmr.mr.meta.mle import maximum_likelihood, two_stage
+from bayesmr.mr.results import EffectResult
 from bayesmr.progress import progress_bar
 
 if TYPE_CHECKING:

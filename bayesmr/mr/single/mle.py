@@ -1,22 +1,27 @@
 """The MLE of Burgess 2013, eq. 3, through MAP in one dimension."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError
 from bayesmr.inference.compiled.density import Density
-from bayesmr.inference.optimise import HALF_CHI_SQUARE_95, curvature, find_root
+from bayesmr.inference.optimise import curvature, find_root
 from bayesmr.inference.priors import Prior
 from bayesmr.inference.program import Parameter, Program, Values
-from bayesmr.mr.classical import heterogeneity
+from bayesmr.mr.classical import Estimate, heterogeneity
+from bayesmr.mr.data.single import MRSource, as_mr_data
 from bayesmr.mr.data.types import MRData
 from bayesmr.mr.whitening import independent
+from bayesmr.normal import HALF_CHI_SQUARE_95
 
 # The effect is searched as a direction in the (X, Y) plane, which covers the whole line and has no ends.
 _ANGLES = np.linspace(-np.pi / 2 + 1e-7, np.pi / 2 - 1e-7, 257)
+RHO_VALUES: tuple[float, ...] = (-0.4, -0.2, -0.1, 0.0, 0.1, 0.2, 0.4)
 
 
 @dataclass(frozen=True)
@@ -79,3 +84,14 @@ def maximum_likelihood(data: MRData, *, overdispersion: bool) -> Maximum:
     edges = [-np.inf] * int(inside[0]) + edges + [np.inf] * int(inside[-1])
     se = float(np.sqrt(dispersion / information)) if information > 0 else np.inf
     return Maximum(estimate, se, list(zip(edges[::2], edges[1::2], strict=True)), spread)
+
+
+def rho_sweep(data: MRSource, values: Iterable[float] = RHO_VALUES, *, pleiotropy: str = "balanced") -> pd.DataFrame:
+    """The MLE for each correlation between the errors, as in Burgess 2013, Table 3, which gives Wald limits."""
+    data = as_mr_data(data)
+    rows = {}
+    for rho in values:
+        found = maximum_likelihood(data.with_rho(rho), overdispersion=pleiotropy != "none")
+        rows[rho] = [*found.row, *Estimate("MLE", found.estimate, found.se).row[2:]]
+    columns = ["estimate", "se", "lower", "upper", "wald_lower", "wald_upper"]
+    return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="rho"), columns)

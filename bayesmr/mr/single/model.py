@@ -7,19 +7,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesmr.errors import InputError, check_choice, counted
+from bayesmr.formatting import figure
 from bayesmr.inference.importance import importance_sample
 from bayesmr.inference.model import Model
 from bayesmr.inference.priors import Prior
 from bayesmr.inference.program import Parameter, Program, same_supports, with_priors
-from bayesmr.inference.results import draws_dataset, estimate_table, figure, summarise
+from bayesmr.inference.results import draws_dataset, estimate_table, summarise
 from bayesmr.inference.sampling import Draws, Sampling, resolve_seed, sample
 from bayesmr.mr.classical import mean_f, weakness
 from bayesmr.mr.data.single import MRSource, as_mr_data
 from bayesmr.mr.default_priors import TOO_FEW_VARIANTS, direct_prior, effect_prior
-from bayesmr.mr.single import latent, likelihood, starts
-from bayesmr.mr.single.arrays import prepare
+from bayesmr.mr.single import likelihood
+from bayesmr.mr.single.arrays import chain_start, prepare, rough_posterior
 from bayesmr.mr.single.mle import maximum_likelihood
-from bayesmr.mr.single.results import MRMaximumLikelihood, MRPosterior
+from bayesmr.mr.single.results import MRMaximumLikelihood, MRPosterior, predict
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -92,9 +93,9 @@ class MRModel(Model[MRPosterior]):
     def _sample(self, sampling: Sampling) -> MRPosterior:
         draws = None
         if sampling.integrator == "importance":
-            guess = starts.rough_posterior(self.program)
+            guess = rough_posterior(self.program)
             draws = importance_sample(self.program, *guess, random_seed=sampling.random_seed)
-        start = functools.partial(starts.chain_start, self.program)
+        start = functools.partial(chain_start, self.program)
         return self._posterior(draws or sample(self.program, start, sampling))
 
     def mle(self) -> MRMaximumLikelihood:
@@ -133,7 +134,7 @@ class MRModel(Model[MRPosterior]):
 
         rng = np.random.default_rng(resolve_seed(random_seed))
         prior = self.program.prior_draws(rng, draws)
-        x, y = latent.predict(self.instruments, prior, self.pleiotropy, rng, new_exposure=True)
+        x, y = predict(self.instruments, prior, self.pleiotropy, rng, new_exposure=True)
         dims = {"strength_logit": "strength", "beta_exposure": "variant", "beta_outcome": "variant"}
         label = functools.partial(draws_dataset, dims=dims, coords={"variant": self.data.table["variant"]})
         return xr.DataTree.from_dict(

@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from bayesmr.errors import InputError
 from bayesmr.mr.classical import ivw
 from bayesmr.mr.multivariable.results import MultivariableResult
-from bayesmr.mr.single.results import EffectResult, MRPosterior, MRResult
+from bayesmr.mr.results import EffectResult
+from bayesmr.mr.single.results import MRPosterior, MRResult
 from bayesmr.report.drawing import (
     BLUE,
     GREY,

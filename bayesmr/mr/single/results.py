@@ -1,54 +1,27 @@
 """Results of single-study MR, and what can be asked of them afterwards."""
 
 import functools
-from dataclasses import replace
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr, ndtri
 
-from bayesmr.inference.results import ESTIMATE_COLUMNS, MaximumLikelihood, Posterior, Result, draws_dataset
-from bayesmr.inference.sampling import resolve_seed
+from bayesmr.arrays import Floats
+from bayesmr.inference.program import Values
+from bayesmr.inference.results import ESTIMATE_COLUMNS, MaximumLikelihood, Posterior, draws_dataset
+from bayesmr.inference.sampling import draw_batches, resolve_seed
 from bayesmr.mr import classical
-from bayesmr.mr.data.scale import Scale
 from bayesmr.mr.data.types import NUMBERS, MRData
-from bayesmr.mr.single import latent, sensitivity
+from bayesmr.mr.results import EffectResult
+from bayesmr.mr.single import likelihood
 from bayesmr.mr.single.arrays import Instruments, prepare
+from bayesmr.mr.single.mle import RHO_VALUES, rho_sweep
 from bayesmr.mr.whitening import independent
 
 if TYPE_CHECKING:
     import xarray as xr
-
-
-class EffectResult(Result):
-    """A result with one causal effect."""
-
-    @property
-    def scale(self) -> Scale:
-        return Scale(**self.details["data"]["scale"])
-
-    def effect_per(self, per: float | str) -> pd.Series:
-        """The effect of a stated change in the exposure: a number of units, or ``"-30%"`` if it is a natural log."""
-        return self._converted(replace(self.scale, per=per, outcome_scale=None))
-
-    def odds_ratio(self, per: float | str | None = None) -> pd.Series:
-        """The odds ratio for a stated change in the exposure, as for `effect_per`."""
-        return self._converted(self.scale.of_odds_ratio(per))
-
-    def export_table(self) -> pd.DataFrame:
-        """With the column ``per``, if the rows are for different changes in the exposure."""
-        table, scale = self.summary(), self.scale
-        if scale.change != 1:
-            table["per"] = np.where(table.index == scale.quantity, scale.per_phrase, "")
-            table.loc["effect", "per"] = replace(scale, per=1).per_phrase
-        return table
-
-    def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | ({} if self.scale.change == 1 else {"per": self.scale.per_phrase})
-
-    def _converted(self, scale: Scale) -> pd.Series:
-        row = scale.convert_row(self.estimates.loc["effect", ESTIMATE_COLUMNS].to_numpy(dtype=float))
-        return pd.Series(row, ESTIMATE_COLUMNS, name=scale.per_phrase)
 
 
 class MRResult(EffectResult):
@@ -69,7 +42,7 @@ class MRResult(EffectResult):
         """This fit above the classical estimators."""
         label = f"{'Posterior' if self.method == 'posterior' else 'MLE'}, pleiotropy {self.details['pleiotropy']}"
         own = self.estimates.loc[["effect"], ESTIMATE_COLUMNS].set_axis([label]).assign(p=np.nan, note="")
-        others = sensitivity.compare_methods(self.data, random_seed=getattr(self, "seed", None))
+        others = classical.compare_methods(self.data, random_seed=getattr(self, "seed", None))
         return pd.concat([own, others]).rename_axis("method")
 
     def checks(self) -> dict[str, float]:
@@ -81,9 +54,9 @@ class MRResult(EffectResult):
         """Random-effects IVW without each variant in turn."""
         return classical.leave_one_out(self.data)
 
-    def rho_sweep(self, values: Any = sensitivity.RHO_VALUES) -> pd.DataFrame:
+    def rho_sweep(self, values: Any = RHO_VALUES) -> pd.DataFrame:
         """The MLE for other degrees of sample overlap."""
-        return sensitivity.rho_sweep(self.data, values, pleiotropy=self.details["pleiotropy"])
+        return rho_sweep(self.data, values, pleiotropy=self.details["pleiotropy"])
 
 
 class MRMaximumLikelihood(MRResult, MaximumLikelihood):
@@ -96,13 +69,13 @@ class MRPosterior(MRResult, Posterior):
 
     def variants(self) -> pd.DataFrame:
         """Each variant's associations and ratio, its true effect xi, its direct effect and P(invalid)."""
-        return super().variants().assign(**latent.variant_means(*self._model))
+        return super().variants().assign(**variant_means(*self._model))
 
     def posterior_predictive(self, *, random_seed: int | None = None) -> "xr.DataTree":
         """`idata` with new outcome estimates for the observed exposure estimates, ready for ArviZ's checks."""
         rng = np.random.default_rng(resolve_seed(random_seed))
         tree = self.idata.copy()
-        tree["posterior_predictive"] = self._by_variant(latent.predict(*self._model, rng, new_exposure=False)[1])
+        tree["posterior_predictive"] = self._by_variant(predict(*self._model, rng, new_exposure=False)[1])
         return tree
 
     @functools.cached_property
@@ -121,7 +94,76 @@ class MRPosterior(MRResult, Posterior):
         names = {"variant": list(self.data.table["variant"])}
         known = {"beta_exposure": x, "se_exposure": sx, "se_outcome": sy}
         return {
-            "log_likelihood": self._by_variant(latent.pointwise_log_likelihood(*self._model)),
+            "log_likelihood": self._by_variant(pointwise_log_likelihood(*self._model)),
             "observed_data": xr.Dataset({"beta_outcome": ("variant", y)}, names),
             "constant_data": xr.Dataset({name: ("variant", values) for name, values in known.items()}, names),
         }
+
+
+def batches(instruments: Instruments, parameters: Values, most: int | None = None) -> Iterator[Values]:
+    cells = instruments.arrays["log_density_x"].size
+    return (instruments.arrays | batch for batch in draw_batches(parameters, cells, most))
+
+
+def pointwise_log_likelihood(instruments: Instruments, parameters: Values, pleiotropy: str) -> Floats:
+    terms = np.concatenate([likelihood.log_likelihood(np, v, pleiotropy) for v in batches(instruments, parameters)])
+    return instruments.in_table_order(terms).reshape(*parameters["effect"].shape, -1)
+
+
+def variant_means(instruments: Instruments, parameters: Values, pleiotropy: str) -> dict[str, Floats]:
+    """Posterior means and SDs of xi and the direct effect, and the probability of being invalid."""
+    sums, count = np.zeros((5, len(instruments.order))), 0
+    for v in batches(instruments, parameters, most=1000):
+        parts, _ = likelihood.joint(np, v, pleiotropy)
+        total = sum(parts[1:], parts[0]).sum(axis=-2, keepdims=True)
+        shrinkage = v["shrinkage"][:, None]
+        for invalid, (part, group) in enumerate(zip(parts, likelihood.groups(np, v, pleiotropy), strict=True)):
+            mean, variance, slope = likelihood.conditional(v, group)
+            pull = (v["zy"] - mean) / variance
+            bias, scatter = group.bias[:, None, None] * v["se_ratio"], group.direct_variance[:, None, None]
+            # Both are normal given zx, so zy updates each through its covariance with zy.
+            u, u_covariance = shrinkage * (v["zx"] + slope * pull), shrinkage * slope
+            direct, direct_covariance = bias * u + scatter * pull, bias * u_covariance + scatter
+            u_square = u**2 + shrinkage - u_covariance**2 / variance
+            direct_square = direct**2 + bias**2 * shrinkage + scatter - direct_covariance**2 / variance
+            for row, moment in enumerate([u, u_square, direct, direct_square, invalid]):
+                sums[row] += (part / total * moment).sum(axis=(0, 1))
+        count += len(v["effect"])
+    u, u_square, direct, direct_square, invalid_share = sums / count
+    columns = {"xi": instruments.sign * instruments.sx * u, "xi_sd": instruments.sx * np.sqrt(np.abs(u_square - u**2))}
+    if pleiotropy != "none":
+        columns["direct_effect"] = instruments.sign * instruments.sy * direct
+        columns["direct_effect_sd"] = instruments.sy * np.sqrt(np.abs(direct_square - direct**2))
+    if pleiotropy == "robust":
+        columns["p_invalid"] = invalid_share
+    return {name: instruments.in_table_order(values) for name, values in columns.items()}
+
+
+def predict(
+    instruments: Instruments, parameters: Values, pleiotropy: str, rng: np.random.Generator, *, new_exposure: bool
+) -> tuple[Floats, Floats]:
+    """X and Y for each draw and variant. X is drawn afresh, selection included, or else kept as observed."""
+    xs, ys = [], []
+    thresholds = instruments.selection.threshold * instruments.selection.chosen[instruments.order]
+    for v in batches(instruments, parameters):
+        shape = (len(v["effect"]), len(instruments.order))
+        log_weights = likelihood.log_scale_weights(np, v)[..., None] + (0 if new_exposure else v["log_density_x"])
+        scale = np.argmax(log_weights + rng.gumbel(size=(shape[0], len(v["shrinkage"]), shape[1])), axis=1)
+        zx = np.broadcast_to(v["zx"], shape)
+        if new_exposure:
+            sd = (1 - v["shrinkage"][scale]) ** -0.5
+            zx = sd * ndtri(rng.random(shape) * ndtr(-thresholds / sd)) * rng.choice([-1, 1], shape)
+        groups = likelihood.groups(np, v, pleiotropy)
+        outcomes = []
+        for group in groups:
+            mean, variance, _ = likelihood.conditional({**v, "zx": zx[:, None]}, group)
+            outcomes.append(
+                rng.normal(*(np.take_along_axis(a, scale[:, None], 1)[:, 0] for a in (mean, variance**0.5)))
+            )
+        xs.append(zx)
+        ys.append(np.where(rng.random(shape) < groups[0].share[:, None], outcomes[0], outcomes[-1]))
+    x, y = (
+        instruments.in_table_order(instruments.sign * se * np.concatenate(z)).reshape(*parameters["effect"].shape, -1)
+        for z, se in [(xs, instruments.sx), (ys, instruments.sy)]
+    )
+    return x, y

@@ -1,0 +1,15 @@
+"""Estimates whose errors are normal: their 95% limits, and their pooled mean."""
+
+import numpy as np
+
+from bayesmr.arrays import Floats
+
+Z_95 = 1.959963984540054
+HALF_CHI_SQUARE_95 = Z_95**2 / 2
+"""How far a profile log likelihood falls at its 95% limits."""
+
+
+def inverse_variance_mean(estimates: Floats, se: Floats) -> tuple[Floats, Floats]:
+    """The fixed-effect mean along the first axis, and its standard error. NaN marks a missing estimate."""
+    weights = np.nan_to_num(se**-2.0)
+    return np.nansum(weights * estimates, axis=0) / weights.sum(axis=0), weights.sum(axis=0) ** -0.5
