@@ -8,7 +8,13 @@ from bayesmr.inference.results import Result
 from bayesmr.inference.storage import read_result
 
 # Importing these defines every subclass of Result.
-_RESULT_MODULES = ["mr.single.results", "mr.meta.results", "mr.multivariable.results", "heritability.results"]
+_RESULT_MODULES = [
+    "mr.single.results",
+    "mr.meta.results",
+    "mr.multivariable.results",
+    "heritability.results",
+    "heritability.bivariate.results",
+]
 
 
 def load(path: PathLike) -> Result:

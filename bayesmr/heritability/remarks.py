@@ -9,7 +9,7 @@ from scipy.special import binom, chdtrc
 from bayesmr.arrays import Floats
 from bayesmr.errors import counted
 from bayesmr.formatting import figure
-from bayesmr.heritability.cohort.cohort import Observed, Sample
+from bayesmr.heritability.cohort.cohort import AnalysedTrait, Sample
 from bayesmr.heritability.liability.disease import Disease
 
 UNIDENTIFIED_SE = 100.0
@@ -36,10 +36,10 @@ def p_text(p_value: float) -> str:
     return "p < 1e-300" if p_value < 1e-300 else f"p = {p_value:.2g}"
 
 
-def trait_details(observed: Observed, disease: Disease | None) -> dict[str, Any]:
+def trait_details(observed: AnalysedTrait, disease: Disease | None) -> dict[str, Any]:
     scale = "liability" if disease else "observed" if len(np.unique(observed.values)) == 2 else "quantitative"
     details: dict[str, Any] = {"trait": observed.name, "scale": scale, "covariates": observed.sample.design.names[1:]}
-    details |= {"adjusted": True} if observed.sample.study.adjust else {}
+    details |= {"adjusted": True} if observed.sample.cohort.adjust else {}
     if observed.binary:
         cases = int(observed.values.sum())
         details |= {"cases": cases, "controls": len(observed) - cases, "case_share": cases / len(observed)}
@@ -68,7 +68,7 @@ def headline(estimates: pd.DataFrame, details: dict[str, Any], interval: str) ->
     return f"{answer}."
 
 
-def trait_notes(observed: Observed, disease: Disease | None, details: dict[str, Any]) -> list[str]:
+def trait_notes(observed: AnalysedTrait, disease: Disease | None, details: dict[str, Any]) -> list[str]:
     notes = disease.notes() if disease else []
     if details["scale"] == "observed":
         notes.append(
@@ -80,7 +80,7 @@ def trait_notes(observed: Observed, disease: Disease | None, details: dict[str, 
     return [*notes, *observed.notes]
 
 
-def trait_warnings(observed: Observed, disease: Disease | None) -> list[str]:
+def trait_warnings(observed: AnalysedTrait, disease: Disease | None) -> list[str]:
     return [
         *observed.reading_warnings,
         *observed.sample.design.warnings,

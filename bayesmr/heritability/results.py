@@ -1,16 +1,34 @@
-"""What the heritability models return."""
+"""What the models of one trait return, with one GRM or several."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from bayesmr.arrays import Floats
 from bayesmr.files import PathLike, write_text
-from bayesmr.heritability.hsq import hsq_text
-from bayesmr.heritability.printing import recipe_tables
 from bayesmr.inference.results import MaximumLikelihood, Posterior, Result
 
 _SHOWN_IN_JSON = ["trait", "scale", "cases", "controls", "prevalence", "likelihood_ratio", "p_value", "spectrum"]
+_CAPTIONS = {
+    "ladder": "REML for SNPs with at least this MAF and at most this many missing calls",
+    "chromosome": "With and without one chromosome",
+    "contrasts": "Batch labels as the trait",
+    "grm_summary": "The GRM's entries",
+}
+_HEADINGS = {
+    "snps": "SNPs",
+    "people": "people",
+    "in_batch": "in batch",
+    "h2": "h2 (SE)",
+    "likelihood_ratio": "LR",
+    "p_value": "p",
+    "h2_adjusted": "adjusted",
+    "h2_liability_lee_adjusted": "by eq. 23",
+    "h2_liability": "h2_liability",
+}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -52,7 +70,7 @@ class HeritabilityPosterior(Heritability, Posterior):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class HeritabilityMLE(Heritability, MaximumLikelihood):
+class HeritabilityMaximumLikelihood(Heritability, MaximumLikelihood):
     """The REML fit of the animal model, with one GRM or several."""
 
     def to_hsq(self, path: PathLike) -> None:
@@ -60,18 +78,57 @@ class HeritabilityMLE(Heritability, MaximumLikelihood):
         write_text(path, hsq_text(self.tables["gcta"], self.details, self.n), inputs=self.input_paths)
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Correlation(Result):
-    """The genetic correlation of two traits."""
+def gcta_table(variances: Floats, covariance: Floats, liability_factor: float | None) -> pd.DataFrame:
+    """The rows of a .hsq file, from the genetic variances followed by the residual one, and their covariance."""
+    count, total = len(variances) - 1, variances.sum()
+    names = ["V(G)"] if count == 1 else [f"V(G{number + 1})" for number in range(count)]
+    pick, every = np.eye(count + 1), np.ones(count + 1)
+    rows = {name: (variances @ row, row) for name, row in zip([*names, "V(e)", "Vp"], [*pick, every], strict=True)}
+    shares = {f"{name}/Vp": row for name, row in zip(names, pick, strict=False)}
+    shares |= {"Sum of V(G)/Vp": every - pick[-1]} if count > 1 else {}
+    ratios = {name: (variances @ row / total, (row - variances @ row / total) / total) for name, row in shares.items()}
+    rows |= ratios
+    if liability_factor is not None:
+        for name, (value, gradient) in ratios.items():
+            scaled = "Sum of V(G)_L/Vp" if name.startswith("Sum") else f"{name}_L"
+            rows[scaled] = (liability_factor * value, liability_factor * gradient)
+    cells = [(value, np.sqrt(gradient @ covariance @ gradient)) for value, gradient in rows.values()]
+    return pd.DataFrame(cells, pd.Index(list(rows), name="Source"), ["Variance", "SE"])
 
-    kind = "genetic_correlation"
+
+def hsq_text(table: pd.DataFrame, details: Mapping[str, Any], people: int) -> str:
+    lines, introduced = ["Source\tVariance\tSE"], False
+    for name, variance, se in table.itertuples():
+        if "_L" in name and not introduced:
+            introduced = True
+            lines += [
+                "On the liability scale, by eq. 23 of Lee et al. (2011):",
+                f"(Proportion of cases in the sample = {details['case_share']:.6f}; "
+                f"User-specified disease prevalence = {details['prevalence']:.6f})",
+            ]
+        lines += [""] * name.startswith("Sum") + [f"{name}\t{variance:.6f}\t{se:.6f}"]
+    log_likelihood, ratio = details["log_likelihood"], details["likelihood_ratio"]
+    lines += [f"logL\t{log_likelihood:.3f}", f"logL0\t{log_likelihood - ratio / 2:.3f}", f"LRT\t{ratio:.3f}"]
+    lines += [f"df\t{details['degrees_of_freedom']}", f"Pval\t{details['p_value']:.4e}", f"n\t{people}"]
+    return "\n".join(lines) + "\n"
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class CorrelationPosterior(Correlation, Posterior):
-    """The posterior of the bivariate model."""
+def recipe_tables(tables: Mapping[str, pd.DataFrame]) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Each table's caption, and its main columns as text."""
+    for name, caption in _CAPTIONS.items():
+        if name == "grm_summary":
+            yield caption, tables[name].set_index(["part", "group"]).map(_number, style="{:.5f}")
+        elif name in tables:
+            table = tables[name]
+            yield caption, pd.DataFrame({text: _cells(table, key) for key, text in _HEADINGS.items() if key in table})
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class CorrelationMLE(Correlation, MaximumLikelihood):
-    """The REML fit of the bivariate model."""
+def _cells(table: pd.DataFrame, column: str) -> pd.Series:
+    text = table[column].map(_number, style="{:.2g}" if column == "p_value" else "{:.2f}")
+    if f"{column}_se" not in table:
+        return text
+    return (text + " (" + table[f"{column}_se"].map(_number, style="{:.2f}") + ")").mask(text == "", "")
+
+
+def _number(value: float, style: str) -> str:
+    return "" if pd.isna(value) else (style if isinstance(value, float) else "{:,}").format(value)

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Self
 
 from bayesmr.heritability import remarks
-from bayesmr.heritability.cohort.cohort import Observed, Study
-from bayesmr.heritability.liability.ancestry import spare_the_signal
+from bayesmr.heritability.cohort.cohort import AnalysedTrait, MatchedCohort
+from bayesmr.heritability.liability.ancestry import within_group_components
 from bayesmr.heritability.liability.disease import Disease
 from bayesmr.heritability.liability.pcgc import Slopes
 from bayesmr.heritability.liability.threshold import Prevalence
@@ -25,21 +25,21 @@ type Priors = Mapping[str, Prior | str] | None
 class TraitModel(Model):
     """The model of one trait or disease. The work on the GRM waits until a fit, or `to_pymc`, needs it."""
 
-    observed: Observed
+    observed: AnalysedTrait
     disease: Disease | None
 
     @classmethod
-    def of(cls, observed: Observed, *, prevalence: Prevalence | None = None, priors: Priors = None) -> Self:
-        """The model of a trait that is already matched to its `Study`."""
+    def of(cls, observed: AnalysedTrait, *, prevalence: Prevalence | None = None, priors: Priors = None) -> Self:
+        """The model of a trait that is already matched to its `MatchedCohort`."""
         model = cls.__new__(cls)
         model._set(observed, prevalence, priors)
         return model
 
-    def _set(self, observed: Observed, prevalence: Prevalence | None, priors: Priors) -> None:
+    def _set(self, observed: AnalysedTrait, prevalence: Prevalence | None, priors: Priors) -> None:
         disease = None if prevalence is None else Disease.of(observed.values, observed.sample.design.basis, prevalence)
         if disease:
-            observed, disease = spare_the_signal(observed, disease)
-        grms, details = len(observed.sample.study.grms), remarks.trait_details(observed, disease)
+            observed, disease = within_group_components(observed, disease)
+        grms, details = len(observed.sample.cohort.grms), remarks.trait_details(observed, disease)
         title = remarks.title("Animal model" if grms == 1 else f"{grms}-GRM model", details, len(observed))
         vars(self).update(title=title, observed=observed, disease=disease)
         parameters = self._default_parameters()
@@ -66,8 +66,12 @@ class TraitModel(Model):
 
 
 def observe_trait(
-    study: Study, phenotype: ValueSource, trait: str | int | None, prevalence: Prevalence | None, coding: Coding
-) -> Observed:
-    """Read one trait and match it to the study. With a prevalence it must be a disease."""
-    table = read_values(phenotype, study.people, coding)
-    return study.observe(read_trait(table, trait, disease=prevalence is not None), table)
+    cohort: MatchedCohort,
+    phenotype: ValueSource,
+    trait: str | int | None,
+    prevalence: Prevalence | None,
+    coding: Coding,
+) -> AnalysedTrait:
+    """Read one trait and match it to the cohort. With a prevalence it must be a disease."""
+    table = read_values(phenotype, cohort.people, coding)
+    return cohort.observe(read_trait(table, trait, disease=prevalence is not None), table)

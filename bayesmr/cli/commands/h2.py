@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from bayesmr.cli.options.cohort import open_inputs, study_options
+from bayesmr.cli.options.cohort import cohort_options, open_inputs
 from bayesmr.cli.options.fitting import Fitting, fitting_options, pairs, with_options
 from bayesmr.cli.output import check_outputs, deliver
 from bayesmr.errors import InputError, counted
@@ -17,7 +17,7 @@ from bayesmr.errors import InputError, counted
 @with_options(
     click.option("--grm", multiple=True, metavar="PREFIX", help="A GRM in GCTA's files; repeat it to partition h2."),
     click.option("--mgrm", metavar="FILE", help="A list of GRMs, one prefix a line, to partition h2 among."),
-    study_options,
+    cohort_options,
     click.option("--partition", type=click.Choice(["chromosome", "maf"]), help="With --bfile, split h2 this way."),
     click.option("--trait", multiple=True, metavar="NAME|NUMBER", help="The trait; repeat for more.  [default: 1]"),
     click.option("--all-traits", is_flag=True, help="Fit every column of --pheno."),
@@ -70,7 +70,7 @@ def command(
     where = {name: values[name] for name in ("workers", "scheduler")}
     if many and grms:  # They then serve the traits alone.
         values |= dict.fromkeys(where)
-    study, table = open_inputs(fitting, grms, values, list(files.values()))
+    cohort, table = open_inputs(fitting, grms, values, list(files.values()))
 
     from bayesmr.heritability.animal.model import AnimalModel
     from bayesmr.heritability.animal.screen import TraitScreen, choose_traits
@@ -79,10 +79,10 @@ def command(
     chosen = choose_traits(table, None if all_traits else trait or [1], prevalences)
     if many:
         sampling = None if fitting.mle else fitting.sampling
-        _screen(fitting, TraitScreen(study, table, chosen, priors, sampling), **where)
+        _screen(fitting, TraitScreen(cohort, table, chosen, priors, sampling), **where)
         return
     ((number, known),) = chosen.values()
-    observed = study.observe(read_trait(table, number, disease=known is not None), table)
+    observed = cohort.observe(read_trait(table, number, disease=known is not None), table)
     if several:
         from bayesmr.heritability.partition.model import PartitionModel
 

@@ -5,21 +5,21 @@ from typing import Any
 
 import click
 
-from bayesmr.cli.options.cohort import open_inputs, study_options
+from bayesmr.cli.options.cohort import cohort_options, open_inputs
 from bayesmr.cli.options.fitting import Fitting, fitting_options
 from bayesmr.cli.output import deliver
 
 
 @click.command()
 @click.option("--grm", metavar="PREFIX", help="A GRM in GCTA's files.")
-@study_options
+@cohort_options
 @click.option("--traits", nargs=2, default=("1", "2"), metavar="A B", help="Two names or numbers.  [default: 1 2]")
 @fitting_options
 def command(fitting: Fitting, grm: str | None, traits: Sequence[str], **values: Any) -> None:
     """Genetic correlation of two traits, on the same, overlapping or separate people."""
     priors = fitting.priors
-    study, table = open_inputs(fitting, [grm] if grm else [], values | {"needs_matrix": True})
+    cohort, table = open_inputs(fitting, [grm] if grm else [], values | {"needs_matrix": True})
 
     from bayesmr.heritability.bivariate.model import BivariateModel
 
-    deliver([(None, fitting.fit(BivariateModel.of(study, table, traits, priors)))], fitting)
+    deliver([(None, fitting.fit(BivariateModel.of(cohort, table, traits, priors)))], fitting)

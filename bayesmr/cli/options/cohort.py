@@ -18,7 +18,7 @@ from bayesmr.cli.options.genotypes import (
 from bayesmr.cli.output import check_inputs, check_outputs
 from bayesmr.errors import InputError
 
-study_options = with_options(
+cohort_options = with_options(
     click.option("--bfile", metavar="P", help="Genotypes, in place of a GRM: a PLINK prefix, .pgen, VCF or BGEN."),
     pheno_option,
     coding_options,
@@ -34,7 +34,7 @@ _FOR_GENOTYPES = ("maf", "extract", "exclude", "chromosomes", "autosomes", "work
 def open_inputs(
     fitting: Fitting, grms: Sequence[str], values: dict[str, Any], outputs: Sequence[str | None] = ()
 ) -> tuple[Any, Any]:
-    """The study and the table of phenotypes that `study_options` describe."""
+    """The cohort and the table of phenotypes that `cohort_options` describe."""
     bfile, pheno = values.pop("bfile"), values.pop("pheno")
     options = {name: value for name in _FOR_GENOTYPES if (value := values.pop(name, None)) is not None}
     if bool(grms) == bool(bfile):
@@ -46,14 +46,14 @@ def open_inputs(
     check_inputs([*tables, options.get("extract"), options.get("exclude")])
     check_outputs(fitting, tables, outputs)
 
-    from bayesmr.heritability.cohort.cohort import open_study
+    from bayesmr.heritability.cohort.cohort import open_cohort
     from bayesmr.people.covariates import read_values
     from bayesmr.people.tables import Coding
 
     coding = Coding(values.pop("case"), values["missing"], values.pop("trait_type"))
-    study = open_study(_read_grms(grms) if grms else _from_genotypes(bfile, pheno, options, values), **values)
-    check_outputs(fitting, [*study.sources, pheno, options.get("extract"), options.get("exclude")], outputs)
-    return study, read_values(pheno, study.people, coding)
+    cohort = open_cohort(_read_grms(grms) if grms else _from_genotypes(bfile, pheno, options, values), **values)
+    check_outputs(fitting, [*cohort.sources, pheno, options.get("extract"), options.get("exclude")], outputs)
+    return cohort, read_values(pheno, cohort.people, coding)
 
 
 def _read_grms(prefixes: Sequence[str]) -> dict[str, Any]:
@@ -71,14 +71,14 @@ def _read_grms(prefixes: Sequence[str]) -> dict[str, Any]:
 def _from_genotypes(bfile: str, pheno: str, options: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
     from bayesmr.genotypes.io.sources import open_genotypes
     from bayesmr.heritability.cohort.cohort import check_partition
-    from bayesmr.heritability.cohort.routes import Genotyped
+    from bayesmr.heritability.cohort.routes import DeferredGRM
     from bayesmr.parallel import connected
     from bayesmr.people.covariates import read_values
 
     genotypes, arguments = open_genotypes(bfile), dict(options)
     arguments["scheduler"] = click.get_current_context().with_resource(connected(options.get("scheduler")))
     if "partition" not in options:
-        return {"GRM": Genotyped(genotypes, arguments.pop("route", "auto"), arguments)}
+        return {"GRM": DeferredGRM(genotypes, arguments.pop("route", "auto"), arguments)}
 
     from bayesmr.genotypes.grm.partitions import partition_grms
 

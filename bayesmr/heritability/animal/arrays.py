@@ -29,7 +29,7 @@ class Estimates[Fit]:
 
 
 @dataclass(frozen=True, eq=False)
-class SpectralModel:
+class AnimalArrays:
     spectrum: Spectrum
     wanted: Range
     """The values that h2 may take."""

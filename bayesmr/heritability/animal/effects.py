@@ -64,7 +64,7 @@ def _given(
     genetic = trait - basis @ (basis.T @ trait - explained) - (1 - h2) * weighted
     known = h2 * projected.diagonal - (1 - h2) * unit + (1 - h2) ** 2 * precision
     known += h2 * np.vecdot(basis, 2 * (coupling - (1 - h2) * on_coupling) + h2 * basis @ overlap)
-    uncertainty = variance * (h2 * projected.relatedness.diagonal - known)
+    uncertainty = variance * (h2 * projected.grm.diagonal - known)
 
     # Someone alone in a covariate's level can't be predicted from the others.
     precision = np.where((unit > 1e-9) & (precision > 0), precision, np.nan)

@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from bayesmr.heritability.animal.arrays import SpectralModel
-from bayesmr.heritability.animal.description import describe_fit, prior_sensitivity
-from bayesmr.heritability.cohort.cohort import open_study
-from bayesmr.heritability.hsq import gcta_table
+from bayesmr.heritability.animal.arrays import AnimalArrays
+from bayesmr.heritability.animal.results import describe_fit, prior_sensitivity
+from bayesmr.heritability.cohort.cohort import open_cohort
 from bayesmr.heritability.liability.threshold import Prevalence
-from bayesmr.heritability.results import HeritabilityMLE, HeritabilityPosterior
+from bayesmr.heritability.results import HeritabilityMaximumLikelihood, HeritabilityPosterior, gcta_table
 from bayesmr.heritability.spectrum.projected import Solution
 from bayesmr.heritability.spectrum.quadrature import UNCONSTRAINED, Range
 from bayesmr.heritability.trait_model import Priors, TraitModel, observe_trait
@@ -70,9 +69,9 @@ class AnimalModel(TraitModel):
         priors: Priors = None,
     ) -> None:
         people: dict[str, Any] = {"covariates": covariates, "factors": factors, "keep": keep, "remove": remove}
-        study = open_study({"GRM": grm}, **people, missing=missing, pcs=pcs, adjust=adjust, spectrum=spectrum)
+        cohort = open_cohort({"GRM": grm}, **people, missing=missing, pcs=pcs, adjust=adjust, spectrum=spectrum)
         self._set(
-            observe_trait(study, phenotype, trait, prevalence, Coding(case, missing, trait_type)), prevalence, priors
+            observe_trait(cohort, phenotype, trait, prevalence, Coding(case, missing, trait_type)), prevalence, priors
         )
 
     def sample(self, *, random_seed: int | None = None, **settings: Any) -> HeritabilityPosterior:
@@ -85,7 +84,7 @@ class AnimalModel(TraitModel):
         fields["tables"]["prior_sensitivity"] = prior_sensitivity(self.spectral, found)
         return HeritabilityPosterior(draws=draws, **fields)
 
-    def mle(self, *, constrained: bool = True) -> HeritabilityMLE:
+    def mle(self, *, constrained: bool = True) -> HeritabilityMaximumLikelihood:
         """REML. Unconstrained, a variance may be negative: that estimate is the one to pool across studies."""
         disease = self.disease
         if disease:
@@ -97,10 +96,10 @@ class AnimalModel(TraitModel):
         components = np.array([found.rows["vg"][0], found.rows["ve"][0]])
         fields["tables"]["gcta"] = gcta_table(components, found.fit.covariance, disease.factor if disease else None)
         fields["details"]["constrained"] = constrained
-        return HeritabilityMLE(**fields)
+        return HeritabilityMaximumLikelihood(**fields)
 
     @cached_property
-    def spectral(self) -> SpectralModel:
+    def spectral(self) -> AnimalArrays:
         """The model without the GRM. The first use decomposes it."""
         return self._reduced(self._solution, self._range)
 
@@ -119,6 +118,6 @@ class AnimalModel(TraitModel):
     def _solve(self, wanted: Range) -> Solution:
         return self.observed.sample.decomposition.solve(self.observed.values, wanted)
 
-    def _reduced(self, solution: Solution, wanted: Range) -> SpectralModel:
-        scale, pcgc = self.observed.sample.relatedness.scale, self._pcgc.total if self.disease else (np.nan, np.nan)
-        return SpectralModel(solution.spectrum, wanted, self.parameters, scale, self.disease, pcgc)
+    def _reduced(self, solution: Solution, wanted: Range) -> AnimalArrays:
+        scale, pcgc = self.observed.sample.grm.scale, self._pcgc.total if self.disease else (np.nan, np.nan)
+        return AnimalArrays(solution.spectrum, wanted, self.parameters, scale, self.disease, pcgc)

@@ -13,11 +13,11 @@ import pandas as pd
 from bayesmr.errors import BayesMRError, InputError, attempt, listing
 from bayesmr.files import PathLike
 from bayesmr.heritability import remarks
-from bayesmr.heritability.animal.arrays import SpectralModel
-from bayesmr.heritability.animal.description import sample_warnings
+from bayesmr.heritability.animal.arrays import AnimalArrays
 from bayesmr.heritability.animal.model import AnimalModel
-from bayesmr.heritability.cohort.cohort import Study, open_study
-from bayesmr.heritability.cohort.routes import Genotyped, open_relationships
+from bayesmr.heritability.animal.results import sample_warnings
+from bayesmr.heritability.cohort.cohort import MatchedCohort, open_cohort
+from bayesmr.heritability.cohort.routes import DeferredGRM, open_relationships
 from bayesmr.heritability.liability.threshold import Prevalence
 from bayesmr.heritability.results import Heritability
 from bayesmr.heritability.trait_model import Priors
@@ -52,7 +52,7 @@ def screen_traits(
     checkpoint: PathLike | None = None,
     workers: int | None = None,
     scheduler: Any = None,
-    **study: Any,
+    **cohort: Any,
 ) -> pd.DataFrame:
     """The heritability of every column of ``phenotypes``, or of ``traits``: one row a trait, with q-values.
 
@@ -62,9 +62,9 @@ def screen_traits(
     """
     with connected(scheduler) as client:
         source = open_relationships(grm)
-        if isinstance(source, Genotyped):
-            source = Genotyped(source.genotypes, options={"workers": workers, "scheduler": client})
-        opened = open_study({"GRM": source}, missing=missing, **study)
+        if isinstance(source, DeferredGRM):
+            source = DeferredGRM(source.genotypes, options={"workers": workers, "scheduler": client})
+        opened = open_cohort({"GRM": source}, missing=missing, **cohort)
         table = read_values(phenotypes, opened.people, Coding(case, missing, trait_type))
         sampling = None if mle else {"random_seed": random_seed}
         chosen = TraitScreen(opened, table, choose_traits(table, traits, prevalence), priors, sampling)
@@ -91,7 +91,7 @@ def choose_traits(
 class TraitScreen:
     """Traits, and how to fit them. Those measured on the same people share one decomposition."""
 
-    study: Study
+    cohort: MatchedCohort
     table: PersonTable
     chosen: Mapping[str, tuple[int, Prevalence | None]]
     """As from `choose_traits`."""
@@ -117,7 +117,7 @@ class TraitScreen:
 
         if checkpoint is None:
             return self.tabulate(fitted(range(len(traits))))
-        settings = fingerprint(self.study.fingerprint(), self.priors, self.sampling)
+        settings = fingerprint(self.cohort.fingerprint(), self.priors, self.sampling)
         keys = [fingerprint(settings, *each) for each in zip(traits, self._prevalences, strict=True)]
         return self.tabulate(resume(checkpoint, keys, fitted, inputs=self.sources))
 
@@ -139,7 +139,7 @@ class TraitScreen:
 
     @property
     def sources(self) -> list[PathLike]:
-        return [*self.study.sources, *filter(None, [self.table.table.path])]
+        return [*self.cohort.sources, *filter(None, [self.table.table.path])]
 
     @property
     def _prevalences(self) -> list[Prevalence | None]:
@@ -159,7 +159,7 @@ class TraitScreen:
         prevalences, groups = self._prevalences, defaultdict[bytes, list[tuple[int, Trait]]](list)
 
         def announced(position: int, trait: Trait) -> AnimalModel:
-            observed = self.study.observe(trait, self.table)
+            observed = self.cohort.observe(trait, self.table)
             model = AnimalModel.of(observed, prevalence=prevalences[position], priors=self.priors)
             model.observed.sample.decomposition.expect(model.observed.values)
             return model
@@ -168,7 +168,7 @@ class TraitScreen:
             if isinstance(trait := traits[position], BayesMRError):
                 yield position, trait
             else:
-                groups[np.packbits(self.study.select(trait)[0]).tobytes()].append((position, trait))
+                groups[np.packbits(self.cohort.select(trait)[0]).tobytes()].append((position, trait))
         for group in groups.values():
             for batch in batched(group, _TRAITS_A_PASS):
                 yield from [(position, attempt(announced, position, trait)) for position, trait in batch]
@@ -184,7 +184,7 @@ def result_row(fit: Heritability | BayesMRError) -> Row | BayesMRError:
 
 @dataclass(frozen=True, eq=False)
 class _Job:
-    model: SpectralModel
+    model: AnimalArrays
     people: int
     scale: str
     warnings: list[str]

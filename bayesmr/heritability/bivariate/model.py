@@ -14,20 +14,20 @@ from scipy.special import chdtrc
 from bayesmr.arrays import Floats, project_out
 from bayesmr.errors import InputError
 from bayesmr.heritability import remarks
-from bayesmr.heritability.cohort.cohort import Observed, Study, check_variation, open_study
-from bayesmr.heritability.components import likelihood
+from bayesmr.heritability.bivariate import likelihood
+from bayesmr.heritability.bivariate.results import CorrelationMaximumLikelihood, CorrelationPosterior
+from bayesmr.heritability.cohort.cohort import AnalysedTrait, MatchedCohort, check_variation, open_cohort
 from bayesmr.heritability.components.anchoring import (
     STARTING_H2,
     Anchored,
-    Maximum,
+    ComponentREML,
     approximation_warnings,
     find_maximum,
     is_identified,
     jacobian,
 )
 from bayesmr.heritability.components.expansion import MixedModel
-from bayesmr.heritability.components.matrices import Block, Component, Pairs
-from bayesmr.heritability.results import CorrelationMLE, CorrelationPosterior
+from bayesmr.heritability.components.matrices import Component, GRMBlock, ResidualPairs
 from bayesmr.heritability.trait_model import Priors
 from bayesmr.inference.model import Model
 from bayesmr.inference.optimise import maximise, profile_interval
@@ -73,7 +73,7 @@ class BivariateModel(Model):
     arguments are `AnimalModel`'s. Each trait gets its own effects of the covariates.
     """
 
-    observed: Observed
+    observed: AnalysedTrait
     sides: tuple[_Side, ...]
 
     def __init__(
@@ -86,32 +86,32 @@ class BivariateModel(Model):
         missing: Missing = None,
         trait_type: TraitType = None,
         priors: Priors = None,
-        **study: Any,
+        **cohort: Any,
     ) -> None:
-        opened = open_study({"GRM": grm}, needs_matrix=True, missing=missing, **study)
+        opened = open_cohort({"GRM": grm}, needs_matrix=True, missing=missing, **cohort)
         self._set(opened, read_values(phenotypes, opened.people, Coding(case, missing, trait_type)), traits, priors)
 
     @classmethod
-    def of(cls, study: Study, table: PersonTable, traits: Sequence[str | int], priors: Priors) -> Self:
-        """The model of a table that is already matched to its `Study`."""
+    def of(cls, cohort: MatchedCohort, table: PersonTable, traits: Sequence[str | int], priors: Priors) -> Self:
+        """The model of a table that is already matched to its `MatchedCohort`."""
         model = cls.__new__(cls)
-        model._set(study, table, traits, priors)
+        model._set(cohort, table, traits, priors)
         return model
 
-    def _set(self, study: Study, table: PersonTable, traits: Sequence[str | int], priors: Priors) -> None:
+    def _set(self, cohort: MatchedCohort, table: PersonTable, traits: Sequence[str | int], priors: Priors) -> None:
         if isinstance(traits, str) or len(traits) != 2 or table.column(traits[0]) == table.column(traits[1]):
             raise InputError(f"A genetic correlation needs two different traits, not {traits!r}.")
         first, second = read_traits(table, traits)
-        masks = [study.require(trait)[0] for trait in (first, second)]
+        masks = [cohort.require(trait)[0] for trait in (first, second)]
         either = np.where(np.isnan(first.values), second.values, first.values)
-        observed = study.observe(
+        observed = cohort.observe(
             Trait(f"{first.name} or {second.name}", either, False, first.notes + second.notes), table
         )
         sample, sides = observed.sample, []
         for trait, kept in zip((first, second), masks, strict=True):
             members = np.flatnonzero(kept[sample.kept])
             components = None if sample.components is None else sample.components.iloc[members]
-            sides.append(_Side(trait.name, members, trait.values[kept], study.covariates.design(kept, components)))
+            sides.append(_Side(trait.name, members, trait.values[kept], cohort.covariates.design(kept, components)))
             check_variation(trait.name, sides[-1].values, sides[-1].design)
         vars(self).update(observed=observed, sides=tuple(sides), parameters=with_priors(_PARAMETERS, priors))
         if abs(correlation := self._phenotypic_correlation) > _MOST_CORRELATION:
@@ -136,7 +136,7 @@ class BivariateModel(Model):
         fields["details"] |= {"expansion_error": error, "probability_positive": float((draws["rg"] > 0).mean())}
         return CorrelationPosterior(draws=draws, **fields)
 
-    def mle(self) -> CorrelationMLE:
+    def mle(self) -> CorrelationMaximumLikelihood:
         """REML, with profile intervals for the correlations and heritabilities, and a test of rg = 0."""
         bounds = _BOUNDS * np.append(np.ones(5), not self._separate)[:, None]
         start = np.array([STARTING_H2, STARTING_H2, 0, 0, *[0.9 * self._phenotypic_correlation] * 2])
@@ -167,7 +167,7 @@ class BivariateModel(Model):
         fields["details"] |= {"likelihood_ratio": ratio, "p_value": float(chdtrc(1, ratio))}
         test = f"Likelihood ratio against rg = 0: {ratio:.2f} (two-sided {remarks.p_text(float(chdtrc(1, ratio)))})."
         fields["notes"] = (test, *fields["notes"])
-        return CorrelationMLE(**fields)
+        return CorrelationMaximumLikelihood(**fields)
 
     @cached_property
     def _in_both(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -190,7 +190,7 @@ class BivariateModel(Model):
     @cached_property
     def _scales(self) -> Floats:
         """The GRM's mean diagonal for each trait, and then their geometric mean."""
-        own = [self.observed.sample.relatedness.unscaled_diagonal[side.members].mean() for side in self.sides]
+        own = [self.observed.sample.grm.unscaled_diagonal[side.members].mean() for side in self.sides]
         return np.append(own, np.sqrt(np.prod(own)))
 
     @property
@@ -202,7 +202,7 @@ class BivariateModel(Model):
     @cached_property
     def _model(self) -> MixedModel:
         first, second = (side.members for side in self.sides)
-        matrix, offset = np.asarray(self.observed.sample.relatedness.matrix), len(first)
+        matrix, offset = np.asarray(self.observed.sample.grm.matrix), len(first)
 
         def block(rows: NDArray[np.intp], columns: NDArray[np.intp]) -> NDArray[np.float32]:
             return matrix if len(rows) == len(columns) == len(matrix) else matrix[np.ix_(rows, columns)]
@@ -210,11 +210,11 @@ class BivariateModel(Model):
         MixedModel.check_size(offset + len(second), 6)
         own = np.arange(offset), offset + np.arange(len(second))
         components: list[Component] = [
-            Block(block(first, first), float(self._scales[0])),
-            Block(block(second, second), float(self._scales[1]), offset, offset),
-            Block(block(second, first), float(self._scales[2]), offset, 0),
-            *(Pairs(places, places) for places in own),
-            Pairs(offset + self._in_both[1], self._in_both[0]),
+            GRMBlock(block(first, first), float(self._scales[0])),
+            GRMBlock(block(second, second), float(self._scales[1]), offset, offset),
+            GRMBlock(block(second, first), float(self._scales[2]), offset, 0),
+            *(ResidualPairs(places, places) for places in own),
+            ResidualPairs(offset + self._in_both[1], self._in_both[0]),
         ]
         basis = block_diag(*(side.design.basis for side in self.sides))
         return MixedModel(components, basis, np.concatenate(self._standardised))
@@ -284,7 +284,7 @@ def _to_variances(point: Floats) -> Floats:
     return likelihood.bivariate_variances(np, _named(point))
 
 
-def _profile(found: Maximum, coordinate: int, se: float, bounds: Floats) -> tuple[float, float]:
+def _profile(found: ComponentREML, coordinate: int, se: float, bounds: Floats) -> tuple[float, float]:
     def profile(value: float) -> float:
         fixed = bounds.copy()
         fixed[coordinate] = value

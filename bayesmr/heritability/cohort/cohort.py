@@ -21,9 +21,9 @@ from bayesmr.genotypes.grm.matrix import GRM
 from bayesmr.genotypes.grm.pca import principal_components
 from bayesmr.genotypes.qc.relatives import close_pairs
 from bayesmr.heritability.cohort.grm_summary import GRMSummary, summarise_grm
-from bayesmr.heritability.cohort.routes import Genotyped, Relationships, contents, open_relationships
+from bayesmr.heritability.cohort.routes import DeferredGRM, Relationships, contents, open_relationships
 from bayesmr.heritability.spectrum.projected import Projected
-from bayesmr.heritability.spectrum.scaled_grm import Relatedness
+from bayesmr.heritability.spectrum.scaled_grm import ScaledGRM
 from bayesmr.heritability.spectrum.solvers import METHODS, Decomposition
 from bayesmr.ledger import Ledger, Step
 from bayesmr.memory import require_memory
@@ -43,68 +43,70 @@ _CHOICES_OF_SNPS = ("group", "chromosomes", "extract", "exclude")
 class Sample:
     """The people analysed, with all that is the same for every trait measured on exactly them."""
 
-    study: "Study"
+    cohort: "MatchedCohort"
     kept: NDArray[np.bool_]
     chosen_components: pd.DataFrame | None = None
 
     @cached_property
     def people(self) -> People:
-        return self.study.people[self.kept]
+        return self.cohort.people[self.kept]
 
     @cached_property
     def design(self) -> Design:
-        return self.study.covariates.design(self.kept, self.components)
+        return self.cohort.covariates.design(self.kept, self.components)
 
     @cached_property
     def components(self) -> pd.DataFrame | None:
         """The principal components that were asked for."""
-        if self.chosen_components is not None or not self.study.pcs:
+        if self.chosen_components is not None or not self.cohort.pcs:
             return self.chosen_components
-        return principal_components(self.total, self.study.pcs).scores
+        return principal_components(self.total, self.cohort.pcs).scores
 
     @property
     def total(self) -> Any:
         """The GRM, or implicit GRM, of all the SNPs, up to a factor."""
         grms = list(self.relationships.values())
-        weighted = (_snps(grm, source) * grm.matrix for grm, source in zip(grms, self.study.grms.values(), strict=True))
+        weighted = (
+            _snps(grm, source) * grm.matrix for grm, source in zip(grms, self.cohort.grms.values(), strict=True)
+        )
         return grms[0] if len(grms) == 1 else GRM(reduce(np.add, weighted), self.people)
 
     @cached_property
     def relationships(self) -> dict[str, Any]:
         """Each GRM, or implicit GRM, of these people."""
-        return {name: self._among(grm) for name, grm in self.study.grms.items()}
+        return {name: self._among(grm) for name, grm in self.cohort.grms.items()}
 
     @cached_property
-    def grms(self) -> dict[str, Relatedness]:
+    def grms(self) -> dict[str, ScaledGRM]:
         return {
-            name: Relatedness.of(grm.matrix) if isinstance(grm, GRM) else Relatedness(grm.__matmul__, grm.diagonal)
+            name: ScaledGRM.of(grm.matrix) if isinstance(grm, GRM) else ScaledGRM(grm.__matmul__, grm.diagonal)
             for name, grm in self.relationships.items()
         }
 
     @property
-    def relatedness(self) -> Relatedness:
+    def grm(self) -> ScaledGRM:
         """The GRM of a model that has one."""
         return next(iter(self.grms.values()))
 
     @cached_property
     def decomposition(self) -> Decomposition:
-        return Decomposition(Projected(self.relatedness, self.design.basis), self.study.spectrum)
+        return Decomposition(Projected(self.grm, self.design.basis), self.cohort.spectrum)
 
     @cached_property
     def grm_summary(self) -> GRMSummary | None:
         """Over everyone."""
-        matrix = self.relatedness.matrix
+        matrix = self.grm.matrix
         return None if matrix is None else summarise_grm(matrix, {"everyone": np.ones(len(matrix), dtype=bool)})
 
     @cached_property
     def close_pairs(self) -> int | None:
         """None where there is no matrix to look at."""
-        return None if self.relatedness.matrix is None else close_pairs(self.total)
+        return None if self.grm.matrix is None else close_pairs(self.total)
 
     def _among(self, source: Relationships) -> Any:
-        study = self.study
-        dense = study.adjust or study.spectrum == "exact" or study.needs_matrix
-        grm = source.compute(study.eligible, self.people, dense=dense) if isinstance(source, Genotyped) else source
+        cohort = self.cohort
+        dense = cohort.adjust or cohort.spectrum == "exact" or cohort.needs_matrix
+        grm = source.compute(cohort.eligible, self.people, dense=dense) if isinstance(source, DeferredGRM) else source
         places = grm.people.positions(self.people)
         if not isinstance(grm, GRM):
             if dense:
@@ -113,18 +115,18 @@ class Sample:
                     "all need a GRM in memory. Compute one, or leave them out."
                 )
             return grm.subset(places)
-        copies = (self.people != grm.people) * (1.5 if study.adjust else 1) + study.adjust
+        copies = (self.people != grm.people) * (1.5 if cohort.adjust else 1) + cohort.adjust
         job = f"The GRM of the {len(places):,} people analysed"
         require_memory(4 * copies * len(places) ** 2, job, "Compute the GRM for those people alone.")
-        grm = grm.subset(places, counts=study.adjust)
-        if grm.snps is None and len(study.grms) == 1:  # It was made elsewhere, so nobody has looked at its diagonal.
+        grm = grm.subset(places, counts=cohort.adjust)
+        if grm.snps is None and len(cohort.grms) == 1:  # It was made elsewhere, so nobody has looked at its diagonal.
             diagonal = grm.matrix.diagonal()
             grm = replace(grm, notes=(*grm.notes, *diagonal_notes(grm.people, diagonal, diagonal != 0)))
-        return adjust_grm(grm).grm if study.adjust else grm
+        return adjust_grm(grm).grm if cohort.adjust else grm
 
 
 @dataclass(frozen=True, eq=False)
-class Observed:
+class AnalysedTrait:
     """One trait on its sample."""
 
     sample: Sample
@@ -157,17 +159,17 @@ class Observed:
     def notes(self) -> list[str]:
         grms = list(self.sample.relationships.values())
         notes = [note for note in grms[0].notes if all(note in grm.notes for grm in grms)]
-        notes += ["Each GRM is adjusted for its number of SNPs."] * (self.sample.study.adjust and len(grms) > 1)
+        notes += ["Each GRM is adjusted for its number of SNPs."] * (self.sample.cohort.adjust and len(grms) > 1)
         return list(dict.fromkeys([*notes, *self.reading_notes, *(f"Left out {x}." for x in self.ledger.lines())]))
 
     @property
     def provenance(self) -> dict[str, Any]:
         """A result's fields that say what it was computed from."""
-        study = self.sample.study
+        cohort = self.sample.cohort
         lists = (path for grm in self.sample.relationships.values() for path in grm.sources)
         paths = tuple(dict.fromkeys([*self.sources, *lists]))
-        read = [path for path in paths if study.adjust or not path.name.endswith(".grm.N.bin")]
-        return {"n": len(self), "input_hashes": study.hashes(tuple(read)), "input_paths": paths}
+        read = [path for path in paths if cohort.adjust or not path.name.endswith(".grm.N.bin")]
+        return {"n": len(self), "input_hashes": cohort.hashes(tuple(read)), "input_paths": paths}
 
     @property
     def ledger_tables(self) -> dict[str, pd.DataFrame]:
@@ -175,7 +177,7 @@ class Observed:
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
+class MatchedCohort:
     """Genotyped people and their covariates, ready for any trait."""
 
     grms: Mapping[str, Relationships]
@@ -232,7 +234,7 @@ class Study:
             )
         return kept, ledger
 
-    def observe(self, trait: Trait, table: PersonTable | None = None) -> Observed:
+    def observe(self, trait: Trait, table: PersonTable | None = None) -> AnalysedTrait:
         """The trait on the people who have it. Traits in a row with the same people share one `Sample`."""
         kept, ledger = self.require(trait)
         if kept.tobytes() not in self._latest:
@@ -243,10 +245,10 @@ class Study:
         notes = (*(table.notes if table else ()), *trait.notes, *self.covariates.notes)
         sources = (*self.sources, *([table.table.path] if table and table.table.path else []))
         warnings = order_warnings([*self.covariates.orders, table.order if table else ""])
-        return Observed(sample, trait.name, values, trait.binary, ledger, notes, sources, tuple(warnings))
+        return AnalysedTrait(sample, trait.name, values, trait.binary, ledger, notes, sources, tuple(warnings))
 
 
-def open_study(
+def open_cohort(
     grms: Mapping[str, Any],
     *,
     covariates: CovariateSource = None,
@@ -258,7 +260,7 @@ def open_study(
     adjust: bool = False,
     pcs: int = 0,
     needs_matrix: bool = False,
-) -> Study:
+) -> MatchedCohort:
     """Read and match everything but the trait."""
     check_choice("spectrum", spectrum, METHODS)
     opened = {name: open_relationships(grm) for name, grm in grms.items()}
@@ -270,7 +272,7 @@ def open_study(
     exclusions += list_exclusions(people, keep, remove)
     read = read_covariates(people, covariates, factors, missing)
     sources = (*(path for grm in opened.values() for path in grm.sources), *read.sources, *_paths([keep, remove]))
-    return Study(opened, read, tuple(exclusions), sources, spectrum, adjust, pcs, needs_matrix)
+    return MatchedCohort(opened, read, tuple(exclusions), sources, spectrum, adjust, pcs, needs_matrix)
 
 
 def check_partition(count: int) -> None:

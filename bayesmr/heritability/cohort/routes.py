@@ -18,7 +18,7 @@ from bayesmr.people.ids import People
 if TYPE_CHECKING:
     from bayesmr.genotypes.grm.implicit import ImplicitGRM
 
-type Relationships = GRM | ImplicitGRM | Genotyped
+type Relationships = GRM | ImplicitGRM | DeferredGRM
 
 ROUTES = ("auto", "grm", "genotypes")
 MOST_PEOPLE_FOR_GRM = 25_000
@@ -27,7 +27,7 @@ _BYTES_A_PAIR = 11
 
 
 @dataclass(frozen=True, eq=False)
-class Genotyped:
+class DeferredGRM:
     """Genotypes whose relationships are computed when first needed, as a GRM or as products with the file."""
 
     genotypes: Genotypes
@@ -73,7 +73,7 @@ def open_relationships(source: Any) -> Relationships:
             raise InputError(f"Can't find {source}.grm.id or {source}.bed. Give the prefix of a GRM or of genotypes.")
         source = open_genotypes(source)
     if isinstance(source, Genotypes):
-        return Genotyped(source)
+        return DeferredGRM(source)
     return source if isinstance(getattr(source, "people", None), People) else as_grm(source)
 
 
@@ -81,7 +81,7 @@ def contents(source: Relationships, *, counts: bool) -> Any:
     """What decides the relationships, for a fingerprint."""
     if isinstance(source, GRM):
         return source.matrix, source.pair_counts if counts else None
-    if not isinstance(source, Genotyped):
+    if not isinstance(source, DeferredGRM):
         return source.diagonal
     genotypes = source.genotypes
     options = {name: value for name, value in source.options.items() if name not in ("workers", "scheduler")}

@@ -34,7 +34,7 @@ _LEAST_INFORMATION = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
-class Maximum:
+class ComponentREML:
     """A REML fit."""
 
     point: Floats
@@ -47,7 +47,7 @@ class Maximum:
         return self.objective(self.point)[0]
 
 
-def find_maximum(model: MixedModel, to_variances: ToVariances, start: Floats, bounds: Bounds) -> Maximum:
+def find_maximum(model: MixedModel, to_variances: ToVariances, start: Floats, bounds: Bounds) -> ComponentREML:
     """MAP under flat priors. The expansion's gradient is exact at its anchor, so its fixed point is exact REML."""
 
     def objective(expansion: Expansion) -> Objective:
@@ -62,7 +62,7 @@ def find_maximum(model: MixedModel, to_variances: ToVariances, start: Floats, bo
         return at
 
     point, expansion = _settle(model, objective, to_variances, start, bounds, _NEAR_ENOUGH_FOR_REML)
-    return Maximum(point, expansion, objective(expansion), to_variances(point))
+    return ComponentREML(point, expansion, objective(expansion), to_variances(point))
 
 
 def jacobian(function: Callable[[Floats], Floats], point: Floats) -> Floats:

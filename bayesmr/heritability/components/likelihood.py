@@ -1,4 +1,4 @@
-"""The likelihoods of models with several variance components, each written once for NumPy and PyTensor."""
+"""The restricted likelihood of several variance components, written once for NumPy and PyTensor."""
 
 from typing import Any
 
@@ -56,57 +56,3 @@ def _mean_resolvent(xp: Any, values: Values, measure: str, x: Any, pairs: Any, s
     outer = 1 + steps * mean - steps**2 * variance / inner
     definite = (1 + skew > 0) & ((1 + mean) * (1 + skew) > variance)
     return 1 / outer, steps**4 * beyond / (outer**2 * inner**3), mean[..., 0], skew[..., 0], definite[..., 0]
-
-
-def partition_variances(xp: Any, values: Values) -> Any:
-    """Each GRM's variance, and then the residual one."""
-    shares = xp.concatenate([_split(values, "h2", "weight"), 1 - values["h2"][..., None]], axis=-1)
-    return shares * xp.exp(values["log_variance"])[..., None]
-
-
-def partition_log_likelihood(xp: Any, values: Values, *, liability: bool) -> Any:
-    """Several GRMs, and for a disease the normal likelihood of their PCGC estimates beside them."""
-    total = expanded_log_likelihood(xp, values, partition_variances(xp, values))
-    if liability:
-        errors = (_split(values, "h2_liability", "liability_weight") - values["pcgc"]) @ values["pcgc_whitening"]
-        total = total - 0.5 * (errors**2).sum(axis=-1)
-    return total
-
-
-def partition_derived(xp: Any, values: Values, *, liability: bool) -> dict[str, Any]:
-    variances = partition_variances(xp, values) * values["units"]
-    derived = {"vg": variances[..., :-1].sum(axis=-1), "ve": variances[..., -1], "vg_part": variances[..., :-1]}
-    derived["h2_part"] = _split(values, "h2", "weight")
-    return derived | ({"h2_liability_part": _split(values, "h2_liability", "liability_weight")} if liability else {})
-
-
-def partition_coordinates(xp: Any, values: Values, *, liability: bool) -> tuple[dict[str, Any], float]:
-    """The data fix only the weights' ratios. A reflection makes the log weights' mean one coordinate of its own."""
-    mirror, names = values["mirror"], ["weight", "liability_weight"][: 1 + liability]
-    return {x: values[x] - 2 * mirror * (values[x] * mirror).sum(axis=-1, keepdims=True) for x in names}, 0.0
-
-
-def _split(values: Values, total: str, weight: str) -> Any:
-    return values[total][..., None] * values[weight] / values[weight].sum(axis=-1, keepdims=True)
-
-
-def bivariate_variances(xp: Any, values: Values) -> Any:
-    """The two genetic variances and their covariance, and then the same for the residuals."""
-    total, parts = xp.exp(values["log_variance"]), []
-    for own, correlation in ((values["h2"] * total, values["rg"]), ((1 - values["h2"]) * total, values["re"])):
-        parts += [own, (correlation * xp.sqrt(own[..., 0] * own[..., 1]))[..., None]]
-    return xp.concatenate(parts, axis=-1)
-
-
-def bivariate_log_likelihood(xp: Any, values: Values) -> Any:
-    return expanded_log_likelihood(xp, values, bivariate_variances(xp, values))
-
-
-def bivariate_derived(xp: Any, values: Values) -> dict[str, Any]:
-    variances = bivariate_variances(xp, values) * values["units"]
-    return {
-        "vg": variances[..., 0:2],
-        "genetic_covariance": variances[..., 2],
-        "ve": variances[..., 3:5],
-        "residual_covariance": variances[..., 5],
-    }

@@ -12,7 +12,7 @@ type Matrix = NDArray[Any]
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class GRMBlock:
     """``matrix / scale``, with its top left corner at (row, column), and its mirror image if that is elsewhere."""
 
     matrix: NDArray[np.float32]
@@ -46,7 +46,7 @@ class Block:
 
 
 @dataclass(frozen=True, eq=False)
-class Pairs:
+class ResidualPairs:
     """Ones at (rows, columns), none above the diagonal, and at their mirror images: residuals of the same person."""
 
     rows: NDArray[np.intp]
@@ -64,4 +64,4 @@ class Pairs:
         return float(symmetric[self.rows, self.columns] @ (1.0 + (self.rows != self.columns)))
 
 
-type Component = Block | Pairs
+type Component = GRMBlock | ResidualPairs

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesmr.arrays import Floats
 from bayesmr.genotypes.grm.pca import principal_components
-from bayesmr.heritability.cohort.cohort import Observed
+from bayesmr.heritability.cohort.cohort import AnalysedTrait
 from bayesmr.heritability.liability.disease import Disease
 
 _SUSPECT_SHARE = 0.03
@@ -22,7 +22,7 @@ _NOTE = (
 )
 
 
-def spare_the_signal(observed: Observed, disease: Disease) -> tuple[Observed, Disease]:
+def within_group_components(observed: AnalysedTrait, disease: Disease) -> tuple[AnalysedTrait, Disease]:
     """Swap the model's principal components for within-group ones, if oversampling has made status one of them.
 
     Ancestry varies within cases and controls too, so it survives the swap. Nothing changes unless the swap undoes most

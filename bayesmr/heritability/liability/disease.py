@@ -12,7 +12,7 @@ from bayesmr.errors import InputError, counted
 from bayesmr.formatting import figure
 from bayesmr.heritability.liability.pcgc import Slopes, pcgc
 from bayesmr.heritability.liability.threshold import Prevalence, Risk, fit_risk, liability_factor, read_prevalence
-from bayesmr.heritability.spectrum.scaled_grm import Relatedness
+from bayesmr.heritability.spectrum.scaled_grm import ScaledGRM
 from bayesmr.inference.priors import Prior
 from bayesmr.normal import Z_95
 
@@ -55,7 +55,7 @@ class Disease:
         """The share of the variance in liability that the covariates leave."""
         return 1 / (1 + self.risk.variance)
 
-    def regress(self, grms: Sequence[Relatedness]) -> Slopes:
+    def regress(self, grms: Sequence[ScaledGRM]) -> Slopes:
         return pcgc(grms, self.status, self.basis, self.risk)
 
     def at(self, prevalence: Any, h2: Any, h2_liability: Any) -> dict[str, Any]:
@@ -78,8 +78,8 @@ class Disease:
         """The estimate, its SE, and the interval where its normal likelihood is within 1.92 of the best allowed."""
         lowest, highest = (0.0, self.ceiling) if constrained else (-np.inf, np.inf)
         best = np.clip(estimate, lowest, highest)
-        reach = np.hypot(estimate - best, Z_95 * se)
-        return np.array([best, se, max(estimate - reach, lowest), min(estimate + reach, highest)])
+        half_width = np.hypot(estimate - best, Z_95 * se)
+        return np.array([best, se, max(estimate - half_width, lowest), min(estimate + half_width, highest)])
 
     def rows(self, h2: Floats, h2_liability: Floats) -> dict[str, Floats]:
         """Rows of estimates from those of the two scales."""

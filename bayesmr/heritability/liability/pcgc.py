@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesmr.arrays import Floats, project_out
 from bayesmr.heritability.liability.threshold import Risk, orthonormal
-from bayesmr.heritability.spectrum.scaled_grm import Relatedness, random_signs, row_blocks
+from bayesmr.heritability.spectrum.scaled_grm import ScaledGRM, random_signs, row_blocks
 
 _PROBES = 32
 # Without a GRM, this many batches of probes keep their noise in PCGC near 0.04 standard errors.
@@ -42,12 +42,12 @@ class Slopes:
         return np.column_stack([np.full(count, 1 / self.total[1]), standardised])
 
 
-def haseman_elston(grms: Sequence[Relatedness], trait: Floats, basis: Floats) -> Slopes:
+def haseman_elston(grms: Sequence[ScaledGRM], trait: Floats, basis: Floats) -> Slopes:
     """h2 from the cross-products of the standardised residuals. With an intercept alone, this is GCTA's HE-CP."""
     return _pair_regression(grms, trait, np.ones_like(trait), basis, np.zeros(len(trait)), 1)
 
 
-def pcgc(grms: Sequence[Relatedness], status: Floats, basis: Floats, risk: Risk) -> Slopes:
+def pcgc(grms: Sequence[ScaledGRM], status: Floats, basis: Floats, risk: Risk) -> Slopes:
     """The genetic share of all variance in liability, covariates' included (Golan et al. 2014, PNAS 111:E5272).
 
     Pairs are weighted by their information, so that strong covariates can't make the estimate explode.
@@ -60,7 +60,7 @@ def pcgc(grms: Sequence[Relatedness], status: Floats, basis: Floats, risk: Risk)
 
 
 def _pair_regression(
-    grms: Sequence[Relatedness], residuals: Floats, slopes: Floats, basis: Floats, strata: Floats, batches: int
+    grms: Sequence[ScaledGRM], residuals: Floats, slopes: Floats, basis: Floats, strata: Floats, batches: int
 ) -> Slopes:
     """Solve E Z Z' = P (I + sum_k h_k G_k) P for h, where G_k = u_i u_j A_ij off the diagonal and P removes ``basis``.
 
@@ -97,7 +97,7 @@ def _pair_regression(
 class _Regressor:
     """B = G - c I - L Q' - Q L', among the people with u > 0."""
 
-    def __init__(self, grm: Relatedness, slopes: Floats, basis: Floats, rank: int) -> None:
+    def __init__(self, grm: ScaledGRM, slopes: Floats, basis: Floats, rank: int) -> None:
         self.grm, self._slopes = grm, slopes
         on_basis = self._off_diagonal(basis)
         corner = basis.T @ on_basis

@@ -10,8 +10,7 @@ import pandas as pd
 from bayesmr.arrays import Floats, project_out
 from bayesmr.errors import InputError
 from bayesmr.heritability import remarks
-from bayesmr.heritability.cohort.cohort import check_partition, open_study
-from bayesmr.heritability.components import likelihood
+from bayesmr.heritability.cohort.cohort import check_partition, open_cohort
 from bayesmr.heritability.components.anchoring import (
     STARTING_H2,
     Anchored,
@@ -20,10 +19,10 @@ from bayesmr.heritability.components.anchoring import (
     is_identified,
 )
 from bayesmr.heritability.components.expansion import Expansion, MixedModel
-from bayesmr.heritability.components.matrices import Block, Component, Pairs
-from bayesmr.heritability.hsq import gcta_table
+from bayesmr.heritability.components.matrices import Component, GRMBlock, ResidualPairs
 from bayesmr.heritability.liability.threshold import Prevalence
-from bayesmr.heritability.results import HeritabilityMLE, HeritabilityPosterior
+from bayesmr.heritability.partition import likelihood
+from bayesmr.heritability.results import HeritabilityMaximumLikelihood, HeritabilityPosterior, gcta_table
 from bayesmr.heritability.trait_model import Priors, TraitModel, observe_trait
 from bayesmr.inference.priors import Prior
 from bayesmr.inference.program import Parameter, Program
@@ -55,14 +54,14 @@ class PartitionModel(TraitModel):
         missing: Missing = None,
         trait_type: TraitType = None,
         priors: Priors = None,
-        **study: Any,
+        **cohort: Any,
     ) -> None:
         if not isinstance(grms, Mapping | list | tuple):
             raise InputError("Give the GRMs as a dict by name, or a list. For one GRM, use AnimalModel.")
         named = grms if isinstance(grms, Mapping) else {f"G{number}": grm for number, grm in enumerate(grms, 1)}
         check_partition(len(named))
-        opened = open_study(
-            {str(name): grm for name, grm in named.items()}, needs_matrix=True, missing=missing, **study
+        opened = open_cohort(
+            {str(name): grm for name, grm in named.items()}, needs_matrix=True, missing=missing, **cohort
         )
         self._set(
             observe_trait(opened, phenotype, trait, prevalence, Coding(case, missing, trait_type)), prevalence, priors
@@ -76,7 +75,7 @@ class PartitionModel(TraitModel):
 
     @property
     def names(self) -> list[str]:
-        return list(self.observed.sample.study.grms)
+        return list(self.observed.sample.cohort.grms)
 
     @cached_property
     def program(self) -> Program:
@@ -103,7 +102,7 @@ class PartitionModel(TraitModel):
         fields["details"]["expansion_error"] = error
         return HeritabilityPosterior(draws=draws, **fields)
 
-    def mle(self) -> HeritabilityMLE:
+    def mle(self) -> HeritabilityMaximumLikelihood:
         """REML, with no variance below zero. Intervals are 1.96 standard errors each way, cut off at the limits."""
         disease, count = self.disease, len(self.names)
         if disease:
@@ -140,14 +139,14 @@ class PartitionModel(TraitModel):
         fields = self._describe(found.expansion, rows, parts, central, "confidence", self._test(found.log_likelihood))
         in_units = covariance * np.outer(self._units, self._units)
         fields["tables"]["gcta"] = gcta_table(variances * self._units, in_units, disease.factor if disease else None)
-        return HeritabilityMLE(**fields)
+        return HeritabilityMaximumLikelihood(**fields)
 
     @cached_property
     def _model(self) -> MixedModel:
         sample, everyone = self.observed.sample, np.arange(len(self.observed))
-        components: list[Component] = [Block(np.asarray(grm.matrix), grm.scale) for grm in sample.grms.values()]
+        components: list[Component] = [GRMBlock(np.asarray(grm.matrix), grm.scale) for grm in sample.grms.values()]
         trait = project_out(sample.design.basis, self.observed.values) / self._spread
-        return MixedModel([*components, Pairs(everyone, everyone)], sample.design.basis, trait)
+        return MixedModel([*components, ResidualPairs(everyone, everyone)], sample.design.basis, trait)
 
     @cached_property
     def _spread(self) -> float:

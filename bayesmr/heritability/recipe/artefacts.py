@@ -15,7 +15,7 @@ from bayesmr.genotypes.grm.partitions import LADDER_MAF, LADDER_MISSING, merge_g
 from bayesmr.genotypes.io.dataset import Genotypes
 from bayesmr.heritability import remarks
 from bayesmr.heritability.animal.model import AnimalModel
-from bayesmr.heritability.cohort.cohort import Study
+from bayesmr.heritability.cohort.cohort import MatchedCohort
 from bayesmr.people.traits import Trait
 from bayesmr.progress import progress_bar
 
@@ -26,7 +26,12 @@ _DRIFT = 1.5
 
 
 def ladder(
-    genotypes: Genotypes, study: Study, trait: Trait, prevalence: float | None, chromosome: str | None, **options: Any
+    genotypes: Genotypes,
+    cohort: MatchedCohort,
+    trait: Trait,
+    prevalence: float | None,
+    chromosome: str | None,
+    **options: Any,
 ) -> dict[str, pd.DataFrame]:
     """REML for ever stricter SNP filters, and at the looser MAF with and without a chromosome.
 
@@ -38,7 +43,7 @@ def ladder(
     def add(table: str, place: dict[str, Any], grm: GRM | None) -> None:
         key, snps = (place.get("snps_from", ""), place["maf"]), grm.snps if grm else 0
         if key not in latest or latest[key][0] != snps:  # The sets are nested, so the same count is the same set.
-            latest[key] = snps, _rung(study, grm, trait, prevalence) if grm else {"note": "No SNP passes."}
+            latest[key] = snps, _rung(cohort, grm, trait, prevalence) if grm else {"note": "No SNP passes."}
         rows[table].append(place | {"snps": snps} | latest[key][1])
 
     on_one: dict[str, Any] = options | {"chromosomes": chromosome}
@@ -70,7 +75,7 @@ def ladder_warnings(table: pd.DataFrame) -> list[str]:
     ]
 
 
-def contrasts(study: Study, trait: Trait, batches: Mapping[str, NDArray[np.object_]]) -> pd.DataFrame:
+def contrasts(cohort: MatchedCohort, trait: Trait, batches: Mapping[str, NDArray[np.object_]]) -> pd.DataFrame:
     """Each batch against the others, among controls and among cases. A true label has no heritability."""
     groups = {"controls": trait.values == 0, "cases": trait.values == 1}
     rows = []
@@ -81,7 +86,7 @@ def contrasts(study: Study, trait: Trait, batches: Mapping[str, NDArray[np.objec
             for level in levels[1:] if len(levels) <= 2 else levels:
                 label = Trait(f"{name}={level}", np.where(known, labels == level, np.nan), binary=True)
                 row = {"among": among, "batch": label.name, "people": int(known.sum())}
-                rows.append(row | {"in_batch": int((label.values == 1).sum())} | _reml(study, label, None))
+                rows.append(row | {"in_batch": int((label.values == 1).sum())} | _reml(cohort, label, None))
     return _with_notes_last(pd.DataFrame(rows).set_index(["among", "batch"])) if rows else pd.DataFrame()
 
 
@@ -104,24 +109,24 @@ def contrast_warnings(table: pd.DataFrame) -> list[str]:
     ]
 
 
-def on_grm(study: Study, grm: GRM) -> Study:
+def on_grm(cohort: MatchedCohort, grm: GRM) -> MatchedCohort:
     """The same people and covariates with another GRM."""
-    return replace(study, grms={"GRM": grm}, _latest={})
+    return replace(cohort, grms={"GRM": grm}, _latest={})
 
 
-def _rung(study: Study, grm: GRM, trait: Trait, prevalence: float | None) -> dict[str, Any]:
-    row = _reml(on_grm(study, grm), trait, prevalence)
+def _rung(cohort: MatchedCohort, grm: GRM, trait: Trait, prevalence: float | None) -> dict[str, Any]:
+    row = _reml(on_grm(cohort, grm), trait, prevalence)
     try:
         adjusted = adjust_grm(grm)
     except InputError as error:
         return {"note": str(error)} | row
-    after = _reml(on_grm(study, adjusted.grm), trait, prevalence, "_adjusted")
+    after = _reml(on_grm(cohort, adjusted.grm), trait, prevalence, "_adjusted")
     return row | {"beta": adjusted.factor} | {name: value for name, value in after.items() if name not in row}
 
 
-def _reml(study: Study, trait: Trait, prevalence: float | None, suffix: str = "") -> dict[str, Any]:
+def _reml(cohort: MatchedCohort, trait: Trait, prevalence: float | None, suffix: str = "") -> dict[str, Any]:
     try:
-        fit = AnimalModel.of(study.observe(trait), prevalence=prevalence).mle()
+        fit = AnimalModel.of(cohort.observe(trait), prevalence=prevalence).mle()
     except BayesMRError as error:
         return {"note": str(error)}
     row: dict[str, Any] = {}

@@ -12,7 +12,7 @@ from bayesmr.genotypes.io.chromosomes import on_chromosomes
 from bayesmr.genotypes.io.sources import GenotypeSource, open_genotypes
 from bayesmr.genotypes.qc.filters import Thresholds, quality_control
 from bayesmr.heritability.animal.model import AnimalModel
-from bayesmr.heritability.cohort.cohort import Study, open_study
+from bayesmr.heritability.cohort.cohort import MatchedCohort, open_cohort
 from bayesmr.heritability.liability.threshold import Prevalence, read_prevalence
 from bayesmr.heritability.recipe import artefacts
 from bayesmr.heritability.results import Heritability
@@ -57,7 +57,7 @@ def run_recipe(
     autosomes, workers and scheduler, as for `compute_grm`; the rest are `AnimalModel`'s and `quality_control`'s.
     """
     genotypes = open_genotypes(source)
-    raw = open_study(
+    raw = open_cohort(
         {"GRM": genotypes}, covariates=covariates, factors=factors, missing=missing, keep=keep, remove=remove
     )
     if phenotype is None:
@@ -83,26 +83,26 @@ def run_recipe(
 
     count = min(pcs, len(grm) // _PEOPLE_A_COMPONENT)
     sources = (*raw.sources, *labels.sources)
-    study = Study({"GRM": grm}, raw.covariates.among(places), (), sources, pcs=count)
+    cohort = MatchedCohort({"GRM": grm}, raw.covariates.among(places), (), sources, pcs=count)
 
-    def model_of(study: Study) -> AnimalModel:
-        return AnimalModel.of(study.observe(values, table), prevalence=prevalence, priors=priors)
+    def model_of(cohort: MatchedCohort) -> AnimalModel:
+        return AnimalModel.of(cohort.observe(values, table), prevalence=prevalence, priors=priors)
 
     def fit(model: AnimalModel) -> Heritability:
         return model.mle() if mle else model.sample(random_seed=random_seed, draws=draws)
 
-    model = model_of(study)
+    model = model_of(cohort)
     result, components = fit(model), model.observed.sample.components
     # Every other fit has the same principal components, whatever its SNPs.
     ancestry = Covariates({}).including({} if components is None else components)
-    study = replace(study, covariates=study.covariates.including(ancestry.columns), pcs=0, _latest={})
+    cohort = replace(cohort, covariates=cohort.covariates.including(ancestry.columns), pcs=0, _latest={})
     estimates, notes = result.estimates, []
     try:
         adjusted = adjust_grm(grm)
     except InputError as error:
         notes.append(f"There are no adjusted values. {error}")
     else:
-        again = fit(model_of(artefacts.on_grm(study, adjusted.grm))).estimates.filter(
+        again = fit(model_of(artefacts.on_grm(cohort, adjusted.grm))).estimates.filter(
             regex="^h2(_liability(_lee)?)?$", axis=0
         )
         estimates = pd.concat([estimates, again.rename(lambda name: f"{name}_adjusted")])
@@ -113,8 +113,8 @@ def run_recipe(
         )
         del adjusted
 
-    tables = artefacts.ladder(passed.genotypes, study, values, central, _text(chromosome), **options)
-    between = artefacts.contrasts(Study({"GRM": grm}, ancestry, (), ()), values, labels.among(places).columns)
+    tables = artefacts.ladder(passed.genotypes, cohort, values, central, _text(chromosome), **options)
+    between = artefacts.contrasts(MatchedCohort({"GRM": grm}, ancestry, (), ()), values, labels.among(places).columns)
     if len(between):
         tables["contrasts"] = between
     else:

@@ -15,11 +15,11 @@ class ExactSolver:
     """Decomposes once, in time that grows with the cube of the people; each trait then takes their square."""
 
     def __init__(self, projected: Projected) -> None:
-        relatedness, basis = projected.relatedness, projected.basis
-        assert relatedness.matrix is not None
+        grm, basis = projected.grm, projected.basis
+        assert grm.matrix is not None
         way_out = "Use the Lanczos spectrum (--spectrum lanczos), which needs little beyond the GRM."
         require_memory(BYTES_A_PAIR * len(basis) ** 2, f"The exact spectrum of {len(basis):,} people", way_out)
-        matrix = relatedness.matrix / np.float64(relatedness.scale)
+        matrix = grm.matrix / np.float64(grm.scale)
         on_basis = matrix @ basis
         # Moving the covariates' directions below every eigenvalue keeps them apart from any true zeros.
         corner = basis.T @ on_basis - (1 + np.linalg.norm(matrix)) * np.eye(basis.shape[1])

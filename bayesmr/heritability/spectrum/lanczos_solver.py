@@ -43,7 +43,7 @@ class LanczosSolver:
 
     def solve(self, trait: Floats, wanted: Range) -> Solution:
         """Add steps and probes until the error in h2, over the range ``wanted``, is under `MOST_ERROR`."""
-        own, dense = self.expect(trait), self._projected.relatedness.matrix is not None
+        own, dense = self.expect(trait), self._projected.grm.matrix is not None
         level, batches, early = 1, 1 if dense else len(_PROBES_WITHOUT_GRM), _STEPS[-1] if dense else _EARLY_STEPS
         with progress_bar("Passes over the relationships", unit="pass") as bar:
 
@@ -81,7 +81,7 @@ class LanczosSolver:
     def _first_probes(self, batches: int) -> list[Recurrence]:
         basis = self._projected.basis
         for batch in range(len(self._probes), batches):
-            count = _PROBES_WITHOUT_GRM[batch] if self._projected.relatedness.matrix is None else _BATCH
+            count = _PROBES_WITHOUT_GRM[batch] if self._projected.grm.matrix is None else _BATCH
             signs = project_out(basis, random_signs(len(basis), count, batch))
             self._probes.append(Recurrence(signs, keep_vectors=batch == 0))
         return self._probes[:batches]

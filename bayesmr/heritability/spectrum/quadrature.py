@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesmr.arrays import Floats
-from bayesmr.heritability.animal.likelihood import restricted_log_likelihood
+from bayesmr.heritability.spectrum.likelihood import restricted_log_likelihood
 
 type Range = tuple[float, float]
 

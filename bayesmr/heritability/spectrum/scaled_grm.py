@@ -15,7 +15,7 @@ _CELLS_AT_ONCE = 2**21
 
 
 @dataclass(frozen=True, eq=False)
-class Relatedness:
+class ScaledGRM:
     """Relationships among the people analysed."""
 
     multiply: Callable[[NDArray[np.float32]], Any]
@@ -29,7 +29,7 @@ class Relatedness:
             raise InputError(f"The GRM's mean diagonal is {self.scale:g}; it should be near 1. Compute it again.")
 
     @classmethod
-    def of(cls, matrix: NDArray[np.float32]) -> "Relatedness":
+    def of(cls, matrix: NDArray[np.float32]) -> "ScaledGRM":
         # The matrix is symmetric, and BLAS is quicker with the thin factor on the left.
         return cls(lambda columns: (columns.T @ matrix).T, matrix.diagonal().astype(float), matrix)
 

@@ -21,7 +21,7 @@ class Decomposition:
 
     def __init__(self, projected: Projected, method: str = "auto") -> None:
         self.projected = projected
-        self._automatic = method == "auto" and projected.relatedness.matrix is not None
+        self._automatic = method == "auto" and projected.grm.matrix is not None
         self._is_exact = method == "exact" or (self._automatic and len(projected.basis) <= MOST_PEOPLE_FOR_EXACT)
 
     @cached_property

@@ -11,7 +11,7 @@ from bayesmr.genotypes.grm.pca import principal_components
 from bayesmr.heritability.animal.model import AnimalModel
 from bayesmr.heritability.liability.pcgc import haseman_elston
 from bayesmr.heritability.liability.threshold import fit_risk, liability_factor
-from bayesmr.heritability.spectrum.scaled_grm import Relatedness
+from bayesmr.heritability.spectrum.scaled_grm import ScaledGRM
 from bayesmr.simulate.cohort import simulate_cohort
 
 # Lee et al. (2011), Tables 3 to 6: prevalence, cases, people, and the Adjusted and Transformed columns in hundredths.
@@ -55,7 +55,7 @@ def test_pcgc_is_unbiased_with_an_honest_error(covariate_share, prevalence):
         matrix, status, covariate = case_control_study(rng, 500, 500, 0.4, covariate_share, prevalence)
         covariates = np.column_stack([covariate, rng.standard_normal((500, 10))])
         model = AnimalModel(matrix, status, covariates=covariates, prevalence=prevalence)
-        found.append(model.disease.regress([model.observed.sample.relatedness]).total)
+        found.append(model.disease.regress([model.observed.sample.grm]).total)
     estimates, errors = np.transpose(found)
     assert abs(estimates.mean() - 0.4) < 3.5 * estimates.std() / np.sqrt(60)
     assert 0.75 < estimates.std() / errors.mean() < 1.3
@@ -140,13 +140,13 @@ def test_a_batch_of_controls_alone_is_set_aside(small):
 def test_haseman_elston_is_the_regression_over_pairs(small):
     trait, pairs = stats.zscore(small.trait.to_numpy(), ddof=1), np.tril_indices(300, -1)
     slope = stats.linregress(small.matrix[pairs], np.outer(trait, trait)[pairs]).slope
-    found = haseman_elston([Relatedness.of(small.grm.matrix)], trait, np.full((300, 1), 300**-0.5))
+    found = haseman_elston([ScaledGRM.of(small.grm.matrix)], trait, np.full((300, 1), 300**-0.5))
     assert found.total[0] == pytest.approx(slope * small.matrix.diagonal().mean(), rel=1e-3)
 
 
 def test_haseman_elston_finds_nothing_in_noise_beside_principal_components(small):
     basis = np.linalg.qr(np.column_stack([np.ones(300), np.linalg.eigh(small.matrix)[1][:, -20:]]))[0]
-    rng, grm = np.random.default_rng(0), Relatedness.of(small.grm.matrix)
+    rng, grm = np.random.default_rng(0), ScaledGRM.of(small.grm.matrix)
     estimates, errors = np.transpose([haseman_elston([grm], rng.standard_normal(300), basis).total for _ in range(300)])
     assert abs(estimates.mean()) < 3.5 * estimates.std() / np.sqrt(300)
     assert estimates.std() / errors.mean() == pytest.approx(1, abs=0.15)

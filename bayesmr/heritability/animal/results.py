@@ -7,9 +7,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesmr.heritability import remarks
-from bayesmr.heritability.animal.arrays import Estimates, SpectralModel
+from bayesmr.heritability.animal.arrays import AnimalArrays, Estimates
 from bayesmr.heritability.animal.effects import effect_tables
-from bayesmr.heritability.cohort.cohort import Observed
+from bayesmr.heritability.cohort.cohort import AnalysedTrait
 from bayesmr.heritability.cohort.grm_summary import GRMSummary, summarise_grm
 from bayesmr.heritability.liability.disease import Disease
 from bayesmr.heritability.liability.pcgc import haseman_elston
@@ -23,8 +23,8 @@ _ERROR_WORTH_A_WARNING = 5 * MOST_ERROR
 
 
 def describe_fit(
-    observed: Observed,
-    model: SpectralModel,
+    observed: AnalysedTrait,
+    model: AnimalArrays,
     solution: Solution,
     found: Estimates[Any],
     h2: ArrayLike,
@@ -60,7 +60,7 @@ def describe_fit(
     }
 
 
-def prior_sensitivity(model: SpectralModel, found: Estimates[Any]) -> pd.DataFrame:
+def prior_sensitivity(model: AnimalArrays, found: Estimates[Any]) -> pd.DataFrame:
     """The posterior of h2, or for a disease h2_liability, under other priors stretched over its range."""
     if model.disease and found.central is not None:
         top, reported = model.disease.ceiling, found.central
@@ -77,15 +77,15 @@ def prior_sensitivity(model: SpectralModel, found: Estimates[Any]) -> pd.DataFra
     return estimate_table(rows).rename_axis("prior")
 
 
-def _fit_details(observed: Observed, model: SpectralModel) -> dict[str, Any]:
+def _fit_details(observed: AnalysedTrait, model: AnimalArrays) -> dict[str, Any]:
     sample, spectrum, tests = observed.sample, model.spectrum, model.tests()
-    regression = haseman_elston([sample.relatedness], observed.values, sample.design.basis).total
+    regression = haseman_elston([sample.grm], observed.values, sample.design.basis).total
     details = {
         "spectrum": spectrum.method,
         "spectrum_error": spectrum.error,
-        "from_grm": sample.relatedness.matrix is not None,
-        "mean_diagonal": sample.relatedness.scale,
-        "smallest_eigenvalue": float(spectrum.nodes.min() * sample.relatedness.scale),
+        "from_grm": sample.grm.matrix is not None,
+        "mean_diagonal": sample.grm.scale,
+        "smallest_eigenvalue": float(spectrum.nodes.min() * sample.grm.scale),
         "null_se": spectrum.null_se,
         "haseman_elston": regression[0],
         "haseman_elston_se": regression[1],
@@ -94,17 +94,17 @@ def _fit_details(observed: Observed, model: SpectralModel) -> dict[str, Any]:
     return details | tests
 
 
-def _grm_summary(observed: Observed) -> GRMSummary | None:
-    matrix = observed.sample.relatedness.matrix
+def _grm_summary(observed: AnalysedTrait) -> GRMSummary | None:
+    matrix = observed.sample.grm.matrix
     if matrix is None or not observed.binary:
         return observed.sample.grm_summary
     return summarise_grm(matrix, {"cases": observed.values == 1, "controls": observed.values == 0})
 
 
-def _components_hold_status(observed: Observed, disease: Disease, spectrum: Spectrum) -> bool:
+def _components_hold_status(observed: AnalysedTrait, disease: Disease, spectrum: Spectrum) -> bool:
     """Whether the user's covariates predict much of status along what is nearly an eigenvector of the GRM."""
     sample = observed.sample
-    if sample.study.pcs or disease.ceiling > 0.9 or disease.case_share < 2 * disease.prevalence:
+    if sample.cohort.pcs or disease.ceiling > 0.9 or disease.case_share < 2 * disease.prevalence:
         return False
     direction = sample.design.basis.T @ (observed.values - observed.values.mean())
     leaving = np.linalg.norm(sample.decomposition.projected.coupling @ direction) / np.linalg.norm(direction)
@@ -143,9 +143,9 @@ def _fit_notes(details: dict[str, Any], estimates: pd.DataFrame) -> list[str]:
     return notes
 
 
-def sample_warnings(observed: Observed, model: SpectralModel) -> list[str]:
+def sample_warnings(observed: AnalysedTrait, model: AnimalArrays) -> list[str]:
     """Reasons for doubt that are known before the fit."""
-    disease, error, in_memory = model.disease, model.spectrum.error, observed.sample.relatedness.matrix is not None
+    disease, error, in_memory = model.disease, model.spectrum.error, observed.sample.grm.matrix is not None
     warnings = remarks.trait_warnings(observed, disease)
     if error > (MOST_ERROR if in_memory else _ERROR_WORTH_A_WARNING):
         warnings.append(

@@ -1,0 +1,28 @@
+"""The likelihood of the bivariate model, written once for NumPy and PyTensor."""
+
+from typing import Any
+
+from bayesmr.heritability.components.likelihood import expanded_log_likelihood
+from bayesmr.inference.program import Values
+
+
+def bivariate_variances(xp: Any, values: Values) -> Any:
+    """The two genetic variances and their covariance, and then the same for the residuals."""
+    total, parts = xp.exp(values["log_variance"]), []
+    for own, correlation in ((values["h2"] * total, values["rg"]), ((1 - values["h2"]) * total, values["re"])):
+        parts += [own, (correlation * xp.sqrt(own[..., 0] * own[..., 1]))[..., None]]
+    return xp.concatenate(parts, axis=-1)
+
+
+def bivariate_log_likelihood(xp: Any, values: Values) -> Any:
+    return expanded_log_likelihood(xp, values, bivariate_variances(xp, values))
+
+
+def bivariate_derived(xp: Any, values: Values) -> dict[str, Any]:
+    variances = bivariate_variances(xp, values) * values["units"]
+    return {
+        "vg": variances[..., 0:2],
+        "genetic_covariance": variances[..., 2],
+        "ve": variances[..., 3:5],
+        "residual_covariance": variances[..., 5],
+    }

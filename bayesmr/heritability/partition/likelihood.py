@@ -1,0 +1,38 @@
+"""The likelihood of the model with several GRMs, written once for NumPy and PyTensor."""
+
+from typing import Any
+
+from bayesmr.heritability.components.likelihood import expanded_log_likelihood
+from bayesmr.inference.program import Values
+
+
+def partition_variances(xp: Any, values: Values) -> Any:
+    """Each GRM's variance, and then the residual one."""
+    shares = xp.concatenate([_split(values, "h2", "weight"), 1 - values["h2"][..., None]], axis=-1)
+    return shares * xp.exp(values["log_variance"])[..., None]
+
+
+def partition_log_likelihood(xp: Any, values: Values, *, liability: bool) -> Any:
+    """Several GRMs, and for a disease the normal likelihood of their PCGC estimates beside them."""
+    total = expanded_log_likelihood(xp, values, partition_variances(xp, values))
+    if liability:
+        errors = (_split(values, "h2_liability", "liability_weight") - values["pcgc"]) @ values["pcgc_whitening"]
+        total = total - 0.5 * (errors**2).sum(axis=-1)
+    return total
+
+
+def partition_derived(xp: Any, values: Values, *, liability: bool) -> dict[str, Any]:
+    variances = partition_variances(xp, values) * values["units"]
+    derived = {"vg": variances[..., :-1].sum(axis=-1), "ve": variances[..., -1], "vg_part": variances[..., :-1]}
+    derived["h2_part"] = _split(values, "h2", "weight")
+    return derived | ({"h2_liability_part": _split(values, "h2_liability", "liability_weight")} if liability else {})
+
+
+def partition_coordinates(xp: Any, values: Values, *, liability: bool) -> tuple[dict[str, Any], float]:
+    """The data fix only the weights' ratios. A reflection makes the log weights' mean one coordinate of its own."""
+    mirror, names = values["mirror"], ["weight", "liability_weight"][: 1 + liability]
+    return {x: values[x] - 2 * mirror * (values[x] * mirror).sum(axis=-1, keepdims=True) for x in names}, 0.0
+
+
+def _split(values: Values, total: str, weight: str) -> Any:
+    return values[total][..., None] * values[weight] / values[weight].sum(axis=-1, keepdims=True)
