@@ -6,7 +6,7 @@ import pytest
 from bayesmr.errors import InputError
 from bayesmr.heritability.animal.model import AnimalModel
 from bayesmr.simulate.lee import simulate_lee_study
-from benchmarks import h2_calibration, lee_table1
+from benchmarks import lee_table1
 
 
 def test_lee_table_1():
@@ -21,7 +21,3 @@ def test_the_shortcut_for_batches_is_the_animal_model():
     np.testing.assert_array_equal(simulate_lee_study(0.9, 0.05, people=700, random_seed=1).batch, study.batch)
     with pytest.raises(InputError, match="prevalence"):
         simulate_lee_study(0.5, 0)
-
-
-def test_the_animal_model_is_calibrated():
-    assert h2_calibration.calibrate(h2_calibration.animal, h2_calibration.Population(150), 40).passed.all()

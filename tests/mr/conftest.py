@@ -14,21 +14,3 @@ def three():
             "se_outcome": 0.02,
         }
     )
-
-
-@pytest.fixture(scope="session")
-def agree():
-    """Check that two sets of chains have the same mean and SD, within Monte Carlo error.
-
-    PyMC's draws for a seed differ between machines, so the margin must hold for any seed.
-    """
-    import arviz as az
-    import numpy as np
-
-    def check(ours, theirs):
-        for statistic in ("mean", "sd"):
-            measure = np.mean if statistic == "mean" else np.std
-            error = np.hypot(*(az.mcse(np.asarray(draws), method=statistic) for draws in (ours, theirs)))
-            assert abs(measure(np.asarray(ours)) - measure(np.asarray(theirs))) < 5 * error
-
-    return check

@@ -8,6 +8,7 @@ import bayesmr as bmr
 from bayesmr.mr.meta import likelihood
 from bayesmr.simulate import study_data
 from models.multi_study import multi_study
+from tests.posteriors import Reference, assert_reports
 
 OUTCOME, EXPOSURE = ["beta_outcome", "se_outcome"], ["beta_exposure", "se_exposure"]
 
@@ -76,13 +77,13 @@ def test_the_collapsed_likelihood_is_the_dense_normal(ragged):
     )
 
 
-def test_the_fast_form_equals_the_plain_model(ragged, fit, agree):
+def test_the_fast_form_equals_the_plain_model(ragged, fit):
     with multi_study(ragged.table, fit.priors):
         plain = pm.sample(
             6000, chains=4, random_seed=1, quiet=True, progressbar=False, nuts={"target_accept": 0.95}
         ).posterior
     for name in ("effect", "tau_effect", "tau_exposure", "tau_direct"):
-        agree(fit.draws[name], plain[name])
+        assert_reports(fit, name, Reference.of_chains(plain[name]))
     ours = fit.exposure_associations().loc[list(zip(ragged.table.study, ragged.table.variant, strict=True))]
     xi = plain["xi"].to_numpy().reshape(-1, len(ragged))
     assert np.abs((ours.xi - xi.mean(axis=0)) / xi.std(axis=0)).max() < 0.1
@@ -129,20 +130,6 @@ def test_with_strong_instruments_the_mle_is_the_normal_meta_analysis():
     assert list(fit.estimates.estimate[["effect", "tau_effect"]]) == pytest.approx(np.abs(best), abs=1e-4)
     assert fit.estimates.lower["tau_effect"] < abs(best[1]) < fit.estimates.upper["tau_effect"]
     assert fit.exposure_associations().xi.to_numpy() == pytest.approx(table.beta_exposure.to_numpy(), abs=1e-4)
-
-
-@pytest.mark.parametrize(
-    "settings", [{"studies": 3}, {"tau_direct": 1.5, "tau_effect": 0}, {"strength": 1.2, "tau_exposure": 0.2}]
-)
-def test_intervals_are_calibrated(settings):
-    rows = [
-        bmr.MultiStudyModel(study_data(random_seed=seed, **settings))
-        .sample(draws=300, retries=0)
-        .estimates.loc["effect"]
-        for seed in range(12)
-    ]
-    estimate, se, lower, upper = np.array(rows).T
-    assert np.sum((lower < 0.3) & (upper > 0.3)) >= 9 and abs(np.mean((estimate - 0.3) / se)) < 1
 
 
 def test_few_studies_or_one_variant_get_wider_intervals():

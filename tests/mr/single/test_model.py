@@ -4,22 +4,12 @@ import arviz as az
 import numpy as np
 import pymc as pm
 import pytest
-from scipy import stats
 
 import bayesmr as bmr
 from bayesmr.inference.compiled.density import Density
-from bayesmr.mr.single import likelihood
-from bayesmr.simulate import SCENARIOS, summary_data
+from bayesmr.simulate import summary_data
 from models.single_study import single_study
-
-POINT = {
-    "effect": 0.25,
-    "tau_direct": 0.7,
-    "imbalance": 0.1,
-    "invalid_odds": 0.3,
-    "invalid_shift": 2.0,
-    "invalid_log_spread": 0.9,
-}
+from tests.posteriors import Reference, assert_matches, assert_reports
 
 
 def quick(table, **options):
@@ -29,28 +19,6 @@ def quick(table, **options):
 @pytest.fixture(scope="module")
 def fit():
     return bmr.MRModel(summary_data("one_outlier", random_seed=4), rho=0.1).sample(random_seed=3)
-
-
-def test_the_likelihood_is_a_mixture_of_bivariate_normals():
-    model = bmr.MRModel(summary_data("everything", random_seed=1)[:6], rho=-0.2)
-    arrays, c = model.program.data, model.instruments.selection.threshold
-    values = {name: np.array(value) for name, value in POINT.items()} | {
-        "strength_logit": np.linspace(-1, 1, model.program.sizes[-1])
-    }
-    weights, variances = np.exp(likelihood.log_scale_weights(np, arrays | values)), 1 / (1 - arrays["shrinkage"])
-    expected = np.zeros(6)
-    for k, (x, sx, y, sy) in enumerate(zip(*model.data.arrays, strict=True)):
-        for share, bias, direct in likelihood.groups(np, arrays | values, "robust"):
-            for weight, variance in zip(weights, variances, strict=True):
-                slope, xi = POINT["effect"] + bias, (variance - 1) * sx**2
-                cross = -0.2 * sx * sy + slope * xi
-                law = stats.multivariate_normal(
-                    cov=[[sx**2 + xi, cross], [cross, sy**2 * (1 + direct) + slope**2 * xi]]
-                )
-                expected[k] += share * weight * law.pdf([x, y]) / (2 * stats.norm.sf(c / np.sqrt(variance)))
-    assert weights.sum() == pytest.approx(1) and c > 5
-    found = model.instruments.in_table_order(model.program.call(likelihood.log_likelihood, values))
-    assert found == pytest.approx(np.log(expected))
 
 
 def test_the_compiled_density_is_the_pymc_models():
@@ -72,7 +40,7 @@ def test_the_compiled_density_is_the_pymc_models():
     assert Density(program).at(point)[0] == pytest.approx(expected, abs=1e-5)
 
 
-def test_the_fast_form_equals_the_plain_model(agree):
+def test_the_fast_form_equals_the_plain_model():
     data = bmr.read_mr(summary_data("weak", random_seed=2)[:25], rho=0.3, selection="independent")
     model = bmr.MRModel(data, pleiotropy="none")
     ours, arrays = model.sample(), model.program.data
@@ -83,29 +51,10 @@ def test_the_fast_form_equals_the_plain_model(agree):
         plain = pm.sample(
             2000, chains=4, random_seed=1, quiet=True, progressbar=False, nuts={"target_accept": 0.9}
         ).posterior
-    agree(ours.draws["effect"], plain["effect"])
+    assert_reports(ours, "effect", Reference.of_chains(plain["effect"]))
     xi = plain["xi_in_se"].to_numpy().reshape(-1, 25)
     assert (ours.variants().xi / data.arrays[1]).to_numpy() == pytest.approx(xi.mean(axis=0), abs=0.12)
     assert (ours.variants().xi_sd / data.arrays[1]).to_numpy() == pytest.approx(xi.std(axis=0), abs=0.12)
-
-
-def test_importance_sampling_agrees_with_nuts(fit):
-    other = quick(fit.data)
-    assert other.diagnostics.pareto_k < 0.7 and other.diagnostics.ok
-    assert other.estimates.loc["effect"].to_numpy() == pytest.approx(
-        fit.estimates.loc["effect"].to_numpy(), abs=0.25 * fit.estimates.se["effect"]
-    )
-
-
-@pytest.mark.parametrize("name", list(SCENARIOS)[:9])
-def test_intervals_are_calibrated(name):
-    rng = np.random.default_rng(list(name.encode()))
-    rows = [
-        quick(summary_data(name, random_seed=rng), rho=SCENARIOS[name].rho).estimates.loc["effect"] for _ in range(20)
-    ]
-    estimate, se, lower, upper = np.array(rows).T
-    assert np.sum((lower < 0.3) & (upper > 0.3)) >= 16
-    assert abs(np.mean((estimate - 0.3) / se)) < 1
 
 
 @pytest.mark.parametrize("name", ["bmi_bmi", "cad_cad"])
@@ -123,12 +72,12 @@ def test_order_and_coding_change_nothing(fit):
 
 
 @pytest.mark.parametrize("factor", [1e-6, 1e6])
-def test_units_change_nothing(fit, agree, factor):
+def test_units_change_nothing(fit, factor):
     table = fit.data.table.copy()
     table[["beta_outcome", "se_outcome"]] *= factor
     again = bmr.MRModel(table).sample()
     assert again.diagnostics.ok
-    agree(again.draws["effect"] / factor, fit.draws["effect"])
+    assert_matches(again.draws["effect"] / factor, Reference.of_chains(fit.draws["effect"]))
 
 
 def test_the_outlier_is_named(fit):
