@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import optimize
 
 import bayesmr as bmr
 from bayesmr.mr.classical import mean_f
@@ -78,6 +79,23 @@ def test_correlated_variants_equal_the_reference(shared):
         [answers["egger_correlated"][key] for key in ("Estimate", "StdError.Est")]
     )
     check_mle(data, answers["maxlik_correlated"])
+
+
+@pytest.mark.parametrize("rho", [-0.3, 0.4])
+def test_the_mle_with_ld_and_overlap_maximises_the_dense_likelihood(rho):
+    ld = (-0.6) ** np.abs(np.subtract.outer(np.arange(8), np.arange(8)))
+    table = bmr.simulate.summary_data("few_balanced", ld=ld, random_seed=1)
+    x, sx, y, sy = table[["beta_exposure", "se_exposure", "beta_outcome", "se_outcome"]].to_numpy().T
+
+    def q(effect):
+        cross = effect * rho * np.outer(sx, sy)
+        covariance = ld * (np.outer(sy, sy) + effect**2 * np.outer(sx, sx) - cross - cross.T)
+        return (y - effect * x) @ np.linalg.solve(covariance, y - effect * x)
+
+    data = bmr.read_mr(table, ld=pd.DataFrame(ld, table.variant, table.variant), rho=rho)
+    found, best = bmr.MRModel(data, pleiotropy="none").mle().summary().loc["effect"], optimize.minimize_scalar(q)
+    assert found.estimate == pytest.approx(best.x, abs=1e-6)
+    assert [q(found.lower) - best.fun, q(found.upper) - best.fun] == pytest.approx([3.8415, 3.8415], abs=1e-3)
 
 
 def test_table_3_of_the_paper():
