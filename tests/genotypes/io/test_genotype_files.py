@@ -207,7 +207,7 @@ def test_mismatched_grm_files(saved, ending, change, message):
 )
 def test_a_failed_write_leaves_the_old_files(saved, cohort, monkeypatch, failure, raised):
     before = {path: path.read_bytes() for path in saved.parent.iterdir()}
-    write = grm_files.write_grm_files
+    write = files.write_grm_files
 
     def write_then_fail(*arguments):
         write(*arguments)
