@@ -183,7 +183,7 @@ def _batches(window: Window, snps: NDArray[np.intp], people: int) -> Batches | N
     """A plan for multiplying in bytes, where that is possible and quicker."""
     if not isinstance(window.store, BedStore) or window.missing[snps].mean() > _MOST_MISSING * people:
         return None
-    from bayesmr.genotypes.kernels.vectors import has_avx2  # Not sooner: Numba is slow to import.
+    from bayesmr.genotypes.kernels.simd import has_avx2  # Not sooner: Numba is slow to import.
 
     frequency = window.frequency[snps]
     rarer = np.round(np.minimum(frequency, 1 - frequency), 14)  # The same for p and 1 - p, to the last bit.

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from bayesmr.genotypes.kernels.byte_weights import PANEL_STEPS, SNPS_A_STEP, Batches
 from bayesmr.genotypes.kernels.calls import missing_calls, person_totals
 from bayesmr.genotypes.kernels.packing import CODE_DOSAGES, MISSING_CODE, padded
-from bayesmr.genotypes.kernels.vectors import (
+from bayesmr.genotypes.kernels.simd import (
     add_byte_products,
     add_floats,
     add_scaled,

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesmr.genotypes.kernels.packing import CODE_DOSAGES
-from bayesmr.genotypes.kernels.vectors import add_floats, count_bits, kernel, load, load_table, look_up, store
+from bayesmr.genotypes.kernels.simd import add_floats, count_bits, kernel, load, load_table, look_up, store
 
 LOW_BITS = np.uint64(0x5555555555555555)
 ONE = np.uint64(1)

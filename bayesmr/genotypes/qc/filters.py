@@ -17,7 +17,7 @@ from bayesmr.genotypes.io.bed import BedStore, bed_paths, write_bed
 from bayesmr.genotypes.io.dataset import Genotypes
 from bayesmr.genotypes.io.sources import GenotypeSource, open_genotypes
 from bayesmr.genotypes.io.subsets import Subset, choose_subset
-from bayesmr.genotypes.qc.pruning import RULES, prune_relatives
+from bayesmr.genotypes.qc.relatives import RULES, prune_relatives
 from bayesmr.genotypes.qc.statistics import GROUPS, missing_per_person, snp_statistics
 from bayesmr.genotypes.qc.two_locus import two_locus_p
 from bayesmr.ledger import Ledger

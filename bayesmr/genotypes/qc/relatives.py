@@ -1,16 +1,22 @@
 """Telling relatives in a GRM from its noise, and from people who only share an ancestry."""
 
 from dataclasses import dataclass
+from functools import cache
 from statistics import NormalDist
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from bayesmr.errors import InputError, check_choice
 from bayesmr.genotypes.grm.matrix import GRM
 from bayesmr.genotypes.grm.pca import principal_components
 from bayesmr.genotypes.grm.triangle import row_start
 from bayesmr.genotypes.io.dataset import slices
 
+PAPER_CUTOFF = 0.05
+RULES = ("keep-most", "drop-both")
+_LARGEST_EXACT_GROUP = 30
+_WORRYING_LOSS = 0.2
 _SECOND_DEGREE = 0.177  # The geometric mean of 1/4 and 1/8.
 _FALSE_PAIRS = 0.01
 _ROWS_SAMPLED = 1000
@@ -76,3 +82,124 @@ def _ceiling(matrix: NDArray[np.float32], ancestry: NDArray[np.float32]) -> floa
     middle = np.median(entries)
     deviation = np.median(abs(entries - middle)) / NormalDist().inv_cdf(0.75)
     return float(middle - deviation * NormalDist().inv_cdf(_FALSE_PAIRS / row_start(len(matrix) - 1)))
+
+
+@dataclass(frozen=True, eq=False)
+class Pruning:
+    """Who stays."""
+
+    kept: NDArray[np.bool_]
+    cutoff: float
+    closest: NDArray[np.float32]
+    """Each person's largest relationship with anyone else in the unpruned sample."""
+    notes: tuple[str, ...]
+
+
+def prune_relatives(
+    grm: GRM, *, cutoff: float | None = None, cases: ArrayLike | None = None, rule: str = "keep-most"
+) -> Pruning:
+    """Choose people so that no pair's relationship exceeds ``cutoff``.
+
+    The default is Lee et al.'s 0.05, raised where unrelated pairs would pass it by chance, and net of shared ancestry.
+    "keep-most" keeps as many people as possible and, among equals, as many ``cases`` (1 or True). That is exact for
+    families of up to 30, and a local search in larger ones. "drop-both" is the paper's rule: both of each pair go.
+    """
+    check_choice("The rule for relatives", rule, RULES)
+    if cutoff is not None and not cutoff > 0:
+        raise InputError(f"The cut-off for relatives is {cutoff}; it must be above 0.")
+    is_case = np.zeros(len(grm), dtype=bool) if cases is None else np.asarray(cases) == 1
+    if is_case.shape != (len(grm),):
+        raise InputError(f"cases has {is_case.size:,} values for {len(grm):,} people. Give one each, in their order.")
+    kinship = Kinship.of(grm, PAPER_CUTOFF) if cutoff is None else Kinship.of(grm)
+    notes, ceiling = [], kinship.ceiling
+    if kinship.ancestry is not None:
+        notes.append(
+            "The sample has mixed ancestry, so relatives were judged net of it. Fit principal components with h2."
+        )
+    spread = f"relationships in this sample spread up to {ceiling:.3g} without close kinship"
+    if cutoff is None and ceiling > PAPER_CUTOFF:
+        notes.append(
+            f"The cut-off for relatives was raised from {PAPER_CUTOFF} to {ceiling:.3g}, because {spread} (few SNPs, "
+            f"or mixed ancestry). To insist on {PAPER_CUTOFF}, give it as --relatedness."
+        )
+    elif cutoff is not None and ceiling > cutoff:
+        notes.append(f"The cut-off of {cutoff:g} removes unrelated people too: {spread}. Use a higher one.")
+    cutoff = max(PAPER_CUTOFF, ceiling) if cutoff is None else cutoff
+
+    closest = np.empty(len(grm), dtype=np.float32)
+    for rows in slices(len(grm), 64):
+        block = kinship.rows(rows)
+        np.fill_diagonal(block[:, rows], -np.inf)
+        closest[rows] = block.max(axis=1)
+    kept = closest <= cutoff
+    related = np.flatnonzero(~kept)
+    if rule == "keep-most" and len(related):
+        links = np.vstack([kinship.rows(related[part])[:, related] > cutoff for part in slices(len(related), 64)])
+        np.fill_diagonal(links, False)
+        kept[related] = _unrelated_set(links, is_case[related])
+    if (~kept).mean() > _WORRYING_LOSS:
+        notes.append(
+            f"Pruning relatives removed {(~kept).mean():.0%} of the sample. Unless it holds families, look for a "
+            "group of another ancestry, whose members all seem related."
+        )
+    return Pruning(kept, cutoff, closest, tuple(notes))
+
+
+def _unrelated_set(links: NDArray[np.bool_], is_case: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import connected_components
+
+    family = connected_components(csr_array(links), directed=False)[1]
+    kept = np.zeros(len(links), dtype=bool)
+    for members in np.split(np.argsort(family, kind="stable"), np.cumsum(np.bincount(family))[:-1]):
+        choose = _best_set if len(members) <= _LARGEST_EXACT_GROUP else _greedy_set
+        kept[members[choose(links[np.ix_(members, members)], is_case[members])]] = True
+    return kept
+
+
+def _best_set(links: NDArray[np.bool_], is_case: NDArray[np.bool_]) -> list[int]:
+    """A best set holds any given person or one of their relatives; try each. Sets of people are bit masks."""
+    size = len(links)
+    circles = [int(mask) for mask in (links | np.eye(size, dtype=bool)) @ (1 << np.arange(size))]
+
+    @cache
+    def best(left: int) -> tuple[int, int, list[int]]:
+        if not left:
+            return 0, 0, []
+        smallest = min((circles[person] & left for person in range(size) if left >> person & 1), key=int.bit_count)
+        options = []
+        for person in range(size):
+            if smallest >> person & 1:
+                people, cases, chosen = best(left & ~circles[person])
+                options.append((people + 1, cases + int(is_case[person]), [*chosen, person]))
+        return max(options, key=lambda option: option[:2])
+
+    return best((1 << size) - 1)[2]
+
+
+def _greedy_set(links: NDArray[np.bool_], is_case: NDArray[np.bool_]) -> list[int]:
+    """Keep whoever has the fewest relatives left, a case if there is a choice; drop those relatives; repeat."""
+    relatives, left, chosen = links.sum(axis=1), np.ones(len(links), dtype=bool), []
+    while left.any():
+        person = int(np.argmin(np.where(left, relatives - is_case / 2, np.inf)))
+        chosen.append(person)
+        dropped = links[person] & left
+        relatives -= links[dropped].sum(axis=0)
+        left &= ~dropped
+        left[person] = False
+    return _improved(links, is_case, chosen)
+
+
+def _improved(links: NDArray[np.bool_], is_case: NDArray[np.bool_], chosen: list[int]) -> list[int]:
+    """While it gains people, or else cases, swap someone for the best of those whom nobody else keeps out."""
+    kept, blockers = np.isin(np.arange(len(links)), chosen), links[chosen].sum(axis=0)
+    changed = True
+    while changed:
+        changed = False
+        for person in np.flatnonzero(kept):
+            waiting = np.flatnonzero(links[person] & (blockers == 1))[:_LARGEST_EXACT_GROUP]
+            others = waiting[_best_set(links[np.ix_(waiting, waiting)], is_case[waiting])]
+            if (len(others), is_case[others].sum()) > (1, is_case[person]):
+                kept[person], kept[others], changed = False, True, True
+                blockers += links[others].sum(axis=0) - links[person]
+    return np.flatnonzero(kept).tolist()

@@ -20,7 +20,7 @@ from scipy.special import ndtr
 
 from bayesmr.genotypes.io.dataset import Genotypes
 from bayesmr.genotypes.kernels.calls import LOW_BITS, ONE, group_masks
-from bayesmr.genotypes.kernels.vectors import count_bits, kernel
+from bayesmr.genotypes.kernels.simd import count_bits, kernel
 
 _MOST_R2 = 0.9999
 

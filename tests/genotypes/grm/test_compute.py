@@ -102,7 +102,7 @@ def test_other_processors_and_an_unwritable_cache(bfile, cohort, naive_grm, tmp_
         "import sys, numpy, numba.core.caching as caching\n"
         "caching.CacheImpl._locator_classes = []\n"
         "from bayesmr.genotypes.grm.implicit import implicit_grm\n"
-        "from bayesmr.genotypes.kernels.vectors import has_avx2\n"
+        "from bayesmr.genotypes.kernels.simd import has_avx2\n"
         "assert not has_avx2()\n"
         "numpy.save(sys.argv[2], implicit_grm(sys.argv[1]) @ numpy.eye(203))\n"
         "assert not {'pymc', 'pytensor', 'xarray', 'arviz', 'scipy.stats'} & set(sys.modules)"

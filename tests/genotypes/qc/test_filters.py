@@ -12,10 +12,9 @@ from bayesmr.errors import InputError
 from bayesmr.genotypes.grm.compute import compute_grm
 from bayesmr.genotypes.grm.matrix import as_grm
 from bayesmr.genotypes.io.sources import open_genotypes
-from bayesmr.genotypes.qc.exact_tests import differential_missingness_p, hardy_weinberg_p
 from bayesmr.genotypes.qc.filters import Thresholds, quality_control
-from bayesmr.genotypes.qc.pruning import prune_relatives
-from bayesmr.genotypes.qc.statistics import snp_statistics
+from bayesmr.genotypes.qc.relatives import prune_relatives
+from bayesmr.genotypes.qc.statistics import differential_missingness_p, hardy_weinberg_p, snp_statistics
 from bayesmr.genotypes.qc.two_locus import two_locus_p
 from bayesmr.people.tables import read_person_table
 from bayesmr.people.traits import read_trait

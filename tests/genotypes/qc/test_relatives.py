@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 import bayesmr as bmr
-from bayesmr.genotypes.qc.pruning import prune_relatives
-from bayesmr.genotypes.qc.relatives import close_pairs
+from bayesmr.genotypes.qc.relatives import close_pairs, prune_relatives
 
 
 @pytest.mark.parametrize("fst", [0.002, 0.05, 0.15])
