@@ -11,13 +11,17 @@ from bayesmr.arrays import Floats, project_out
 from bayesmr.errors import InputError, counted
 from bayesmr.genotypes.association.scan import IndividualData, read_individual_data, scan_trait
 from bayesmr.genotypes.io.sources import GenotypeSource
+from bayesmr.genotypes.io.subsets import ChromosomeList, SnpList, SubsetOptions
 from bayesmr.mr.classical import Estimate
 from bayesmr.mr.data.single import read_mr
 from bayesmr.mr.data.types import MRData, ledger
+from bayesmr.people.covariates import CovariateSource, ValueSource
+from bayesmr.people.tables import Coding, PersonList, TraitType
 from bayesmr.people.traits import Trait
 from bayesmr.sumstats.harmonise.result import labelled_ld
 from bayesmr.sumstats.harmonise.settings import MOST_CORRELATED_VARIANTS
 from bayesmr.sumstats.ld.panel import Panel
+from bayesmr.tables.numbers import Missing
 
 
 class KClass(NamedTuple):
@@ -138,14 +142,63 @@ class CohortData:
 
 
 def read_cohort(
-    genotypes: GenotypeSource, phenotypes: Any, exposure: str | int, outcome: str | int, **options: Any
+    genotypes: GenotypeSource,
+    phenotypes: ValueSource,
+    exposure: str | int,
+    outcome: str | int,
+    *,
+    covariates: CovariateSource = None,
+    factors: CovariateSource = None,
+    case: str | float | None = None,
+    missing: Missing = None,
+    trait_type: TraitType = None,
+    keep: PersonList | None = None,
+    remove: PersonList | None = None,
+    extract: SnpList | None = None,
+    exclude: SnpList | None = None,
+    chromosomes: ChromosomeList | None = None,
+    autosomes: int | None = None,
 ) -> CohortData:
-    """Read a cohort for MR. ``exposure`` and ``outcome`` are columns of ``phenotypes``, by name or number.
+    """Read one cohort's genotypes, exposure and outcome for MR.
 
-    ``extract`` lists the instruments, which should have been chosen in another sample; without it, all the variants
-    are used. The other options are those of `scan`.
+    Parameters
+    ----------
+    genotypes : path, array, DataFrame or Genotypes
+        Anything that `open_genotypes` takes.
+    phenotypes : path, DataFrame or array
+        A table with IDs, or an array with a row for each genotyped person, in their order.
+    exposure, outcome : str or int
+        Its columns, by name or by number from 1 after the IDs.
+    covariates, factors : like ``phenotypes``, or a list of those, optional
+        Numeric and categorical covariates.
+    case : str or number, optional
+        The value that marks a case, in each binary trait that has it.
+    missing : number, list of numbers or "none", optional
+        The codes for a missing value. By default -9 is one, and other likely codes are refused.
+    trait_type : {"quantitative", "binary"} or dict, optional
+        What both traits are, or each by its name, where the values leave that open.
+    extract : path, iterable or mask, optional
+        The instruments, which should have been chosen in another sample. By default, all the variants.
+    keep, remove, exclude, chromosomes, autosomes : optional
+        Which people and SNPs to use, as for `compute_grm`.
+
+    Returns
+    -------
+    CohortData
+        With ``two_stage_least_squares()``, ``liml()``, and ``summarise()``, which gives `MRData` for `MRModel`.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(1)
+    >>> dosages, confounder = rng.binomial(2, 0.3, (5000, 4)), rng.normal(size=5000)
+    >>> x = dosages.sum(axis=1) + confounder
+    >>> traits = pd.DataFrame({"x": x, "y": 0.5 * x - confounder + rng.normal(size=5000)})
+    >>> round(bmr.read_cohort(dosages, traits, "x", "y").liml().estimate, 1)
+    0.5
     """
-    sample = read_individual_data(genotypes, phenotypes, [exposure, outcome], **options)
+    options = SubsetOptions(keep, remove, extract, exclude, chromosomes, autosomes)
+    coding = Coding(case, missing, trait_type)
+    sample = read_individual_data(genotypes, phenotypes, [exposure, outcome], covariates, factors, coding, options)
     if sample.traits[0].name == sample.traits[1].name:
         raise InputError(f"The exposure and the outcome are both {sample.traits[0].name}. Name two columns.")
     if len(sample.genotypes.variants) > MOST_CORRELATED_VARIANTS:

@@ -10,6 +10,7 @@ from scipy.special import ndtr, ndtri
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError
+from bayesmr.genotypes.io.dataset import slices
 from bayesmr.memory import require_memory
 
 _CELLS_AT_ONCE = 2**19
@@ -17,21 +18,41 @@ _CELLS_AT_ONCE = 2**19
 
 @dataclass(frozen=True, kw_only=True)
 class BurgessDesign:
-    """Equations 4 and 5. The defaults are the first row of Table 1.
+    """Equations 4 and 5 of Burgess, Butterworth and Thompson (2013). The defaults are the first row of their Table 1.
 
         x = sum_k alpha_k g_k + sum_{j<k} alpha_jk g_j g_k + u + e_x,     y = effect x - u + e_y,
 
     with u, e_x and e_y independent and standard normal.
+
+    Parameters
+    ----------
+    people : int
+        In each cohort.
+    variant_effects : sequence of float
+        alpha_k, for each variant.
+    interactions : sequence of float
+        alpha_jk, for each pair of variants in the order 12, 13, 23; or none.
+    effect : float
+        The causal effect of x on y.
+    frequency : float
+        Of the counted allele, at every variant.
+    theta : float
+        The correlation of the normal variables behind a haplotype, which puts the variants in LD. Table 2 has that,
+        with a frequency of 1/2.
+
+    Examples
+    --------
+    >>> design = bmr.simulate.BurgessDesign(people=1000, frequency=0.5, theta=0.4)
+    >>> bmr.simulate.simulate_burgess(design, random_seed=1).correlations.shape
+    (1, 5, 5)
     """
 
     people: int = 5000
     variant_effects: Sequence[float] = (0.15, 0.2, 0.25)
     interactions: Sequence[float] = ()
-    """One for each pair of variants, in the order 12, 13, 23; or none."""
     effect: float = 0.2
     frequency: float = 1 / 3
     theta: float = 0.0
-    """The correlation of the normal variables behind a haplotype. Table 2 has them with a frequency of 1/2."""
 
     def __post_init__(self) -> None:
         variants = len(self.variant_effects)
@@ -57,7 +78,8 @@ class Replicates:
     @property
     def associations(self) -> dict[str, Floats]:
         """Each variant's own regressions: beta_exposure, se_exposure, beta_outcome and se_outcome."""
-        squares, columns = np.diagonal(self.products, axis1=1, axis2=2), dict[str, Floats]()
+        squares = np.diagonal(self.products, axis1=1, axis2=2)
+        columns: dict[str, Floats] = {}
         for side, column in ("exposure", -2), ("outcome", -1):
             beta = self.products[:, :-2, column] / squares[:, :-2]
             variance = (squares[:, [column]] / squares[:, :-2] - beta**2) / (self.design.people - 2)
@@ -81,15 +103,37 @@ class Replicates:
 def simulate_burgess(
     design: BurgessDesign | None = None, replicates: int = 1, *, random_seed: int | np.random.Generator | None = None
 ) -> Replicates:
-    """Simulate cohorts person by person, and keep each one's sums of products."""
-    design, rng = design or BurgessDesign(), np.random.default_rng(random_seed)
+    """Simulate cohorts person by person, and keep each one's sums of products.
+
+    Parameters
+    ----------
+    design : BurgessDesign, optional
+        By default, the first row of Table 1 of Burgess, Butterworth and Thompson (2013).
+    replicates : int
+        How many cohorts.
+    random_seed : int or numpy.random.Generator, optional
+        The same seed gives the same data.
+
+    Returns
+    -------
+    Replicates
+        ``table(k)`` is one cohort's summary data, for `read_mr`. ``associations`` and ``correlations`` hold them all.
+
+    Examples
+    --------
+    >>> cohorts = bmr.simulate.simulate_burgess(replicates=10, random_seed=1)
+    >>> len(cohorts), list(cohorts.table(0).variant)
+    (10, ['g1', 'g2', 'g3'])
+    """
+    design = design or BurgessDesign()
+    rng = np.random.default_rng(random_seed)
     if replicates < 1:
         raise InputError(f"replicates is {replicates}; it must be at least 1.")
     columns = len(design.variant_effects) + 2
     require_memory(16 * columns * (replicates * columns + 2 * design.people), "This simulation", "Make it smaller.")
-    size, products = max(1, _CELLS_AT_ONCE // (design.people * columns)), []
-    for start in range(0, replicates, size):
-        cohorts = _cohorts(design, min(size, replicates - start), rng)
+    products = []
+    for some in slices(replicates, max(1, _CELLS_AT_ONCE // (design.people * columns))):
+        cohorts = _cohorts(design, some.stop - some.start, rng)
         cohorts -= cohorts.mean(axis=2, keepdims=True)
         products.append(cohorts @ cohorts.mT)
     return Replicates(design, np.concatenate(products))
@@ -100,7 +144,7 @@ def _cohorts(design: BurgessDesign, count: int, rng: np.random.Generator) -> Flo
     variants = len(design.variant_effects)
     cohorts = np.zeros((count, variants + 2, design.people))
     genotypes, x, y = cohorts[:, :-2], cohorts[:, -2], cohorts[:, -1]
-    for _ in range(2):
+    for _haplotype in range(2):
         chance: Floats | float = design.frequency
         if design.theta:  # Equally correlated normals are independent given the part that they share.
             shared = np.sqrt(design.theta) * rng.standard_normal((count, 1, design.people))

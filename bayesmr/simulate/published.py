@@ -8,6 +8,16 @@ def ldl_and_coronary_disease() -> pd.DataFrame:
 
     These are real, not simulated: per-allele associations with ln LDL cholesterol and with the log odds of coronary
     artery disease, from Waterworth et al. 2010 (Arterioscler Thromb Vasc Biol 30:2264).
+
+    Returns
+    -------
+    DataFrame
+        A harmonised table, for `read_mr`.
+
+    Examples
+    --------
+    >>> list(bmr.simulate.ldl_and_coronary_disease().variant)
+    ['PCSK9', 'SORT1', 'APOB', 'HMGCR', 'LDLR']
     """
     rows = [
         ("PCSK9", 0.026, 0.004, 0.0677, 0.0286),

@@ -1,42 +1,68 @@
-"""MR summary data with a known causal effect, under the ways in which real instruments go wrong."""
+"""MR summary data with a known causal effect: one study whose instruments go wrong, several studies or exposures."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import check_choice
 from bayesmr.sumstats.harmonise.settings import GENOME_WIDE_Z
 
 type Rng = np.random.Generator
+type Seed = int | Rng | None
+
+_SE_RANGE, _SE_RATIO_RANGE = (0.8, 1.25), (0.9, 1.1)
+"""Standard errors vary this much between variants, and this much more between a variant's traits."""
+_UNIT, _LOG10_UNIT_RANGE = 0.01, (-2.5, -1.5)
+"""A typical standard error, as in a GWAS; and its range where it varies from table to table."""
 
 
 @dataclass(frozen=True)
 class Scenario:
-    """True effects on the exposure, and direct effects on the outcome given those, in typical standard errors."""
+    """A design for `summary_data`. Effects are in typical standard errors. ``SCENARIOS`` holds ready-made ones.
+
+    Parameters
+    ----------
+    variants : int
+        How many are tested.
+    strength : callable
+        ``strength(rng, variants)`` draws their true effects on the exposure.
+    direct : callable
+        ``direct(rng, effects)`` draws their direct effects on the outcome, given those. By default there are none.
+    rho : float
+        The correlation of the two estimates' errors, from sample overlap.
+    threshold : float
+        Only variants whose |z| for the exposure passes this are reported.
+
+    Examples
+    --------
+    >>> weak = bmr.simulate.Scenario(40, lambda rng, count: rng.normal(0, 3, count), rho=0.2)
+    >>> len(bmr.simulate.summary_data(weak, random_seed=1))
+    40
+    """
 
     variants: int
     strength: Callable[[Rng, int], Floats]
     direct: Callable[[Rng, Floats], Floats] = lambda rng, xi: np.zeros_like(xi)
     rho: float = 0.0
-    """The correlation of the two estimates' errors, from sample overlap."""
     threshold: float = 0.0
-    """Only variants whose |z| for the exposure passes this are reported."""
 
 
 def _strong(rng: Rng, count: int) -> Floats:
+    """All beyond genome-wide significance, with a mean z of 10."""
     return 6 + rng.exponential(4, count)
 
 
 def _polygenic(rng: Rng, count: int) -> Floats:
+    """Mostly tiny, so that the few that are significant owe much of that to chance."""
     return rng.laplace(0, 1.2, count)
 
 
-def _first(share: float, xi: Floats) -> NDArray[np.bool_]:
-    return np.arange(len(xi)) < round(share * len(xi))
+def _first(share: float, effects: Floats) -> Floats:
+    """The first ``share`` of these effects, and 0 for the rest."""
+    return np.where(np.arange(len(effects)) < round(share * len(effects)), effects, 0)
 
 
 def _noise(sd: float) -> Callable[[Rng, Floats], Floats]:
@@ -44,15 +70,16 @@ def _noise(sd: float) -> Callable[[Rng, Floats], Floats]:
 
 
 def _shifted(share: float, mean: float, sd: float) -> Callable[[Rng, Floats], Floats]:
-    return lambda rng, xi: _first(share, xi) * rng.normal(mean, sd, len(xi))
+    return lambda rng, xi: _first(share, rng.normal(mean, sd, len(xi)))
 
 
 def _confounded(share: float, slope: float, sd: float, noise: float) -> Callable[[Rng, Floats], Floats]:
-    return lambda rng, xi: _first(share, xi) * (rng.normal(slope, sd, len(xi)) * xi + rng.normal(0, noise, len(xi)))
+    return lambda rng, xi: _first(share, rng.normal(slope, sd, len(xi)) * xi + rng.normal(0, noise, len(xi)))
 
 
 def _noise_and_outliers(rng: Rng, xi: Floats) -> Floats:
-    return rng.normal(0, 0.7, len(xi)) + (rng.random(len(xi)) < 0.1) * rng.normal(3, 3, len(xi)) * np.sign(xi)
+    """Slight pleiotropy in all, and a large effect in the exposure's direction in a tenth."""
+    return rng.normal(0, 0.7, len(xi)) + np.where(rng.random(len(xi)) < 0.1, rng.normal(3, 3, len(xi)) * np.sign(xi), 0)
 
 
 SCENARIOS = {
@@ -75,26 +102,43 @@ SCENARIOS = {
 
 
 def summary_data(
-    scenario: str | Scenario = "clean",
-    *,
-    effect: float = 0.3,
-    ld: Floats | None = None,
-    random_seed: int | Rng | None = None,
+    scenario: str | Scenario = "clean", *, effect: float = 0.3, ld: Floats | None = None, random_seed: Seed = None
 ) -> pd.DataFrame:
-    """One harmonised table. Alleles are coded at random, and units vary from table to table.
+    """One study's harmonised table. Alleles are coded at random, and units vary from table to table.
 
-    With ``ld``, a signed correlation matrix with a row for each variant, the scenario's effects are joint effects,
-    the table holds marginal ones, and alleles are coded as in the matrix.
+    Parameters
+    ----------
+    scenario : str or Scenario
+        A name in ``SCENARIOS``, such as "weak", "winners_curse" or "directional"; or your own.
+    effect : float
+        The true causal effect.
+    ld : array, optional
+        A signed correlation matrix with a row for each variant. The scenario's effects are then joint effects, the
+        table holds marginal ones, and alleles are coded as in the matrix.
+    random_seed : int or numpy.random.Generator, optional
+        The same seed gives the same data.
+
+    Returns
+    -------
+    DataFrame
+        A row a variant, for `read_mr`.
+
+    Examples
+    --------
+    >>> table = bmr.simulate.summary_data("clean", effect=0.3, random_seed=1)
+    >>> len(table), bool(abs(bmr.ivw(bmr.read_mr(table)).estimate - 0.3) < 0.1)
+    (30, True)
     """
     if isinstance(scenario, str):
         check_choice("scenario", scenario, list(SCENARIOS))
         scenario = SCENARIOS[scenario]
-    rng, count = np.random.default_rng(random_seed), scenario.variants
+    rng = np.random.default_rng(random_seed)
+    count = scenario.variants
     xi = scenario.strength(rng, count)
     coding = rng.choice([-1, 1], count)
     direct, xi = coding * scenario.direct(rng, xi), coding * xi
-    se_x = rng.uniform(0.8, 1.25, count)
-    se_y = se_x * rng.uniform(0.9, 1.1, count)
+    se_x = rng.uniform(*_SE_RANGE, count)
+    se_y = se_x * rng.uniform(*_SE_RATIO_RANGE, count)
     noise = rng.standard_normal((2, count))
     if ld is not None:
         xi, direct, noise = se_x * (ld @ xi), se_x * (ld @ direct), noise @ np.linalg.cholesky(ld).T
@@ -102,7 +146,7 @@ def summary_data(
     y = effect * xi + direct + se_y * (scenario.rho * noise[0] + np.sqrt(1 - scenario.rho**2) * noise[1])
     columns = {"beta_exposure": x, "se_exposure": se_x, "beta_outcome": y, "se_outcome": se_y}
     keep = np.flatnonzero(np.abs(x) > scenario.threshold * se_x)
-    unit = 10 ** rng.uniform(-2.5, -1.5)
+    unit = 10 ** rng.uniform(*_LOG10_UNIT_RANGE)
     return pd.DataFrame({"variant": [f"rs{k + 1}" for k in keep]} | {k: unit * v[keep] for k, v in columns.items()})
 
 
@@ -114,21 +158,44 @@ def multivariable_data(
     own: float = 1.7,
     tau_direct: float = 0.0,
     threshold: float = 0.0,
-    random_seed: int | Rng | None = None,
+    random_seed: Seed = None,
 ) -> pd.DataFrame:
-    """A table for `read_multivariable`, with the exposures x1, x2, ...
+    """Summary data for several exposures, named x1, x2, ... Effects of variants are in standard errors.
 
-    A variant's effect on each exposure has a part that they share, with SD ``shared``, and a part of the exposure's
-    ``own``, both in standard errors. A small ``own`` makes the instruments conditionally weak. Only variants whose |z|
-    passes ``threshold`` for some exposure are reported.
+    Parameters
+    ----------
+    effects : tuple of float
+        Each exposure's true causal effect.
+    variants : int
+        How many are tested.
+    shared, own : float
+        The SDs of the part of a variant's effect that all the exposures share, and of each one's own part. A small
+        ``own`` makes the instruments conditionally weak.
+    tau_direct : float
+        The SD of direct effects on the outcome.
+    threshold : float
+        Only variants whose |z| passes this for some exposure are reported.
+    random_seed : int or numpy.random.Generator, optional
+        The same seed gives the same data.
+
+    Returns
+    -------
+    DataFrame
+        A row a variant, for `read_multivariable`.
+
+    Examples
+    --------
+    >>> list(bmr.simulate.multivariable_data(random_seed=1).columns)
+    ['variant', 'beta_x1', 'se_x1', 'beta_x2', 'se_x2', 'beta_outcome', 'se_outcome']
     """
-    rng, count = np.random.default_rng(random_seed), len(effects)
+    rng = np.random.default_rng(random_seed)
+    count = len(effects)
     xi = rng.laplace(0, shared / 2**0.5, variants) + rng.laplace(0, own / 2**0.5, (count, variants))
-    se = rng.uniform(0.8, 1.25, variants) * rng.uniform(0.9, 1.1, (count + 1, variants))
+    se = rng.uniform(*_SE_RANGE, variants) * rng.uniform(*_SE_RATIO_RANGE, (count + 1, variants))
     beta = rng.normal(np.vstack([xi, np.array(effects) @ xi + rng.normal(0, tau_direct, variants)]), se)
     columns: dict[str, object] = {"variant": [f"rs{k + 1}" for k in range(variants)]}
     for name, estimates, errors in zip([*(f"x{j + 1}" for j in range(count)), "outcome"], beta, se, strict=True):
-        columns |= {f"beta_{name}": 0.01 * estimates, f"se_{name}": 0.01 * errors}
+        columns |= {f"beta_{name}": _UNIT * estimates, f"se_{name}": _UNIT * errors}
     return pd.DataFrame(columns)[(np.abs(beta / se)[:-1] > threshold).any(axis=0)]
 
 
@@ -143,26 +210,54 @@ def study_data(
     tau_direct: float = 0.0,
     missing_exposure: float = 0.0,
     rho: float = 0.0,
-    random_seed: int | np.random.Generator | None = None,
+    random_seed: Seed = None,
 ) -> pd.DataFrame:
-    """A long table for `read_studies`. Studies' sizes vary fourfold.
+    """Several studies' summary data, from eq. 6 of Burgess, Butterworth and Thompson (2013). Their sizes vary fourfold.
 
-    ``strength`` (a variant's typical exposure association), ``tau_exposure`` (its SD between studies) and
-    ``tau_direct`` (the SD of direct effects, which repeat in every study) are in a typical study's standard errors.
+    ``strength``, ``tau_exposure`` and ``tau_direct`` are in a typical study's standard errors.
+
+    Parameters
+    ----------
+    variants, studies : int
+        How many. Every study has every variant.
+    effect, tau_effect : float
+        The mean of the studies' causal effects, and their SD.
+    strength : float
+        A variant's typical association with the exposure. Variants have from 0.4 to 1.6 times this.
+    tau_exposure : float
+        That association's SD between studies.
+    tau_direct : float
+        The SD of direct effects on the outcome, which repeat in every study.
+    missing_exposure : float
+        The share of associations with the exposure that are not reported.
+    rho : float
+        The correlation of the two estimates' errors, from sample overlap.
+    random_seed : int or numpy.random.Generator, optional
+        The same seed gives the same data.
+
+    Returns
+    -------
+    DataFrame
+        A row for each study and variant, for `read_studies`.
+
+    Examples
+    --------
+    >>> table = bmr.simulate.study_data(variants=5, studies=3, random_seed=1)
+    >>> len(table), table.study.nunique()
+    (15, 3)
     """
-    rng, shape, unit = np.random.default_rng(random_seed), (studies, variants), 0.01
+    rng = np.random.default_rng(random_seed)
+    shape = studies, variants
     xi = strength * rng.uniform(0.4, 1.6, variants) * rng.choice([-1, 1], variants) + rng.normal(0, tau_exposure, shape)
     beta = rng.normal(effect, tau_effect, (studies, 1))
-    se_x = 2 ** rng.uniform(-0.5, 0.5, (studies, 1)) * rng.uniform(0.8, 1.25, variants)
-    se_y = se_x * rng.uniform(0.9, 1.1, shape)
+    se_x = 2 ** rng.uniform(-0.5, 0.5, (studies, 1)) * rng.uniform(*_SE_RANGE, variants)
+    se_y = se_x * rng.uniform(*_SE_RATIO_RANGE, shape)
     noise = rng.standard_normal((2, *shape))
     x = xi + se_x * noise[0]
     y = beta * xi + rng.normal(0, tau_direct, variants) + se_y * (rho * noise[0] + np.sqrt(1 - rho**2) * noise[1])
     missing = rng.random(shape) < missing_exposure
     x[missing], se_x[missing] = np.nan, np.nan
-    names = {
-        "study": np.repeat([f"study {m + 1}" for m in range(studies)], variants),
-        "variant": np.tile([f"rs{k + 1}" for k in range(variants)], studies),
-    }
+    study = np.repeat([f"study {m + 1}" for m in range(studies)], variants)
+    names = {"study": study, "variant": np.tile([f"rs{k + 1}" for k in range(variants)], studies)}
     numbers = {"beta_exposure": x, "se_exposure": se_x, "beta_outcome": y, "se_outcome": se_y}
-    return pd.DataFrame(names | {name: unit * values.ravel() for name, values in numbers.items()} | {"rho": rho})
+    return pd.DataFrame(names | {name: _UNIT * values.ravel() for name, values in numbers.items()} | {"rho": rho})

@@ -36,7 +36,8 @@ def command(bfile: str, out: str, pcs: int | None, adjust: bool, **choices: Any)
     from bayesmr.genotypes.grm.pca import principal_components
 
     paths = [*grm_output_paths(out), Path(f"{out}.grm.left_out.tsv")]
-    paths += [Path(f"{out}.eigenvec"), Path(f"{out}.eigenval")] if pcs else []
+    if pcs:
+        paths += [Path(f"{out}.eigenvec"), Path(f"{out}.eigenval")]
     for path in paths:
         check_output(path)
     grm = compute_grm(bfile, **shared.given(choices))

@@ -12,7 +12,7 @@ from bayesmr.cli.options import genotypes as shared
 @shared.prefix_option
 @click.option("--pheno", metavar="FILE", help="Cases and controls (FID IID value).  [default: the .fam file's]")
 @shared.trait_option
-@shared.case_option
+@shared.coding_options
 @shared.people_options
 @shared.snp_options
 @shared.threshold_options

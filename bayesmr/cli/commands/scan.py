@@ -16,7 +16,7 @@ from bayesmr.files import beside, check_output
 @shared.trait_option
 @click.option("--exposure", metavar="NAME|NUMBER", help="With --outcome, in place of --trait: prepare MR.")
 @click.option("--outcome", metavar="NAME|NUMBER", help="See --exposure.")
-@shared.case_option
+@shared.coding_options
 @shared.covariate_options
 @shared.people_options
 @shared.extract_option

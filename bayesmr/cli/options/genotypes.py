@@ -41,7 +41,6 @@ coding_options = with_options(
         help="With several traits, repeat it as TRAIT=TYPE.  [default: binary for 0/1, 1/2 and case/control]",
     ),
 )
-case_option = click.option("--case", metavar="VALUE", help="The value that marks a case, if not coded 0/1 or 1/2.")
 people_options = with_options(
     click.option("--keep", metavar="FILE", help="Use only these people (FID IID, or IID)."),
     click.option("--remove", metavar="FILE", help="Leave out these people."),

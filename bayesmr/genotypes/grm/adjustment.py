@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesmr.errors import InputError
-from bayesmr.genotypes.grm.matrix import GRM
+from bayesmr.genotypes.grm.matrix import GRM, grm_size
 from bayesmr.genotypes.grm.triangle import mirror_lower, row_start
 from bayesmr.memory import require_memory
 
 LEAST_FACTOR = 0.2
+"""Under this, the adjustment would multiply h2 more than fivefold, and mostly by noise."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,18 +25,48 @@ def adjust_grm(grm: GRM, constant: float = 0.0) -> AdjustedGRM:
     """Shrink each relationship by the share of its variance that is only the sampling of SNPs, as ``--grm-adj``.
 
     With N_ij SNPs, A*_ij = A_ij [1 - (c + 1 / N_ij) / var(A_ij)], and the diagonal shrinks towards 1 likewise, by its
-    own variance. ``constant`` is c, for causal variants rarer than the SNPs. Pass the GRM of the people analysed.
+    own variance.
+
+    Parameters
+    ----------
+    grm : GRM
+        Of the people to be analysed, with its ``pair_counts``.
+    constant : float
+        c, from 0 to 1, which allows for causal variants that are rarer than the SNPs.
+
+    Returns
+    -------
+    AdjustedGRM
+        ``grm``, and the mean ``factor`` beta by which its off-diagonals shrank. h2 rises by about 1 / beta.
+
+    Raises
+    ------
+    InputError
+        If the GRM is already adjusted, or beta is under 0.2, as it is for unlinked or LD-pruned SNPs.
+
+    References
+    ----------
+    Yang et al. (2010), Common SNPs explain a large proportion of the heritability for human height. Nat Genet 42:565.
+
+    Examples
+    --------
+    >>> grm = bmr.compute_grm(bmr.simulate.simulate_cohort(200, 500, random_seed=1).genotypes)
+    >>> shrunk = bmr.adjust_grm(grm)
+    >>> shrunk.grm.adjusted, round(shrunk.factor, 1)
+    (True, 0.7)
     """
     if not 0 <= constant <= 1:
         raise InputError(f"The adjustment's constant is {constant}; it must be between 0 and 1.")
     if grm.adjusted:
         raise InputError("This GRM is already adjusted for its number of SNPs. Use it as it is.")
     size, pairs = len(grm), row_start(len(grm) - 1)
-    require_memory(4 * size**2, f"Adjusting a GRM of {size:,} people", "Use fewer people, or leave it unadjusted.")
+    way_out = "Use fewer people, or leave it unadjusted."
+    require_memory(grm_size(size, counts=False), f"Adjusting a GRM of {size:,} people", way_out)
     total = squares = noise = 0.0
     for row in range(size):
         entries = grm.matrix[row, :row].astype(float)
-        total, squares = total + entries.sum(), squares + np.square(entries).sum()
+        total += entries.sum()
+        squares += np.square(entries).sum()
         noise += (1 / np.maximum(grm.row_counts(row)[:row], 1)).sum(dtype=float)
     variance = (squares - total**2 / pairs) / (pairs - 1) if pairs > 1 else 0.0
     factor = 1 - (constant + noise / pairs) / variance if variance > 0 else -np.inf

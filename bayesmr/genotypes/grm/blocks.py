@@ -1,27 +1,29 @@
-"""The unit of work of a GRM: the sums over one window of SNPs, for one block of pairs of people."""
+"""The unit of work of a GRM: the sums over one chunk of SNPs, for one block of pairs of people."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesmr.genotypes.grm.chunks import SnpChunk
 from bayesmr.genotypes.io.bed import BedStore
-from bayesmr.genotypes.io.dataset import Store, slices
-from bayesmr.genotypes.kernels.byte_weights import Batches
+from bayesmr.genotypes.io.dataset import slices
+from bayesmr.genotypes.kernels.byte_weights import ByteWeights
 from bayesmr.genotypes.kernels.packing import CODE_DOSAGES, padded
 
-DIAGONALS = ("standard", "yang")
+type _Sums = tuple[NDArray[np.float32], np.ndarray | None, NDArray[np.float64]]
+"""What `block_sums` returns, and each row's sum of `diagonal_terms`."""
+
 _SNPS_AT_ONCE = 1024
+"""In floating point: enough for BLAS to run at full speed, and few enough for sums in single precision."""
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
-    """Everything that a worker needs. ``snps``, ``rows`` and ``columns`` are places in ``store``."""
+class PairBlock:
+    """Everything that a worker needs. ``rows`` and ``columns`` are people's places in the chunk's store."""
 
-    store: Store
-    snps: NDArray[np.intp]
-    frequency: NDArray[np.float64]
-    batches: Batches | None
+    chunk: SnpChunk
+    weights: ByteWeights | None
     """None to multiply in floating point."""
     rows: NDArray[np.intp]
     columns: NDArray[np.intp] | None
@@ -46,44 +48,46 @@ def diagonal_terms(dosages: np.ndarray, frequency: NDArray[np.float64], diagonal
     return terms
 
 
-def block_sums(block: Block) -> tuple[NDArray[np.float32], np.ndarray | None]:
+def block_sums(block: PairBlock) -> tuple[NDArray[np.float32], np.ndarray | None]:
     """Each pair's sum of z_i z_j, and how many SNPs are missing in either of the two (None if there is none)."""
-    sums, lost, own = _in_floats(block) if block.batches is None else _in_bytes(block, block.batches)
+    sums, lost, own = _in_floats(block) if block.weights is None else _in_bytes(block, block.weights)
     if block.columns is None:
         np.fill_diagonal(sums, own[: len(sums)])
     return sums, lost
 
 
-def _in_bytes(block: Block, batches: Batches) -> tuple[NDArray[np.float32], np.ndarray | None, NDArray[np.float64]]:
+def _in_bytes(block: PairBlock, weights: ByteWeights) -> _Sums:
     from bayesmr.genotypes.kernels.byte_products import ByteSums  # Not sooner: Numba is slow to import.
     from bayesmr.genotypes.kernels.calls import person_totals
 
-    assert isinstance(block.store, BedStore)
+    chunk = block.chunk
+    assert isinstance(chunk.store, BedStore)
     sums = ByteSums(len(block.rows), None if block.columns is None else len(block.columns))
     own = np.zeros(padded(len(block.rows)))
-    for panel in batches.panels():
-        snps, frequency = block.snps[panel.snps], block.frequency[panel.snps]
-        rows = columns = block.store.packed(snps, block.rows)
+    for slab in weights.slabs():
+        snps, frequency = chunk.snps[slab.snps], chunk.frequency[slab.snps]
+        rows = columns = chunk.store.packed(snps, block.rows)
         if block.columns is None:
             terms = diagonal_terms(CODE_DOSAGES, frequency, block.diagonal)
-            own += person_totals(rows, terms * (panel.multiples > 0)[:, None])
+            own += person_totals(rows, np.where(slab.multiples[:, None] > 0, terms, 0))
         else:
-            columns = block.store.packed(snps, block.columns)
-        sums.add(rows, columns, frequency, panel)
+            columns = chunk.store.packed(snps, block.columns)
+        sums.add(rows, columns, frequency, slab)
     return *sums.finish(), own
 
 
-def _in_floats(block: Block) -> tuple[NDArray[np.float32], np.ndarray | None, NDArray[np.float64]]:
+def _in_floats(block: PairBlock) -> _Sums:
     shape = len(block.rows), len(block.rows if block.columns is None else block.columns)
     sums, lost, own = np.zeros(shape), np.zeros(shape, dtype=np.float32), np.zeros(shape[0])
-    for some in slices(len(block.snps), _SNPS_AT_ONCE):
-        frequency = block.frequency[some]
-        rows = columns = block.store.dosages(block.snps[some], block.rows)
+    chunk = block.chunk
+    for some in slices(len(chunk.snps), _SNPS_AT_ONCE):
+        frequency = chunk.frequency[some]
+        rows = columns = chunk.store.dosages(chunk.snps[some], block.rows)
         left = right = standardised(rows, frequency)
         if block.columns is None:
             own += diagonal_terms(rows, frequency, block.diagonal).sum(axis=0)
         else:
-            columns = block.store.dosages(block.snps[some], block.columns)
+            columns = chunk.store.dosages(chunk.snps[some], block.columns)
             right = standardised(columns, frequency)
         sums += left.T @ right
         gaps = np.isnan(rows).any(axis=1) | np.isnan(columns).any(axis=1)

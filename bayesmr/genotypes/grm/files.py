@@ -10,16 +10,15 @@ from numpy.typing import NDArray
 
 from bayesmr.errors import InputError
 from bayesmr.files import PathLike, atomic_paths
-from bayesmr.genotypes.grm.matrix import GRM
+from bayesmr.genotypes.grm.matrix import GRM, WITHOUT_A_GRM, grm_size
 from bayesmr.genotypes.grm.triangle import mirror_lower, row_start
-from bayesmr.genotypes.io.bed import write_columns
-from bayesmr.genotypes.io.lists import TEXT_ERRORS, read_columns
+from bayesmr.genotypes.io.dataset import slices
+from bayesmr.genotypes.io.lists import TEXT_ERRORS, read_columns, write_columns
 from bayesmr.memory import require_memory
-from bayesmr.people.ids import People, as_people
+from bayesmr.people.ids import as_people
 
-WITHOUT_A_GRM = "Use fewer people, or bayesmr h2 --bfile, which needs no GRM for one trait at a time without --adjust."
 _ENTRY = np.dtype("<f4")
-_CHUNK = 2**20
+_ENTRIES_AT_ONCE = 2**20
 
 
 def grm_output_paths(prefix: PathLike) -> tuple[Path, Path, Path]:
@@ -33,18 +32,36 @@ def grm_paths(name: PathLike) -> tuple[Path, Path, Path]:
     return paths if paths[2].exists() else grm_output_paths(re.sub(r"\.grm(\.bin|\.N\.bin|\.id|\.gz)?$", "", str(name)))
 
 
-def read_grm_people(prefix: PathLike) -> People:
-    """Who is in a GRM, without reading the matrix."""
-    path = grm_paths(prefix)[2]
-    cells = read_columns(path, ["IID"], ["FID", "IID"]).cells
-    return as_people(cells[cells.columns.intersection(["FID", "IID"])], str(path))
-
-
 def read_grm(prefix: PathLike) -> GRM:
-    """Read a GRM written by bayesmr, GCTA, PLINK or LDAK."""
+    """Read a GRM written by bayesmr, GCTA, PLINK or LDAK.
+
+    Parameters
+    ----------
+    prefix : path
+        What the files' names share, or any one of them: .grm.id, with .grm.bin (and .grm.N.bin, if there is one),
+        .grm.gz or .grm.
+
+    Returns
+    -------
+    GRM
+
+    Raises
+    ------
+    InputError
+        If the files don't belong together, an entry is not finite, or the matrix won't fit in memory.
+
+    Examples
+    --------
+    >>> cohort = bmr.simulate.simulate_cohort(50, 200, random_seed=1)
+    >>> paths = bmr.write_grm(bmr.compute_grm(cohort.genotypes), "cohort")
+    >>> bmr.read_grm("cohort").matrix.shape
+    (50, 50)
+    """
     matrix_path, counts_path, id_path = grm_paths(prefix)
-    people = read_grm_people(prefix)
-    require_memory(4 * len(people) ** 2, f"The GRM of the {len(people):,} people in {id_path}", WITHOUT_A_GRM)
+    cells = read_columns(id_path, ["IID"], ["FID", "IID"]).cells
+    people = as_people(cells[cells.columns.intersection(["FID", "IID"])], str(id_path))
+    needed = grm_size(len(people), counts=False)
+    require_memory(needed, f"The GRM of the {len(people):,} people in {id_path}", WITHOUT_A_GRM)
     matrix = np.empty((len(people), len(people)), dtype=_ENTRY)
     counts = None
     as_text = [path for path in map(matrix_path.with_suffix, (".gz", "")) if path.is_file()]
@@ -94,7 +111,7 @@ def _read_text(path: Path, matrix: NDArray[np.float32]) -> NDArray[np.float32]:
     counts = np.empty(row_start(len(matrix)), dtype=np.float32)
     done = 0
     try:
-        with pd.read_csv(path, sep=r"\s+", header=None, dtype=float, chunksize=_CHUNK) as chunks:
+        with pd.read_csv(path, sep=r"\s+", header=None, dtype=float, chunksize=_ENTRIES_AT_ONCE) as chunks:
             for chunk in chunks:
                 first, second, count, value = chunk.to_numpy().T
                 if not ((second >= 1) & (second <= first) & (first <= len(matrix))).all():
@@ -112,7 +129,26 @@ def _read_text(path: Path, matrix: NDArray[np.float32]) -> NDArray[np.float32]:
 
 
 def write_grm(grm: GRM, prefix: PathLike) -> tuple[Path, ...]:
-    """Write PREFIX.grm.bin, .grm.N.bin (if the GRM has counts) and .grm.id, all or none. Returns their paths."""
+    """Write a GRM in GCTA's format: all of its files, or none.
+
+    Parameters
+    ----------
+    grm : GRM
+        The files don't record its notes, or whether it is adjusted.
+    prefix : path
+        The start of the files' names.
+
+    Returns
+    -------
+    tuple of Path
+        PREFIX.grm.bin, .grm.N.bin (if the GRM has counts of SNPs) and .grm.id.
+
+    Examples
+    --------
+    >>> grm = bmr.compute_grm(bmr.simulate.simulate_cohort(50, 200, random_seed=1).genotypes)
+    >>> [path.name for path in bmr.write_grm(grm, "cohort")]
+    ['cohort.grm.bin', 'cohort.grm.N.bin', 'cohort.grm.id']
+    """
     matrix_path, counts_path, id_path = grm_output_paths(prefix)
     if grm.pair_counts is None and counts_path.exists():
         raise InputError(f"{counts_path} is from another GRM, and would pass for this one's. Remove it first.")
@@ -125,10 +161,10 @@ def write_grm(grm: GRM, prefix: PathLike) -> tuple[Path, ...]:
 def write_grm_files(grm: GRM, matrix_path: Path, counts_path: Path, id_path: Path) -> None:
     """Write straight to these paths, for callers who make the writing atomic."""
     write_columns(id_path, pd.DataFrame({"FID": grm.people.fid, "IID": grm.people.iid}))
-    with matrix_path.open("wb", buffering=_CHUNK) as stream:
+    with matrix_path.open("wb", buffering=_ENTRIES_AT_ONCE) as stream:
         for row in range(len(grm)):
             stream.write(np.ascontiguousarray(grm.matrix[row, : row + 1], dtype=_ENTRY).data)
     if grm.pair_counts is not None:
         with counts_path.open("wb") as stream:
-            for start in range(0, len(grm.pair_counts), _CHUNK):
-                stream.write(np.ascontiguousarray(grm.pair_counts[start : start + _CHUNK], dtype=_ENTRY).data)
+            for some in slices(len(grm.pair_counts), _ENTRIES_AT_ONCE):
+                stream.write(np.ascontiguousarray(grm.pair_counts[some], dtype=_ENTRY).data)

@@ -3,30 +3,34 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from bayesmr.errors import InputError, check_choice
-from bayesmr.genotypes.grm.chunks import check_maf, common_enough, minor, read_windows, without_rare
-from bayesmr.genotypes.grm.compute import grm_bytes, subset_grm
-from bayesmr.genotypes.grm.matrix import GRM
+from bayesmr.genotypes.grm.chunks import read_chunks
+from bayesmr.genotypes.grm.compute import GRMOptions, Scheduler, subset_grm, working_memory
+from bayesmr.genotypes.grm.matrix import GRM, grm_size
 from bayesmr.genotypes.grm.triangle import mirror_lower, row_start
 from bayesmr.genotypes.io.chromosomes import plain_chromosomes
 from bayesmr.genotypes.io.dataset import Genotypes
+from bayesmr.genotypes.io.frequencies import DEFAULT_MAF, check_maf, common_enough
 from bayesmr.genotypes.io.sources import GenotypeSource, open_genotypes
-from bayesmr.genotypes.io.subsets import Subset, choose_subset
+from bayesmr.genotypes.io.subsets import ChromosomeList, SnpList, Subset, SubsetOptions
 from bayesmr.memory import require_memory
+from bayesmr.people.tables import PersonList
 
 LADDER_MISSING, LADDER_MAF = (200, 20, 7, 4), (0.01, 0.05)
+"""The SNP filters in Tables 2 to 5 of Lee et al. (2011)."""
 MAF_EDGES = (0.05, 0.1, 0.2, 0.3, 0.4)
 _SNPS_AT_ONCE = 4096
+_GRMS_IN_PROGRESS = 3
+"""Beside one for each MAF, `nested_grms` holds the newest SNPs' GRM, the sum of those, and a merger."""
 
 
 @dataclass(frozen=True, eq=False)
-class Rung:
+class NestedGRM:
     """The GRM of the SNPs with at most ``most_missing`` missing calls and a MAF of at least ``maf``."""
 
     most_missing: int
@@ -41,19 +45,49 @@ def nested_grms(
     most_missing: Sequence[int] = LADDER_MISSING,
     maf: Sequence[float] = LADDER_MAF,
     diagonal: str = "standard",
+    keep: PersonList | None = None,
+    remove: PersonList | None = None,
+    extract: SnpList | None = None,
+    exclude: SnpList | None = None,
+    chromosomes: ChromosomeList | None = None,
+    autosomes: int | None = None,
     workers: int | None = None,
-    scheduler: Any = None,
-    **choices: Any,
-) -> Iterator[Rung]:
-    """The ladder of Lee et al.'s Tables 2 to 5, from the strictest rung to the loosest. Each SNP is multiplied once.
+    scheduler: Scheduler = None,
+) -> Iterator[NestedGRM]:
+    """A GRM for each pair of limits on missing calls and allele frequency. Each SNP is multiplied only once.
 
-    A rung whose SNPs are those of an earlier one with the same ``maf`` shares its `GRM.matrix`. ``choices`` are
-    `compute_grm`'s: keep, remove, extract, exclude, chromosomes and autosomes.
+    Parameters
+    ----------
+    source : path, array, DataFrame or Genotypes
+        Anything that `open_genotypes` takes.
+    most_missing : sequence of int
+        Limits on the number of people in whom a SNP is not called.
+    maf : sequence of float
+        Least minor allele frequencies. Both defaults are those of Tables 2 to 5 of Lee et al. (2011).
+    diagonal : {"standard", "yang"}
+        As for `compute_grm`.
+    keep, remove, extract, exclude, chromosomes, autosomes : optional
+        Which people and SNPs to use, as for `compute_grm`.
+    workers, scheduler : optional
+        Where the work runs, as for `compute_grm`.
+
+    Returns
+    -------
+    iterator of NestedGRM
+        ``most_missing``, ``maf`` and ``grm`` (None if no SNP passes), from the strictest limits to the loosest. Each is
+        computed when it is asked for, and those with the same ``maf`` and SNPs share their ``grm.matrix``.
+
+    Examples
+    --------
+    >>> genotypes = bmr.simulate.simulate_cohort(100, 300, missing=0.01, random_seed=1).genotypes
+    >>> [(each.most_missing, each.grm.snps) for each in bmr.nested_grms(genotypes, most_missing=[0, 20], maf=[0.01])]
+    [(0, ...), (20, 300)]
     """
+    options = GRMOptions(0, diagonal, workers, scheduler)
     for threshold in maf:
         check_maf(threshold)
-    subset = choose_subset(open_genotypes(source), **choices)
-    _require_room(subset.genotypes, len(maf) + 3, workers, "Use fewer people.")
+    subset = SubsetOptions(keep, remove, extract, exclude, chromosomes, autosomes).apply(source)
+    _require_room(subset.genotypes, len(maf) + _GRMS_IN_PROGRESS, workers, "Use fewer people.")
     frequency, missing = _frequency_and_missing(subset.genotypes)
     earlier: dict[float, GRM | None] = dict.fromkeys(maf)
     done = np.zeros(len(missing), dtype=bool)
@@ -62,32 +96,62 @@ def nested_grms(
         for threshold in sorted(earlier, reverse=True):
             wanted = (missing <= limit) & common_enough(frequency, threshold)
             if (fresh := wanted & ~done).any():
-                part = Subset(subset.genotypes.select(variants=fresh))
-                added = _merged(added, subset_grm(part, maf=0, diagonal=diagonal, workers=workers, scheduler=scheduler))
+                added = _merged(added, subset_grm(Subset(subset.genotypes.select(variants=fresh)), options))
                 done |= fresh
             grm = earlier[threshold] = _merged(earlier[threshold], added)
             if grm is not None:
                 rest = subset.without_snps(missing > limit, "missing_calls", f"over {limit} missing calls", missing)
-                grm = replace(grm, left_out=without_rare(rest, frequency[missing <= limit], threshold).ledger)
-            yield Rung(limit, threshold, grm)
+                grm = replace(grm, left_out=rest.without_rare(frequency[missing <= limit], threshold).ledger)
+            yield NestedGRM(limit, threshold, grm)
 
 
 def partition_grms(
     source: GenotypeSource,
     by: str | ArrayLike = "chromosome",
     *,
-    maf: float = 0.01,
+    maf: float = DEFAULT_MAF,
     maf_edges: Sequence[float] = MAF_EDGES,
     diagonal: str = "standard",
+    keep: PersonList | None = None,
+    remove: PersonList | None = None,
+    extract: SnpList | None = None,
+    exclude: SnpList | None = None,
+    chromosomes: ChromosomeList | None = None,
+    autosomes: int | None = None,
     workers: int | None = None,
-    scheduler: Any = None,
-    **choices: Any,
+    scheduler: Scheduler = None,
 ) -> dict[str, GRM]:
-    """One GRM for each group of SNPs that has any.
+    """One GRM for each group of SNPs, for `PartitionModel`.
 
-    ``by`` is "chromosome", "maf" (in bins that start at ``maf`` and at each of ``maf_edges``), or a label for each of
-    the source's variants. ``choices`` are `compute_grm`'s: keep, remove, extract, exclude, chromosomes and autosomes.
+    Parameters
+    ----------
+    source : path, array, DataFrame or Genotypes
+        Anything that `open_genotypes` takes.
+    by : {"chromosome", "maf"} or array
+        How to group the SNPs. An array has a label for each of the source's variants.
+    maf : float
+        SNPs with a lower minor allele frequency are left out.
+    maf_edges : sequence of float
+        With ``by="maf"``, bins start at ``maf`` and at each of these.
+    diagonal : {"standard", "yang"}
+        As for `compute_grm`.
+    keep, remove, extract, exclude, chromosomes, autosomes : optional
+        Which people and SNPs to use, as for `compute_grm`.
+    workers, scheduler : optional
+        Where the work runs, as for `compute_grm`.
+
+    Returns
+    -------
+    dict of str to GRM
+        For each group that has a SNP, named as ``chr1``, as ``maf0.01-0.05`` or by its label.
+
+    Examples
+    --------
+    >>> genotypes = bmr.simulate.simulate_cohort(100, 440, random_seed=1).genotypes
+    >>> {name: grm.snps for name, grm in bmr.partition_grms(genotypes, chromosomes="1-2").items()}
+    {'chr1': 20, 'chr2': 20}
     """
+    options = GRMOptions(0, diagonal, workers, scheduler)
     check_maf(maf)
     genotypes = open_genotypes(source)
     if isinstance(by, str):
@@ -96,9 +160,10 @@ def partition_grms(
         raise InputError(f"by has {np.size(by):,} labels for {len(genotypes.variants):,} variants. Give one each.")
     else:
         genotypes = replace(genotypes, variants=genotypes.variants.assign(group=np.asarray(by).astype(str)))
-    subset = choose_subset(genotypes, **choices)
+    subset = SubsetOptions(keep, remove, extract, exclude, chromosomes, autosomes).apply(genotypes)
     frequency = _frequency_and_missing(subset.genotypes)[0]
-    subset, frequency = without_rare(subset, frequency, maf), minor(frequency[common_enough(frequency, maf)])
+    subset = subset.without_rare(frequency, maf)
+    frequency = frequency[common_enough(frequency, maf)]
     variants = subset.genotypes.variants
     if not isinstance(by, str):
         place, names = pd.factorize(variants["group"])
@@ -110,31 +175,44 @@ def partition_grms(
         names = [f"maf{low:g}-{high:g}" for low, high in pairwise(edges)]
     _require_room(subset.genotypes, len(set(place)), workers, "Use fewer people or fewer groups.")
     return {
-        names[group]: subset_grm(
-            subset.without_snps(place != group, "group", f"not in {names[group]}"),
-            maf=0,
-            diagonal=diagonal,
-            workers=workers,
-            scheduler=scheduler,
-        )
+        names[group]: subset_grm(subset.without_snps(place != group, "group", f"not in {names[group]}"), options)
         for group in np.unique(place)
     }
 
 
 def merge_grms(grms: Sequence[GRM], *, without: Sequence[GRM] = ()) -> GRM:
-    """The GRM of all the SNPs in ``grms``, which share none, less those in ``without``: sum(N A) / sum(N)."""
+    """The GRM of several GRMs' SNPs together: sum(N A) / sum(N), with N each pair's count of SNPs.
+
+    Parameters
+    ----------
+    grms : sequence of GRM
+        Of the same people in the same order, with ``pair_counts``, and with no SNP in common.
+    without : sequence of GRM
+        GRMs of some of those SNPs, to take out again.
+
+    Returns
+    -------
+    GRM
+
+    Examples
+    --------
+    >>> genotypes = bmr.simulate.simulate_cohort(100, 440, random_seed=1).genotypes
+    >>> whole, sixth = bmr.compute_grm(genotypes), bmr.compute_grm(genotypes, chromosomes=6)
+    >>> whole.snps, bmr.merge_grms([whole], without=[sixth]).snps
+    (440, 420)
+    """
     terms = [(np.add, grm) for grm in grms] + [(np.subtract, grm) for grm in without]
     if not grms or any(grm.people != grms[0].people for _, grm in terms):
         raise InputError("GRMs can be merged only if they hold the same people in the same order. Subset them first.")
     size = len(grms[0])
-    require_memory(6 * size**2, f"Merging GRMs of {size:,} people", "Use fewer people.")
+    require_memory(grm_size(size), f"Merging GRMs of {size:,} people", "Use fewer people.")
     matrix, counts = np.zeros((size, size), dtype=np.float32), np.zeros(row_start(size), dtype=np.float32)
     for row in range(size):
         sums, total = matrix[row, : row + 1], counts[row_start(row) : row_start(row + 1)]
         for combine, grm in terms:
             combine(sums, grm.row_counts(row) * grm.matrix[row, : row + 1], out=sums)
             combine(total, grm.row_counts(row), out=total)
-        sums *= (total > 0) / np.maximum(total, 1)
+        sums *= 1 / np.where(total > 0, total, np.inf)
     if counts.min() < 0 or not counts.any():
         raise InputError("No SNP is left in the merged GRM. Those in without must be some, not all, of its SNPs.")
     mirror_lower(matrix)
@@ -149,11 +227,10 @@ def _merged(first: GRM | None, second: GRM | None) -> GRM | None:
 
 
 def _frequency_and_missing(genotypes: Genotypes) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
-    parts = [(window.frequency, window.missing) for window in read_windows(genotypes, _SNPS_AT_ONCE)]
+    parts = [(chunk.frequency, chunk.missing) for chunk in read_chunks(genotypes, _SNPS_AT_ONCE)]
     return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
 
 
 def _require_room(genotypes: Genotypes, grms: int, workers: int | None, way_out: str) -> None:
-    size = len(genotypes.people)
-    needed = 6 * size**2 * (grms - 1) + grm_bytes(size, len(genotypes.variants), workers)
-    require_memory(needed, f"Holding {grms} GRMs of {size:,} people", way_out)
+    needed = working_memory(genotypes, workers, grms)
+    require_memory(needed, f"Holding {grms} GRMs of {len(genotypes.people):,} people", way_out)

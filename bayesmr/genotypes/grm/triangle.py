@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _TILE = 256
+"""The side of a square that stays in the processor's cache while it is transposed."""
 
 
 def row_start[Row: (int, NDArray[np.intp])](row: Row) -> Row:
@@ -12,7 +13,7 @@ def row_start[Row: (int, NDArray[np.intp])](row: Row) -> Row:
 
 
 def mirror_lower(matrix: NDArray[np.float32]) -> None:
-    """Copy the lower triangle onto the upper, in tiles that fit the cache."""
+    """Copy the lower triangle onto the upper, a tile at a time."""
     for start in range(0, len(matrix), _TILE):
         rows = slice(start, start + _TILE)
         for left in range(0, start, _TILE):

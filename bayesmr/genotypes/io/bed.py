@@ -8,21 +8,25 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.csv
 from numpy.typing import NDArray
 
-from bayesmr.errors import InputError, listing
+from bayesmr.errors import InputError
 from bayesmr.genotypes.io.dataset import VARIANT_COLUMNS, Genotypes, new_genotypes, slices, take_people
-from bayesmr.genotypes.io.lists import read_columns, whole_numbers
+from bayesmr.genotypes.io.lists import read_columns, write_columns
 from bayesmr.genotypes.kernels.packing import BYTE_CODES, CODE_DOSAGES, empty_rows, row_bytes
 from bayesmr.people.ids import as_people
 
 FAM_COLUMNS = ["FID", "IID", "father", "mother", "sex", "phenotype"]
+CONVERT_TO_BED = "Convert it to a .bed file, which is streamed."
 _BIM_COLUMNS = ["chromosome", "variant", "centimorgans", "position", "counted_allele", "other_allele"]
 _MAGIC = b"\x6c\x1b\x01"
+_LARGEST_EXACT_INTEGER = 2**53
 _BYTES_AT_ONCE = 2**20
 _WORTH_A_SEEK = 2**13
-_SNPS_INSPECTED = 200
+"""Skipping this many bytes of a row saves more time than the seek costs."""
+_PADDING_SNPS = 200
+_MOST_PADDING_CODES = 2
+"""Writers fill the end of a row with one code, or two once alleles have been swapped. A person shows more."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +35,6 @@ class BedStore:
 
     source: Path | NDArray[np.uint8]
     people: int
-
-    @property
-    def on_disk(self) -> bool:
-        return isinstance(self.source, Path)
 
     def packed(self, variants: NDArray[np.intp], people: NDArray[np.intp]) -> NDArray[np.uint8]:
         """See `Genotypes.packed`."""
@@ -60,10 +60,11 @@ class BedStore:
     def _read(self, variants: NDArray[np.intp], first: int, stop: int) -> Iterator[tuple[slice, NDArray[np.uint8]]]:
         """These bytes of the variants' rows, a few rows at a time."""
         width = row_bytes(self.people)
-        for some in slices(len(variants), max(1, _BYTES_AT_ONCE // (width if self.on_disk else stop - first))):
-            if isinstance(self.source, Path):
+        if isinstance(self.source, Path):
+            for some in slices(len(variants), max(1, _BYTES_AT_ONCE // width)):
                 yield some, _read_file(self.source, width, variants[some], first, stop)
-            else:
+        else:
+            for some in slices(len(variants), max(1, _BYTES_AT_ONCE // (stop - first))):
                 yield some, self.source[variants[some], first:stop]
 
 
@@ -72,7 +73,7 @@ def _read_file(path: Path, width: int, variants: NDArray[np.intp], first: int, s
     narrow = width - (stop - first) > _WORTH_A_SEEK
     rows = np.empty((len(variants), stop - first if narrow else width), dtype=np.uint8)
     starts = np.flatnonzero((np.diff(variants, prepend=-2) != 1) | narrow)
-    offsets = len(_MAGIC) + variants[starts].astype(np.int64) * width + first * narrow
+    offsets = len(_MAGIC) + variants[starts].astype(np.int64) * width + (first if narrow else 0)
     try:
         with path.open("rb") as stream:
             for offset, (start, end) in zip(offsets.tolist(), pairwise([*starts.tolist(), len(rows)]), strict=True):
@@ -114,22 +115,26 @@ def open_bed(prefix: str) -> Genotypes:
     if len(people) % 4 and _first_spare_place_varies(store, len(variants)):
         raise InputError(
             f"{bed} holds calls for more people than the {len(people):,} in {fam.name}, so a line of that file has "
-            "been lost. Restore it; to leave people out, use --remove."
+            "been lost. Restore it; to leave people out, use --remove. If it is whole, run plink --make-bed on the set."
         )
     return new_genotypes(store, people, variants, sources=(bed, bim, fam), pedigree=pedigree[FAM_COLUMNS[2:]])
 
 
 def _first_spare_place_varies(store: BedStore, variants: int) -> bool:
     """The size of a .bed file only fixes the number of people to within four, but padding doesn't look like calls."""
-    spare = store.dosages(np.arange(0, variants, -(-variants // _SNPS_INSPECTED)), np.array([store.people]))
-    return len(np.unique(spare)) > 2
+    spare = store.dosages(np.arange(0, variants, -(-variants // _PADDING_SNPS)), np.array([store.people]))
+    return len(np.unique(spare)) > _MOST_PADDING_CODES
 
 
 def read_bim(path: Path) -> pd.DataFrame:
-    """A .bim file's variant table."""
+    """A .bim file's variant table. A missing position is 0, as in PLINK."""
     table = read_columns(path, _BIM_COLUMNS)
-    variants = table.cells.assign(position=whole_numbers(table, table.require("position")))
-    return variants[[*VARIANT_COLUMNS, "centimorgans"]].reset_index(drop=True)
+    positions = np.nan_to_num(table.numbers(table.require("position"), whole=True))
+    whole = (positions % 1 == 0) & (abs(positions) <= _LARGEST_EXACT_INTEGER)
+    table.refuse("position", ~whole, "is not a whole number. Correct it.")
+    return table.cells.assign(position=positions.astype(np.int64))[[*VARIANT_COLUMNS, "centimorgans"]].reset_index(
+        drop=True
+    )
 
 
 def write_bed(paths: Iterable[Path], genotypes: Genotypes) -> None:
@@ -143,17 +148,3 @@ def write_bed(paths: Iterable[Path], genotypes: Genotypes) -> None:
         width = row_bytes(len(people))
         for some in slices(len(genotypes.variants), max(1, _BYTES_AT_ONCE // width)):
             stream.write(np.ascontiguousarray(genotypes.packed(some)[:, :width]).data)
-
-
-def write_columns(path: Path, frame: pd.DataFrame) -> None:
-    """Write tab-separated text with no header and no quoting, as PLINK and GCTA read it."""
-    for column in frame.select_dtypes(exclude="number"):
-        bad = frame[column].astype("str").str.contains('[ \t\r\n"]') | (frame[column] == "")
-        if bad.any():
-            raise InputError(
-                f"PLINK's and GCTA's files can't hold text that is empty or has a space or a quotation mark: "
-                f"{listing(map(repr, frame[column][bad]))}. Rename them."
-            )
-    options = pyarrow.csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
-    with path.open("wb") as stream:
-        pyarrow.csv.write_csv(pa.Table.from_pandas(frame, preserve_index=False), stream, options)

@@ -11,7 +11,10 @@ from bayesmr.genotypes.io.dataset import Genotypes
 
 _NOT_AUTOSOMES = {"X", "Y", "XY", "PAR1", "PAR2", "Z", "W", "M", "MT", "MITO", "PT", "PLTD", "UN"}
 _HUMAN_AUTOSOMES = 22
-_SNPS_INSPECTED = 200
+_PLINK_X, _PLINK_Y, _PLINK_MT = 23, 24, 26
+_MOST_Y_HETEROZYGOSITY = 0.25
+"""As a share of chromosome 22's. A Y has only the heterozygotes that errors make, and an autosome about as many."""
+_SNPS_INSPECTED, _PEOPLE_INSPECTED = 200, 2000
 
 
 def plain_chromosomes(names: Iterable[object]) -> NDArray[np.object_]:
@@ -24,7 +27,8 @@ def plain_chromosomes(names: Iterable[object]) -> NDArray[np.object_]:
 def on_chromosomes(genotypes: Genotypes, wanted: Iterable[object] | str | int) -> NDArray[np.bool_]:
     """Which variants are on these chromosomes: a list, or text such as ``1-5,7,X``. Each item must match some."""
     names = pd.Series(plain_chromosomes(genotypes.variants["chromosome"]), dtype="str")
-    present, chosen = list(names.unique()), []
+    present = list(names.unique())
+    chosen = []
     for item in map(str.strip, str(wanted).split(",") if isinstance(wanted, str | int) else map(str, wanted)):
         low, _, high = item.partition("-")
         if low.isdecimal() and high.isdecimal():
@@ -60,14 +64,15 @@ def on_autosomes(genotypes: Genotypes, autosomes: int | None = None) -> tuple[ND
 def _human_codes(genotypes: Genotypes, names: pd.Series, numbers: set[int]) -> bool:
     """A species with 24 to 26 autosomes has every number up to its last, and heterozygotes on 24, unlike a human Y."""
     top = max(numbers, default=0)
-    if not _HUMAN_AUTOSOMES < top <= _HUMAN_AUTOSOMES + 4:
+    if not _HUMAN_AUTOSOMES < top <= _PLINK_MT:
         return False
-    if top == 23 or not numbers >= set(range(_HUMAN_AUTOSOMES, top + 1)):
+    if top == _PLINK_X or not numbers >= set(range(_HUMAN_AUTOSOMES, top + 1)):
         return True
-    return _heterozygosity(genotypes, names == "24") < _heterozygosity(genotypes, names == "22") / 4
+    on_y, on_last = (_heterozygosity(genotypes, names == str(number)) for number in (_PLINK_Y, _HUMAN_AUTOSOMES))
+    return on_y < _MOST_Y_HETEROZYGOSITY * on_last
 
 
 def _heterozygosity(genotypes: Genotypes, chosen: pd.Series) -> float:
     variants = np.flatnonzero(chosen)
-    dosages = genotypes.dosages(variants[:: -(-len(variants) // _SNPS_INSPECTED)], slice(2000))
+    dosages = genotypes.dosages(variants[:: -(-len(variants) // _SNPS_INSPECTED)], slice(_PEOPLE_INSPECTED))
     return float(np.mean(abs(dosages - 1) < 0.5))

@@ -14,7 +14,8 @@ from bayesmr.parallel import parallel_map
 from bayesmr.people.ids import People, Selection
 
 VARIANT_COLUMNS = ["variant", "chromosome", "position", "counted_allele", "other_allele"]
-_BLOCK_CELLS = 2**23
+_CHUNK_CELLS = 2**23
+"""Calls that are read at once: 32 MB as dosages."""
 
 
 class Store(Protocol):
@@ -26,13 +27,25 @@ class Store(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Genotypes:
-    """A view of a genotype file or array. Nothing is read until dosages are asked for."""
+    """A view of a genotype file or array, from `open_genotypes`. Nothing is read until dosages are asked for.
+
+    Attributes
+    ----------
+    people : People
+        Their FID and IID.
+    variants : DataFrame
+        One row a variant: variant, chromosome (text), position, counted_allele, other_allele.
+    pedigree : DataFrame
+        One row a person, as text: father, mother, sex, phenotype (the rest of a .fam file).
+    sources : tuple of Path
+        The files read.
+    store, stored_people, stored_variants
+        What holds the calls, and the places in it of this view's people and variants.
+    """
 
     people: People
     variants: pd.DataFrame
-    """One row a variant: variant, chromosome (text), position, counted_allele, other_allele."""
     pedigree: pd.DataFrame
-    """One row a person, as text: father, mother, sex, phenotype (the rest of a .fam file)."""
     sources: tuple[Path, ...]
     store: Store
     stored_people: NDArray[np.intp]
@@ -70,24 +83,24 @@ class Genotypes:
         if hasattr(self.store, "packed"):
             return self.store.packed(rows, self.stored_people)
         packed = empty_rows(len(rows), len(self.people))
-        for block in slices(len(rows), self._block_size):
-            packed[block] = pack_dosages(self.store.dosages(rows[block], self.stored_people))
+        for chunk in slices(len(rows), self._chunk_size):
+            packed[chunk] = pack_dosages(self.store.dosages(rows[chunk], self.stored_people))
         return packed
 
-    def blocks(self, size: int | None = None) -> Iterator[tuple[slice, NDArray[np.float32]]]:
-        """Stream all the variants: a slice of them and their `dosages`, about 32 MB at a time."""
-        for block in slices(len(self.variants), size or self._block_size):
-            yield block, self.dosages(block)
+    def chunks(self) -> Iterator[tuple[slice, NDArray[np.float32]]]:
+        """Stream all the variants: a slice of them and their `dosages` at a time."""
+        for chunk in slices(len(self.variants), self._chunk_size):
+            yield chunk, self.dosages(chunk)
 
-    def map_blocks[Result](self, task: Callable[[slice], Result], workers: int | None = None) -> list[Result]:
+    def map_chunks[Result](self, task: Callable[[slice], Result], workers: int | None = None) -> list[Result]:
         """``task`` of each slice of the variants, in order; on threads, if the calls are packed and so allow it."""
-        blocks = slices(len(self.variants), 2 * self._block_size)
-        done = dict(parallel_map(task, blocks, workers=workers if hasattr(self.store, "packed") else 1))
-        return [done[place] for place in range(len(blocks))]
+        chunks = slices(len(self.variants), 2 * self._chunk_size)
+        done = dict(parallel_map(task, chunks, workers=workers if hasattr(self.store, "packed") else 1))
+        return [done[place] for place in range(len(chunks))]
 
     @property
-    def _block_size(self) -> int:
-        return max(1, _BLOCK_CELLS // (1 + int(self.stored_people.max(initial=0))))
+    def _chunk_size(self) -> int:
+        return max(1, _CHUNK_CELLS // (1 + int(self.stored_people.max(initial=0))))
 
 
 @dataclass(frozen=True, eq=False)

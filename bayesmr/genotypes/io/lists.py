@@ -1,4 +1,4 @@
-"""Reading the long, machine-written lists that come with genotypes: .bim, .fam, .psam and .grm.id."""
+"""The long, machine-written lists that come with genotypes: .bim, .fam, .psam and .grm.id."""
 
 from pathlib import Path
 
@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 from xopen import xopen
 
-from bayesmr.errors import InputError
+from bayesmr.errors import InputError, listing
 from bayesmr.tables.reading import READ_ERRORS
 from bayesmr.tables.table import Table
 
@@ -48,11 +49,15 @@ def read_columns(path: Path, *layouts: list[str]) -> Table:
     return Table(pd.DataFrame(cells, index=numbers), str(path), path.resolve())
 
 
-def whole_numbers(table: Table, column: str) -> np.ndarray:
-    """A column of integers, such as positions; R's ``1e+05`` is one."""
-    try:
-        return pa.array(table.cells[column]).cast(pa.int64()).to_numpy()
-    except pa.ArrowInvalid:
-        values = np.nan_to_num(table.numbers(column), nan=0, posinf=0.5, neginf=0.5)
-        table.refuse(column, (values % 1 != 0) | (abs(values) > 2**53), "is not a whole number. Correct it.")
-        return values.astype(np.int64)
+def write_columns(path: Path, frame: pd.DataFrame) -> None:
+    """Write tab-separated text with no header and no quoting, as PLINK and GCTA read it."""
+    for column in frame.select_dtypes(exclude="number"):
+        bad = frame[column].astype("str").str.contains('[ \t\r\n"]') | (frame[column] == "")
+        if bad.any():
+            raise InputError(
+                f"PLINK's and GCTA's files can't hold text that is empty or has a space or a quotation mark: "
+                f"{listing(map(repr, frame[column][bad]))}. Rename them."
+            )
+    options = pyarrow.csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
+    with path.open("wb") as stream:
+        pyarrow.csv.write_csv(pa.Table.from_pandas(frame, preserve_index=False), stream, options)

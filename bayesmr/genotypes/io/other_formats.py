@@ -17,12 +17,18 @@ from numpy.typing import NDArray
 
 from bayesmr.errors import InputError
 from bayesmr.genotypes.io.bed import FAM_COLUMNS
-from bayesmr.genotypes.io.dataset import VARIANT_COLUMNS, Genotypes, Store, new_genotypes, take_people
+from bayesmr.genotypes.io.dataset import VARIANT_COLUMNS, Genotypes, new_genotypes, take_people
 from bayesmr.genotypes.io.lists import read_columns
 from bayesmr.people.ids import as_people
 
+type _VariantRow = tuple[str | None, str, int, list[str]]
+"""Name, chromosome, position, and alleles with the reference first."""
+
 _PSAM_NAMES = {"PAT": "father", "MAT": "mother", "SEX": "sex"}
 _ROUNDING = 0.01
+"""How far outside 0 to 2 a dosage may lie, having been summed from rounded probabilities."""
+_NO_SECOND_ALLELE = -2
+"""htslib's mark in a haploid call."""
 
 
 def _library(name: str, extra: str, path: Path) -> Any:
@@ -43,20 +49,14 @@ def _reading(path: Path) -> Iterator[None]:
         raise InputError(f"Can't read {path}: {reason.strip().rstrip('.')}. Check that the file is whole.") from error
 
 
-def _variant_table(path: Path, rows: list[tuple[str | None, str, int, list[str]]]) -> pd.DataFrame:
-    """From (name, chromosome, position, alleles with the reference first). A nameless variant is named by its place."""
+def _variant_table(path: Path, rows: list[_VariantRow]) -> pd.DataFrame:
+    """A nameless variant is named by its place."""
     if not rows:
         raise InputError(f"{path} has no variants. Check that it was saved whole.")
-    named = [
-        (
-            f"{chromosome}:{position}" if name in (None, "", ".") else name,
-            chromosome,
-            position,
-            ",".join(alleles[1:]) or ".",
-            alleles[0],
-        )
-        for name, chromosome, position, alleles in rows
-    ]
+    named = []
+    for name, chromosome, position, (reference, *others) in rows:
+        variant = f"{chromosome}:{position}" if name in (None, "", ".") else name
+        named.append((variant, chromosome, position, ",".join(others) or ".", reference))
     return pd.DataFrame(named, columns=VARIANT_COLUMNS)
 
 
@@ -72,28 +72,27 @@ class _PgenStore:
         return take_people(np.where(rows < 0, np.nan, 2 - rows), people)
 
 
+def _pvar_row(sites: Any, site: int) -> _VariantRow:
+    alleles = [sites.get_allele_code(site, allele).decode() for allele in range(sites.get_allele_ct(site))]
+    name, chromosome = sites.get_variant_id(site).decode(), sites.get_variant_chrom(site).decode()
+    return name, chromosome, sites.get_variant_pos(site), alleles
+
+
 def open_pgen(path: Path) -> Genotypes:
     """Open a .pgen file with its .pvar (or .pvar.zst) and .psam."""
     pgenlib = _library("pgenlib", "pgen", path)
     psam, pvar = path.with_suffix(".psam"), path.with_suffix(".pvar")
     pvar = compressed if (compressed := path.with_suffix(".pvar.zst")).exists() and not pvar.exists() else pvar
-    samples = read_columns(psam, FAM_COLUMNS).cells.reset_index(drop=True).rename(columns=_PSAM_NAMES)
+    table = read_columns(psam, FAM_COLUMNS)
+    samples = table.cells.reset_index(drop=True).rename(columns=_PSAM_NAMES)
     people = as_people(samples[samples.columns.intersection(["FID", "IID"])], str(psam))
     traits = samples.columns.difference([*FAM_COLUMNS[:5], "SID"], sort=False)
     pedigree = samples.reindex(columns=FAM_COLUMNS[2:5], fill_value="0")
-    numeric = len(traits) and pd.to_numeric(samples[traits[0]], errors="coerce").notna().any()
+    numeric = len(traits) and not np.isnan(table.parsed(traits[0]).values).all()
     pedigree["phenotype"] = samples[traits[0]] if numeric else "-9"
     with _reading(pvar):
         sites = pgenlib.PvarReader(bytes(pvar))
-        rows = [
-            (
-                sites.get_variant_id(site).decode(),
-                sites.get_variant_chrom(site).decode(),
-                sites.get_variant_pos(site),
-                [sites.get_allele_code(site, allele).decode() for allele in range(sites.get_allele_ct(site))],
-            )
-            for site in range(sites.get_variant_ct())
-        ]
+        rows = [_pvar_row(sites, site) for site in range(sites.get_variant_ct())]
     offsets = np.cumsum([0, *(len(row[3]) for row in rows)], dtype=np.uintp)
     layout = {"allele_idx_offsets": offsets} if offsets[-1] > 2 * len(rows) else {}
     with _reading(path):
@@ -116,7 +115,8 @@ class _VcfStore:
         rows = np.empty((len(wanted), self.people), dtype=np.float32)
         with _reading(self.path):
             if wanted[0] < self.next_variant:
-                self.records, self.next_variant = iter(self.open_file(str(self.path))), 0
+                self.records = iter(self.open_file(str(self.path)))
+                self.next_variant = 0
             for row, variant in zip(rows, wanted.tolist(), strict=True):
                 record = next(islice(self.records, int(variant - self.next_variant), None))
                 self.next_variant = variant + 1
@@ -131,8 +131,8 @@ def _vcf_dosages(record: Any) -> NDArray[np.float32]:
         alleles = record.genotype.array()[:, :-1]
         if alleles.shape[1] > 2:
             raise ValueError(f"the variant at {record.CHROM}:{record.POS} is polyploid, which is not supported")
-        first, second = alleles[:, 0], np.where(alleles[:, -1] == -2, alleles[:, 0], alleles[:, -1])
-        dosages = np.where((first < 0) | (second < 0), np.nan, (first > 0) * np.float32(1) + (second > 0))
+        first, second = alleles[:, 0], np.where(alleles[:, -1] == _NO_SECOND_ALLELE, alleles[:, 0], alleles[:, -1])
+        dosages = np.where((first < 0) | (second < 0), np.nan, (first > 0).astype(np.float32) + (second > 0))
     if "DS" in record.FORMAT:
         imputed = record.format("DS").astype(np.float32).reshape(-1, max(1, len(record.ALT))).sum(axis=1)
         if ((imputed < -_ROUNDING) | (imputed > 2 + _ROUNDING)).any():
@@ -172,13 +172,15 @@ def open_bgen(path: Path) -> Genotypes:
     with _reading(path):
         rows = [(site.rsid, site.chrom, site.pos, site.alleles) for site in bgen.BgenReader(str(path))]
         reader = bgen.BgenReader(str(path))  # One that has been iterated over can't be indexed.
-        ids, sources = reader.samples, [path]
+        ids = reader.samples
     if several := [name for name, _, _, alleles in rows if len(alleles) != 2]:
         raise InputError(f"{path} has variants with more than two alleles, such as {several[0]}. Split or remove them.")
+    sources: tuple[Path, ...] = (path,)
     if (sample := path.with_suffix(".sample")).exists():
-        listed = read_columns(sample, ["FID", "IID"]).cells.iloc[2:]
+        listed = read_columns(sample, ["FID", "IID"]).cells.iloc[2:]  # After the header comes a row of types.
         if len(listed) != len(ids):
             raise InputError(f"{sample} lists {len(listed):,} people, but {path} has {len(ids):,}. Use its own file.")
-        ids, sources = listed, [path, sample]
-    store: Store = _BgenStore(path, reader)
-    return new_genotypes(store, as_people(ids, str(sources[-1])), _variant_table(path, rows), sources=tuple(sources))
+        ids = listed
+        sources += (sample,)
+    people = as_people(ids, str(sources[-1]))
+    return new_genotypes(_BgenStore(path, reader), people, _variant_table(path, rows), sources=sources)

@@ -1,6 +1,7 @@
 """Opening genotypes, whatever holds them."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +15,43 @@ from bayesmr.genotypes.io.bed import BedStore, open_bed
 from bayesmr.genotypes.io.dataset import ArrayStore, Genotypes, Store, new_genotypes
 from bayesmr.genotypes.io.other_formats import open_bgen, open_pgen, open_vcf
 from bayesmr.genotypes.kernels.packing import pack_dosages
-from bayesmr.people.ids import as_people
+from bayesmr.people.ids import People, as_people
 
 type GenotypeSource = PathLike | Genotypes | pd.DataFrame | ArrayLike
+type Ids = People | pd.DataFrame | Iterable[object]
+"""One IID, or one (FID, IID) pair, a person."""
+
+_OPENERS = {(".pgen",): open_pgen, (".bgen",): open_bgen, (".vcf.gz", ".vcf", ".bcf", ".vcf.bgz"): open_vcf}
 
 
-def open_genotypes(source: GenotypeSource, *, ids: Any = None) -> Genotypes:
-    """Open a PLINK prefix, a .bed, .pgen, VCF, BCF or BGEN file, or an array of dosages.
+def open_genotypes(source: GenotypeSource, *, ids: Ids | None = None) -> Genotypes:
+    """Open a genotype file, or an array of dosages.
 
-    An array is people by variants, from 0 to 2, with NaN where missing. ``ids`` names its rows by IID or
-    (FID, IID); a DataFrame's index and columns name its people and variants.
+    Parameters
+    ----------
+    source : path, array, DataFrame or Genotypes
+        A PLINK prefix, or a .bed, .pgen, VCF, BCF or BGEN file. An array is people by variants, from 0 to 2, with NaN
+        where missing; a DataFrame's index and columns name its people and variants.
+    ids : iterable, optional
+        An IID or an (FID, IID) pair for each row of an array. By default they are numbered from 0.
+
+    Returns
+    -------
+    Genotypes
+        ``people`` and ``variants``, with ``dosages()`` to read the calls and ``select()`` to take some of them.
+
+    Raises
+    ------
+    InputError
+        If a file is missing, damaged or from another set, or a dosage is outside 0 to 2.
+
+    Examples
+    --------
+    >>> genotypes = bmr.open_genotypes([[0, 1, 2], [1, np.nan, 0]], ids=["ann", "bo"])
+    >>> genotypes
+    Genotypes(2 people x 3 variants, from the genotype array)
+    >>> genotypes.dosages().tolist()
+    [[0.0, 1.0, 2.0], [1.0, nan, 0.0]]
     """
     if not isinstance(source, str | os.PathLike | Genotypes):
         return _from_array(source, ids)
@@ -36,11 +64,7 @@ def open_genotypes(source: GenotypeSource, *, ids: Any = None) -> Genotypes:
         return open_bed(name)
     if name.endswith((".bed", ".bim", ".fam")):
         return open_bed(name[:-4])
-    for endings, opener in (
-        ((".pgen",), open_pgen),
-        ((".bgen",), open_bgen),
-        ((".vcf.gz", ".vcf", ".bcf", ".vcf.bgz"), open_vcf),
-    ):
+    for endings, opener in _OPENERS.items():
         for path in (name, *(name + ending for ending in endings)):
             if path.lower().endswith(endings) and Path(path).is_file():
                 return opener(Path(path))
@@ -50,7 +74,7 @@ def open_genotypes(source: GenotypeSource, *, ids: Any = None) -> Genotypes:
     )
 
 
-def _from_array(source: Any, ids: Any) -> Genotypes:
+def _from_array(source: Any, ids: Ids | None) -> Genotypes:
     try:
         rows = np.array(np.ma.filled(np.ma.asarray(source, dtype=np.float32), np.nan).T, order="C")
     except (TypeError, ValueError) as error:

@@ -1,7 +1,7 @@
 """Narrowing genotypes to some people and SNPs, with a record of the rest."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -12,6 +12,8 @@ from bayesmr.errors import InputError, counted, listing
 from bayesmr.files import PathLike, is_empty_file
 from bayesmr.genotypes.io.chromosomes import on_autosomes, on_chromosomes
 from bayesmr.genotypes.io.dataset import Genotypes
+from bayesmr.genotypes.io.frequencies import common_enough, minor, rarity
+from bayesmr.genotypes.io.sources import GenotypeSource, Ids, open_genotypes
 from bayesmr.ledger import Ledger
 from bayesmr.people.tables import PersonList, list_exclusions
 from bayesmr.tables.reading import read_table
@@ -31,57 +33,68 @@ class Subset:
 
     def without_snps(self, drop: NDArray[np.bool_], step: str, reason: str, values: ArrayLike = np.nan) -> "Subset":
         """Drop SNPs by mask. ``values`` holds the deciding statistic, for all SNPs."""
-        names, values = self.genotypes.variants["variant"][drop], np.broadcast_to(values, len(drop))[drop]
-        ledger = self.ledger.add(step, "SNP", reason, names, values)
+        names = self.genotypes.variants["variant"][drop]
+        ledger = self.ledger.add(step, "SNP", reason, names, np.broadcast_to(values, len(drop))[drop])
         if drop.all():
-            raise none_left(self.genotypes, "SNP is", ledger)
+            raise _none_left(self.genotypes, "SNP is", ledger)
         return Subset(self.genotypes.select(variants=~drop) if drop.any() else self.genotypes, ledger)
 
     def without_people(self, drop: NDArray[np.bool_], step: str, reason: str, values: ArrayLike = np.nan) -> "Subset":
         """Drop people by mask. ``values`` holds the deciding statistic, for all people."""
-        names, values = self.genotypes.people[drop].labels, np.broadcast_to(values, len(drop))[drop]
-        ledger = self.ledger.add(step, "person", reason, names, values)
+        names = self.genotypes.people[drop].labels
+        ledger = self.ledger.add(step, "person", reason, names, np.broadcast_to(values, len(drop))[drop])
         if (~drop).sum() < 2:
-            raise none_left(self.genotypes, "two people are", ledger)
+            raise _none_left(self.genotypes, "two people are", ledger)
         return Subset(self.genotypes.select(people=~drop) if drop.any() else self.genotypes, ledger)
 
+    def without_rare(self, frequency: NDArray[np.float64], maf: float) -> "Subset":
+        """Drop the SNPs that are not `common_enough`."""
+        return self.without_snps(~common_enough(frequency, maf), "maf", rarity(maf), minor(frequency))
 
-def none_left(genotypes: Genotypes, subject: str, ledger: Ledger) -> InputError:
+
+def _none_left(genotypes: Genotypes, subject: str, ledger: Ledger) -> InputError:
     """The error for filters that took everything."""
     return InputError(f"No {subject} left in {genotypes.name} ({'; '.join(ledger.lines())}). Relax those filters.")
 
 
-def choose_subset(
-    genotypes: Genotypes,
-    *,
-    keep: PersonList | None = None,
-    remove: PersonList | None = None,
-    extract: SnpList | None = None,
-    exclude: SnpList | None = None,
-    chromosomes: ChromosomeList | None = None,
-    autosomes: int | None = None,
-) -> Subset:
-    """Apply lists of people and SNPs, and keep ``chromosomes`` or else the autosomes."""
-    lists = [Path(name).resolve() for name in (keep, remove, extract, exclude) if isinstance(name, str | os.PathLike)]
-    subset = Subset(replace(genotypes, sources=(*genotypes.sources, *lists)))
-    if chromosomes is None:
-        autosomal, reason = on_autosomes(genotypes, autosomes)
-        filters = [("autosomes", reason, ~autosomal)]
-    else:
-        filters = [("chromosomes", "on a chromosome that was not chosen", ~on_chromosomes(genotypes, chromosomes))]
-    if extract is not None:
-        filters.append(("extract", "not in the list to extract", ~_listed_snps(extract, genotypes, required=True)))
-    if exclude is not None and not is_empty_file(exclude):
-        filters.append(("exclude", "in the list to exclude", _listed_snps(exclude, genotypes, required=False)))
-    left = np.ones(len(genotypes.variants), dtype=bool)
-    for step, reason, drop in filters:
-        subset = subset.without_snps(drop[left], step, reason)
-        left &= ~drop
-    for step, reason, drop in list_exclusions(genotypes.people, keep, remove):
-        subset = subset.without_people(drop[genotypes.people.positions(subset.genotypes.people)], step, reason)
-    if len(genotypes.people) < 2:
-        raise InputError(f"{genotypes.name} has {counted(len(genotypes.people), 'person')}; at least two are needed.")
-    return subset
+@dataclass(frozen=True, eq=False)
+class SubsetOptions:
+    """Which people and SNPs to use, as `compute_grm` describes them."""
+
+    keep: PersonList | None
+    remove: PersonList | None
+    extract: SnpList | None
+    exclude: SnpList | None
+    chromosomes: ChromosomeList | None
+    autosomes: int | None
+
+    def apply(self, source: GenotypeSource, ids: Ids | None = None) -> Subset:
+        """Open the genotypes, and drop first the SNPs and then the people that are not wanted."""
+        genotypes = open_genotypes(source, ids=ids)
+        lists = self.keep, self.remove, self.extract, self.exclude
+        files = [Path(name).resolve() for name in lists if isinstance(name, str | os.PathLike)]
+        subset = Subset(replace(genotypes, sources=(*genotypes.sources, *files)))
+        left = np.ones(len(genotypes.variants), dtype=bool)
+        for step, reason, drop in list(self._snp_exclusions(genotypes)):
+            subset = subset.without_snps(drop[left], step, reason)
+            left &= ~drop
+        people = genotypes.people
+        for step, reason, drop in list_exclusions(people, self.keep, self.remove):
+            subset = subset.without_people(drop[people.positions(subset.genotypes.people)], step, reason)
+        if len(people) < 2:
+            raise InputError(f"{genotypes.name} has {counted(len(people), 'person')}; at least two are needed.")
+        return subset
+
+    def _snp_exclusions(self, genotypes: Genotypes) -> Iterator[tuple[str, str, NDArray[np.bool_]]]:
+        if self.chromosomes is None:
+            autosomal, reason = on_autosomes(genotypes, self.autosomes)
+            yield "autosomes", reason, ~autosomal
+        else:
+            yield "chromosomes", "on a chromosome that was not chosen", ~on_chromosomes(genotypes, self.chromosomes)
+        if self.extract is not None:
+            yield "extract", "not in the list to extract", ~_listed_snps(self.extract, genotypes, required=True)
+        if self.exclude is not None and not is_empty_file(self.exclude):
+            yield "exclude", "in the list to exclude", _listed_snps(self.exclude, genotypes, required=False)
 
 
 def _listed_snps(source: SnpList, genotypes: Genotypes, *, required: bool) -> NDArray[np.bool_]:

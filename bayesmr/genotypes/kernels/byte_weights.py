@@ -1,7 +1,7 @@
 """Writing SNPs' weights as small integers, so that the GRM can be multiplied in bytes.
 
-SNPs are sorted into batches in which each weight w = 1 / 2p(1 - p) is very nearly the batch's scale times an integer
-from 1 to 127.
+SNPs are sorted into groups in which each weight w = 1 / 2p(1 - p) is very nearly the group's scale times an integer
+from 1 to 127. The kernels take four SNPs in a step, and a slab of steps at a time.
 """
 
 from collections.abc import Iterator
@@ -11,41 +11,44 @@ import numpy as np
 from numpy.typing import NDArray
 
 SNPS_A_STEP = 4
-PANEL_STEPS = 512
-# A 16-bit total takes half of a batch's products, each at most 2 * 127 in size: 128 * 254 < 2**15.
-_LARGEST_BATCH = 256
+SLAB_STEPS = 512
+"""As many as keep a slab of both sides' genotypes in the processor's cache."""
+_LARGEST_GROUP = 256
+"""A 16-bit total takes half of a group's products, each at most 2 * 127 in size: 128 * 254 < 2**15."""
 _LARGEST_MULTIPLE = 127
+"""Twice this, for two copies of the allele, still fits a byte."""
 _TYPICAL_ERROR = 1e-6
+"""What rounding may add to an entry of the GRM: e in `_tolerances`."""
 
 
 @dataclass(frozen=True, eq=False)
-class Batches:
-    """SNPs in slots. Each batch is padded to whole steps with slots of multiple 0."""
+class ByteWeights:
+    """SNPs in slots. Each group is padded to whole steps with slots of multiple 0."""
 
     snps: NDArray[np.intp]
     """The SNP in each slot."""
     multiples: NDArray[np.uint8]
     steps: NDArray[np.intp]
-    """The step at which each batch starts, then the number of steps."""
+    """The step at which each group starts, then the number of steps."""
     scales: NDArray[np.float32]
 
     @property
-    def weights(self) -> NDArray[np.float64]:
+    def rounded(self) -> NDArray[np.float64]:
         """Each slot's rounded weight."""
         return self.multiples * np.repeat(self.scales.astype(float), SNPS_A_STEP * np.diff(self.steps))
 
-    def panels(self) -> Iterator["Batches"]:
-        """The batches in runs of at most `PANEL_STEPS` steps, which fit the processor's cache."""
+    def slabs(self) -> Iterator["ByteWeights"]:
+        """The groups in runs of at most `SLAB_STEPS` steps, which fit the processor's cache."""
         first = 0
         while first < len(self.scales):
-            last = int(np.searchsorted(self.steps, self.steps[first] + PANEL_STEPS, side="right")) - 1
+            last = int(np.searchsorted(self.steps, self.steps[first] + SLAB_STEPS, side="right")) - 1
             slots = slice(SNPS_A_STEP * self.steps[first], SNPS_A_STEP * self.steps[last])
             steps = self.steps[first : last + 1] - self.steps[first]
-            yield Batches(self.snps[slots], self.multiples[slots], steps, self.scales[first:last])
+            yield ByteWeights(self.snps[slots], self.multiples[slots], steps, self.scales[first:last])
             first = last
 
 
-def plan_batches(weights: NDArray[np.float64]) -> Batches:
+def quantise_weights(weights: NDArray[np.float64]) -> ByteWeights:
     """Greedily: the largest weight left sets a scale, and takes along those that fit it."""
     left = np.argsort(-weights, kind="stable")
     weight = weights[left]
@@ -54,7 +57,7 @@ def plan_batches(weights: NDArray[np.float64]) -> Batches:
     while len(left):
         scale = weight[0] / _LARGEST_MULTIPLE
         multiple = np.rint(weight * (1 / scale))
-        fits = np.flatnonzero(abs(weight - scale * multiple) <= slack)[:_LARGEST_BATCH]
+        fits = np.flatnonzero(abs(weight - scale * multiple) <= slack)[:_LARGEST_GROUP]
         padding = -len(fits) % SNPS_A_STEP
         snps.append(np.append(left[fits], left[:1].repeat(padding)))
         multiples.append(np.append(multiple[fits], np.zeros(padding)))
@@ -63,9 +66,8 @@ def plan_batches(weights: NDArray[np.float64]) -> Batches:
         rest[fits] = False
         left, weight, slack = left[rest], weight[rest], slack[rest]
     steps = np.cumsum([0, *map(len, snps)]) // SNPS_A_STEP
-    return Batches(
-        np.concatenate(snps), np.concatenate(multiples).astype(np.uint8), steps, np.array(scales, np.float32)
-    )
+    slots = np.concatenate(snps), np.concatenate(multiples).astype(np.uint8)
+    return ByteWeights(*slots, steps, np.array(scales, np.float32))
 
 
 def _tolerances(weights: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesmr.genotypes.kernels.packing import CODE_DOSAGES
-from bayesmr.genotypes.kernels.simd import add_floats, count_bits, kernel, load, load_table, look_up, store
+from bayesmr.genotypes.kernels import simd
 
 LOW_BITS = np.uint64(0x5555555555555555)
 ONE = np.uint64(1)
 _ROWS_IN_SINGLE_PRECISION = 64
+"""Sums move to double precision after this many variants, before rounding can build up."""
 
 
 def group_masks(groups: NDArray[np.bool_], words: int) -> NDArray[np.uint64]:
@@ -26,52 +26,52 @@ def count_codes(packed: NDArray[np.uint8], groups: NDArray[np.bool_]) -> NDArray
     return counts
 
 
-@kernel
-def _count_codes(words: np.ndarray, masks: np.ndarray, sizes: np.ndarray, counts: np.ndarray) -> None:
+@simd.kernel
+def _count_codes(words: NDArray, masks: NDArray, sizes: NDArray, counts: NDArray) -> None:
     for variant in range(len(words)):
         for group in range(len(masks)):
             lows = highs = both = 0
             for at in range(words.shape[1]):
                 low, high = words[variant, at] & masks[group, at], words[variant, at] >> ONE & masks[group, at]
-                lows += count_bits(low)
-                highs += count_bits(high)
-                both += count_bits(low & high)
+                lows += simd.count_bits(low)
+                highs += simd.count_bits(high)
+                both += simd.count_bits(low & high)
             counts[variant, group, 0] = sizes[group] - lows - highs + both
             counts[variant, group, 1] = lows - both
             counts[variant, group, 2] = highs - both
             counts[variant, group, 3] = both
 
 
-def person_totals(packed: NDArray[np.uint8], values: np.ndarray) -> NDArray[np.float64]:
+def person_totals(packed: NDArray[np.uint8], values: NDArray) -> NDArray[np.float64]:
     """For each person, padding included, the sum over variants of ``values[variant, code]``."""
     totals = np.zeros(4 * packed.shape[1])
     _person_totals(packed, np.ascontiguousarray(values, np.float32), np.zeros(len(totals), np.float32), totals)
     return totals
 
 
-@kernel
-def _person_totals(packed: np.ndarray, values: np.ndarray, recent: np.ndarray, totals: np.ndarray) -> None:
+@simd.kernel
+def _person_totals(packed: NDArray, values: NDArray, recent: NDArray, totals: NDArray) -> None:
     width = packed.shape[1]
     for variant in range(len(packed)):
-        table = load_table(values, 4 * variant)
+        table = simd.load_table(values, 4 * variant)
         for at in range(0, width, 2):
-            store(recent, 4 * at, add_floats(load(recent, 4 * at), look_up(table, packed, variant * width + at)))
+            terms = simd.look_up(table, packed, variant * width + at)
+            simd.store(recent, 4 * at, simd.add_floats(simd.load(recent, 4 * at), terms))
         if (variant + 1) % _ROWS_IN_SINGLE_PRECISION == 0 or variant + 1 == len(packed):
             for person in range(len(totals)):
                 totals[person] += recent[person]
                 recent[person] = 0
 
 
-@kernel
-def decode(packed: np.ndarray, values: np.ndarray, first_byte: int, decoded: np.ndarray) -> None:
+@simd.kernel
+def decode(packed: NDArray, values: NDArray, first_byte: int, decoded: NDArray) -> None:
     """Fill float32 ``decoded`` (variants by a multiple of 8 people, from ``first_byte``) with each code's value."""
     width, people = packed.shape[1], decoded.shape[1]
     for variant in range(len(decoded)):
-        table = load_table(values, 4 * variant)
+        table = simd.load_table(values, 4 * variant)
         for person in range(0, people, 8):
-            store(
-                decoded, variant * people + person, look_up(table, packed, variant * width + first_byte + person // 4)
-            )
+            eight = simd.look_up(table, packed, variant * width + first_byte + person // 4)
+            simd.store(decoded, variant * people + person, eight)
 
 
 def gather_people(packed: NDArray[np.uint8], people: NDArray[np.intp], gathered: NDArray[np.uint8]) -> None:
@@ -84,10 +84,8 @@ def gather_people(packed: NDArray[np.uint8], people: NDArray[np.intp], gathered:
     _gather_runs(words, sources, targets, masks, gathered.view(np.uint64))
 
 
-@kernel
-def _gather_runs(
-    words: np.ndarray, sources: np.ndarray, targets: np.ndarray, masks: np.ndarray, gathered: np.ndarray
-) -> None:
+@simd.kernel
+def _gather_runs(words: NDArray, sources: NDArray, targets: NDArray, masks: NDArray, gathered: NDArray) -> None:
     bits = np.uint64(64)
     for variant in range(len(words)):
         for run in range(len(masks)):
@@ -95,8 +93,8 @@ def _gather_runs(
             gathered[variant, targets[run] // bits] |= codes << targets[run] % bits
 
 
-@kernel
-def missing_calls(words: np.ndarray, starts: np.ndarray, people: np.ndarray) -> None:
+@simd.kernel
+def missing_calls(words: NDArray, starts: NDArray, people: NDArray) -> None:
     """List who is missing: variant k's people go to ``people[starts[k] : starts[k + 1]]``, in order."""
     found = 0
     for variant in range(len(words)):
@@ -104,12 +102,7 @@ def missing_calls(words: np.ndarray, starts: np.ndarray, people: np.ndarray) -> 
         for at in range(words.shape[1]):
             missing = words[variant, at] & ~(words[variant, at] >> ONE) & LOW_BITS
             while missing:
-                people[found] = 32 * at + (count_bits(~missing & (missing - ONE)) >> 1)
+                people[found] = 32 * at + (simd.count_bits(~missing & (missing - ONE)) >> 1)
                 found += 1
                 missing &= missing - ONE
     starts[len(words)] = found
-
-
-def count_missing(packed: NDArray[np.uint8]) -> NDArray[np.float64]:
-    """How many calls each person, padding included, is missing."""
-    return person_totals(packed, np.broadcast_to(np.isnan(CODE_DOSAGES), (len(packed), 4)))

@@ -3,9 +3,11 @@
 Numba vectorises simple loops, but can't be made to keep a tile in registers or to pick a particular instruction.
 Each operation here is one to three instructions on x86 with AVX2. All but `add_byte_products` and `add_scaled` also
 compile elsewhere. Nothing is bounds-checked, and an ``at`` counts the array's own elements from its start.
+In a kernel, an operation is called without its first argument, the builder.
 """
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import llvmlite.binding
@@ -51,10 +53,13 @@ class _VectorModel(models.PrimitiveModel):
 _VECTOR = _Vector()
 
 
-def _operation(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Type an operation whose code generator gets the builder, then a pointer for an array and a value otherwise."""
+def _operation(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Make a code generator callable from kernels. It gets the builder, then a pointer for an array or else a value.
 
-    def typed(emit: Callable[..., Any]) -> Any:
+    ``result`` and ``parameters`` are Numba types, where ``types.Array`` stands for any array.
+    """
+
+    def define(emit: Callable[..., Any]) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             values = [
                 context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
@@ -63,18 +68,18 @@ def _operation(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], A
             emitted = emit(builder, *values)
             return context.get_dummy_value() if result is types.void else emitted
 
-        return result(*arguments), generate
+        @wraps(emit)  # Numba reads the arguments' names from it.
+        def typed(typing: Any, *given: Any) -> Any:
+            kinds = (actual if kind is types.Array else kind for kind, actual in zip(parameters, given, strict=True))
+            return result(*kinds), generate
 
-    return typed
+        return intrinsic(typed)
+
+    return define
 
 
 def _address(builder: Any, data: Any, at: Any, kind: Any) -> Any:
     return builder.bitcast(builder.gep(data, [at]), kind.as_pointer())
-
-
-def _splat(builder: Any, value: Any) -> Any:
-    lanes = builder.insert_element(ir.VectorType(value.type, 8)(ir.Undefined), value, _INT32(0))
-    return builder.shuffle_vector(lanes, lanes, _INTEGERS(None))
 
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -82,115 +87,78 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
-@intrinsic
-def zeros(typing: Any) -> Any:
-    return _operation(_VECTOR)(lambda builder: _INTEGERS(None))
+@_operation(_VECTOR)
+def zeros(builder: Any) -> Any:
+    return _INTEGERS(None)
 
 
-@intrinsic
-def load(typing: Any, array: Any, at: Any) -> Any:
-    @_operation(_VECTOR, array, types.intp)
-    def emit(builder: Any, data: Any, at: Any) -> Any:
-        return builder.load(_address(builder, data, at, _INTEGERS), align=1)
-
-    return emit
+@_operation(_VECTOR, types.Array, types.intp)
+def load(builder: Any, array: Any, at: Any) -> Any:
+    return builder.load(_address(builder, array, at, _INTEGERS), align=1)
 
 
-@intrinsic
-def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
-    @_operation(types.void, array, types.intp, _VECTOR)
-    def emit(builder: Any, data: Any, at: Any, vector: Any) -> None:
-        builder.store(vector, _address(builder, data, at, _INTEGERS), align=1)
-
-    return emit
+@_operation(types.void, types.Array, types.intp, _VECTOR)
+def store(builder: Any, array: Any, at: Any, vector: Any) -> None:
+    builder.store(vector, _address(builder, array, at, _INTEGERS), align=1)
 
 
-@intrinsic
-def repeat(typing: Any, array: Any, at: Any) -> Any:
+@_operation(_VECTOR, types.Array, types.intp)
+def repeat(builder: Any, array: Any, at: Any) -> Any:
     """One 32-bit element in all eight lanes."""
-
-    @_operation(_VECTOR, array, types.intp)
-    def emit(builder: Any, data: Any, at: Any) -> Any:
-        return _splat(builder, builder.load(_address(builder, data, at, _INT32)))
-
-    return emit
+    value = builder.load(_address(builder, array, at, _INT32))
+    lanes = builder.insert_element(_INTEGERS(ir.Undefined), value, _INT32(0))
+    return builder.shuffle_vector(lanes, lanes, _INTEGERS(None))
 
 
-@intrinsic
-def load_table(typing: Any, array: Any, at: Any) -> Any:
+@_operation(_VECTOR, types.Array, types.intp)
+def load_table(builder: Any, array: Any, at: Any) -> Any:
     """Four 32-bit elements, one for each genotype code, ready for `look_up`."""
-
-    @_operation(_VECTOR, array, types.intp)
-    def emit(builder: Any, data: Any, at: Any) -> Any:
-        table = builder.load(_address(builder, data, at, ir.VectorType(_INT32, 4)), align=1)
-        return builder.shuffle_vector(table, table, _INTEGERS([0, 1, 2, 3] * 2))
-
-    return emit
+    table = builder.load(_address(builder, array, at, ir.VectorType(_INT32, 4)), align=1)
+    return builder.shuffle_vector(table, table, _INTEGERS([0, 1, 2, 3] * 2))
 
 
-@intrinsic
-def look_up(typing: Any, table: Any, packed: Any, at: Any) -> Any:
+@_operation(_VECTOR, _VECTOR, types.Array, types.intp)
+def look_up(builder: Any, table: Any, packed: Any, at: Any) -> Any:
     """The table's entries for the eight two-bit codes in ``packed[at : at + 2]``."""
-
-    @_operation(_VECTOR, _VECTOR, packed, types.intp)
-    def emit(builder: Any, table: Any, data: Any, at: Any) -> Any:
-        pair = builder.load(_address(builder, data, at, ir.IntType(16)), align=1)
-        pairs = builder.insert_element(_SHORTS(ir.Undefined), pair, _INT32(0))
-        pairs = builder.shuffle_vector(pairs, pairs, ir.VectorType(_INT32, 16)(None))
-        codes = builder.lshr(builder.bitcast(pairs, _INTEGERS), _INTEGERS(list(range(0, 16, 2))))
-        if has_avx2():
-            found = _call(builder, "llvm.x86.avx.vpermilvar.ps.256", _FLOATS, builder.bitcast(table, _FLOATS), codes)
-            return builder.bitcast(found, _INTEGERS)
-        low, high = (builder.icmp_unsigned("!=", builder.and_(codes, _INTEGERS(bit)), _INTEGERS(0)) for bit in (1, 2))
-        entry = [builder.shuffle_vector(table, table, _INTEGERS(code)) for code in range(4)]
-        return builder.select(high, builder.select(low, entry[3], entry[2]), builder.select(low, entry[1], entry[0]))
-
-    return emit
+    pair = builder.load(_address(builder, packed, at, ir.IntType(16)), align=1)
+    pairs = builder.insert_element(_SHORTS(ir.Undefined), pair, _INT32(0))
+    pairs = builder.shuffle_vector(pairs, pairs, ir.VectorType(_INT32, 16)(None))
+    codes = builder.lshr(builder.bitcast(pairs, _INTEGERS), _INTEGERS(list(range(0, 16, 2))))
+    if has_avx2():
+        found = _call(builder, "llvm.x86.avx.vpermilvar.ps.256", _FLOATS, builder.bitcast(table, _FLOATS), codes)
+        return builder.bitcast(found, _INTEGERS)
+    low, high = (builder.icmp_unsigned("!=", builder.and_(codes, _INTEGERS(bit)), _INTEGERS(0)) for bit in (1, 2))
+    entry = [builder.shuffle_vector(table, table, _INTEGERS(code)) for code in range(4)]
+    return builder.select(high, builder.select(low, entry[3], entry[2]), builder.select(low, entry[1], entry[0]))
 
 
-@intrinsic
-def either(typing: Any, first: Any, second: Any) -> Any:
-    """Bitwise or."""
-    return _operation(_VECTOR, _VECTOR, _VECTOR)(lambda builder, first, second: builder.or_(first, second))
+@_operation(_VECTOR, _VECTOR, _VECTOR)
+def bitwise_or(builder: Any, first: Any, second: Any) -> Any:
+    return builder.or_(first, second)
 
 
-@intrinsic
-def add_floats(typing: Any, first: Any, second: Any) -> Any:
-    @_operation(_VECTOR, _VECTOR, _VECTOR)
-    def emit(builder: Any, first: Any, second: Any) -> Any:
-        total = builder.fadd(builder.bitcast(first, _FLOATS), builder.bitcast(second, _FLOATS))
-        return builder.bitcast(total, _INTEGERS)
-
-    return emit
+@_operation(_VECTOR, _VECTOR, _VECTOR)
+def add_floats(builder: Any, first: Any, second: Any) -> Any:
+    return builder.bitcast(builder.fadd(builder.bitcast(first, _FLOATS), builder.bitcast(second, _FLOATS)), _INTEGERS)
 
 
-@intrinsic
-def add_byte_products(typing: Any, totals: Any, unsigned: Any, signed: Any) -> Any:
+@_operation(_VECTOR, _VECTOR, _VECTOR, _VECTOR)
+def add_byte_products(builder: Any, totals: Any, unsigned: Any, signed: Any) -> Any:
     """Multiply 32 pairs of bytes, and add each two neighbouring products to one of sixteen 16-bit totals."""
-
-    @_operation(_VECTOR, _VECTOR, _VECTOR, _VECTOR)
-    def emit(builder: Any, totals: Any, unsigned: Any, signed: Any) -> Any:
-        factors = (builder.bitcast(unsigned, _BYTES), builder.bitcast(signed, _BYTES))
-        products = _call(builder, "llvm.x86.avx2.pmadd.ub.sw", _SHORTS, *factors)
-        return builder.bitcast(builder.add(builder.bitcast(totals, _SHORTS), products), _INTEGERS)
-
-    return emit
+    factors = (builder.bitcast(unsigned, _BYTES), builder.bitcast(signed, _BYTES))
+    products = _call(builder, "llvm.x86.avx2.pmadd.ub.sw", _SHORTS, *factors)
+    return builder.bitcast(builder.add(builder.bitcast(totals, _SHORTS), products), _INTEGERS)
 
 
-@intrinsic
-def add_scaled(typing: Any, array: Any, at: Any, totals: Any, scale: Any) -> Any:
+@_operation(types.void, types.Array, types.intp, _VECTOR, _VECTOR)
+def add_scaled(builder: Any, array: Any, at: Any, totals: Any, scale: Any) -> None:
     """Add each two neighbouring 16-bit totals, times the floats in ``scale``, to eight floats of ``array``."""
-
-    @_operation(types.void, array, types.intp, _VECTOR, _VECTOR)
-    def emit(builder: Any, data: Any, at: Any, totals: Any, scale: Any) -> None:
-        sums = _call(builder, "llvm.x86.avx2.pmadd.wd", _INTEGERS, builder.bitcast(totals, _SHORTS), _SHORTS(1))
-        place = _address(builder, data, at, _FLOATS)
-        terms = (builder.sitofp(sums, _FLOATS), builder.bitcast(scale, _FLOATS), builder.load(place, align=1))
-        builder.store(_call(builder, "llvm.fmuladd.v8f32", _FLOATS, *terms), place, align=1)
-
-    return emit
+    sums = _call(builder, "llvm.x86.avx2.pmadd.wd", _INTEGERS, builder.bitcast(totals, _SHORTS), _SHORTS(1))
+    place = _address(builder, array, at, _FLOATS)
+    terms = (builder.sitofp(sums, _FLOATS), builder.bitcast(scale, _FLOATS), builder.load(place, align=1))
+    builder.store(_call(builder, "llvm.fmuladd.v8f32", _FLOATS, *terms), place, align=1)
 
 
-@intrinsic
-def count_bits(typing: Any, word: Any) -> Any:
-    return _operation(types.int64, types.uint64)(lambda builder, word: builder.ctpop(word))
+@_operation(types.int64, types.uint64)
+def count_bits(builder: Any, word: Any) -> Any:
+    return builder.ctpop(word)

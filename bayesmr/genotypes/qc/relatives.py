@@ -1,4 +1,4 @@
-"""Telling relatives in a GRM from its noise, and from people who only share an ancestry."""
+"""Finding relatives in a GRM, apart from its noise and from shared ancestry, and pruning a sample of them."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -8,24 +8,31 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bayesmr.errors import InputError, check_choice
-from bayesmr.genotypes.grm.matrix import GRM
+from bayesmr.genotypes.grm.matrix import GRM, ROWS_AT_ONCE
 from bayesmr.genotypes.grm.pca import principal_components
 from bayesmr.genotypes.grm.triangle import row_start
 from bayesmr.genotypes.io.dataset import slices
 
 PAPER_CUTOFF = 0.05
 RULES = ("keep-most", "drop-both")
-_LARGEST_EXACT_GROUP = 30
-_WORRYING_LOSS = 0.2
-_SECOND_DEGREE = 0.177  # The geometric mean of 1/4 and 1/8.
-_FALSE_PAIRS = 0.01
+WORRYING_LOSS = 0.2
+"""A filter that removes more than this share of the people gets a note."""
+_LARGEST_EXACT_FAMILY = 30
+"""The search for the best set of unrelated people takes exponential time."""
+_SECOND_DEGREE = 0.177
+"""The geometric mean of 1/4 and 1/8, which parts second-degree relatives from third."""
+_FALSE_PAIRS, _CLEAR_OF_NOISE = 0.01, 1.25
+"""How many unrelated pairs pass the ceiling in an average sample, and the multiple of it that almost none does."""
 _ROWS_SAMPLED = 1000
-_COMPONENTS = 10
-_FEWEST_FOR_ANCESTRY = 100
+"""The ceiling comes from about as many pairs as this many people have."""
+_COMPONENTS, _FEWEST_FOR_ANCESTRY = 10, 100
+"""The principal components that may be ancestry, and the people it takes to estimate them."""
+_LEAST_MEDIAN_SHIFT, _MOST_CEILING_LEFT = 1 / 25, 0.8
+"""As shares of the ceiling: how far a component of ancestry moves the median pair, and what all of them may leave."""
 
 
 @dataclass(frozen=True, eq=False)
-class Kinship:
+class NetRelationships:
     """A GRM's entries, net of ancestry if that is what spreads them."""
 
     matrix: NDArray[np.float32]
@@ -37,21 +44,21 @@ class Kinship:
     """How much lower the ceiling is without them."""
 
     @classmethod
-    def of(cls, grm: GRM, cutoff: float = np.inf) -> "Kinship":
+    def of(cls, grm: GRM, cutoff: float = np.inf) -> "NetRelationships":
         """Ancestry is taken out only where it lifts the ceiling over ``cutoff``."""
-        none = np.empty((len(grm), 0), dtype=np.float32)
-        plain = cls(grm.matrix, _ceiling(grm.matrix, none))
+        plain = cls(grm.matrix, _ceiling(grm.matrix, np.empty((len(grm), 0), dtype=np.float32)))
         if plain.ceiling <= cutoff or len(grm) < _FEWEST_FOR_ANCESTRY:
             return plain
         components = principal_components(grm, _COMPONENTS)
         loadings = components.scores.to_numpy() * np.sqrt(components.eigenvalues.clip(0))
         # Ancestry moves most pairs by a good part of the noise; a family moves only its own.
-        wide = np.median(loadings**2, axis=0) > plain.ceiling / 25
+        wide = np.median(loadings**2, axis=0) > _LEAST_MEDIAN_SHIFT * plain.ceiling
         if not wide.any():
             return plain
         ancestry = loadings[:, wide].astype(np.float32)
         ceiling = _ceiling(grm.matrix, ancestry)
-        return cls(grm.matrix, ceiling, ancestry, plain.ceiling - ceiling) if ceiling < 0.8 * plain.ceiling else plain
+        helps = ceiling < _MOST_CEILING_LEFT * plain.ceiling
+        return cls(grm.matrix, ceiling, ancestry, plain.ceiling - ceiling) if helps else plain
 
     def rows(self, rows: slice | NDArray[np.intp]) -> NDArray[np.float32]:
         """A pair that stands out with the ancestry left in still does, in case a component is one large family."""
@@ -64,11 +71,11 @@ class Kinship:
 def close_pairs(grm: GRM) -> int:
     """How many pairs are second-degree relatives or closer, and clear of the GRM's noise."""
     least = _SECOND_DEGREE * float(grm.matrix.diagonal().mean())
-    kinship = Kinship.of(grm, least)
-    least = max(least, 1.25 * kinship.ceiling)
+    net = NetRelationships.of(grm, least)
+    least = max(least, _CLEAR_OF_NOISE * net.ceiling)
     close = 0
-    for rows in slices(len(grm), 64):
-        block = kinship.rows(rows) > least
+    for rows in slices(len(grm), ROWS_AT_ONCE):
+        block = net.rows(rows) > least
         close += int(np.count_nonzero(block[:, : rows.start]) + np.count_nonzero(np.tril(block[:, rows], -1)))
     return close
 
@@ -110,9 +117,10 @@ def prune_relatives(
     is_case = np.zeros(len(grm), dtype=bool) if cases is None else np.asarray(cases) == 1
     if is_case.shape != (len(grm),):
         raise InputError(f"cases has {is_case.size:,} values for {len(grm):,} people. Give one each, in their order.")
-    kinship = Kinship.of(grm, PAPER_CUTOFF) if cutoff is None else Kinship.of(grm)
-    notes, ceiling = [], kinship.ceiling
-    if kinship.ancestry is not None:
+    net = NetRelationships.of(grm, PAPER_CUTOFF) if cutoff is None else NetRelationships.of(grm)
+    ceiling = net.ceiling
+    notes = []
+    if net.ancestry is not None:
         notes.append(
             "The sample has mixed ancestry, so relatives were judged net of it. Fit principal components with h2."
         )
@@ -127,17 +135,17 @@ def prune_relatives(
     cutoff = max(PAPER_CUTOFF, ceiling) if cutoff is None else cutoff
 
     closest = np.empty(len(grm), dtype=np.float32)
-    for rows in slices(len(grm), 64):
-        block = kinship.rows(rows)
+    for rows in slices(len(grm), ROWS_AT_ONCE):
+        block = net.rows(rows)
         np.fill_diagonal(block[:, rows], -np.inf)
         closest[rows] = block.max(axis=1)
     kept = closest <= cutoff
     related = np.flatnonzero(~kept)
     if rule == "keep-most" and len(related):
-        links = np.vstack([kinship.rows(related[part])[:, related] > cutoff for part in slices(len(related), 64)])
+        links = np.vstack([net.rows(related[rows])[:, related] > cutoff for rows in slices(len(related), ROWS_AT_ONCE)])
         np.fill_diagonal(links, False)
         kept[related] = _unrelated_set(links, is_case[related])
-    if (~kept).mean() > _WORRYING_LOSS:
+    if (~kept).mean() > WORRYING_LOSS:
         notes.append(
             f"Pruning relatives removed {(~kept).mean():.0%} of the sample. Unless it holds families, look for a "
             "group of another ancestry, whose members all seem related."
@@ -152,7 +160,7 @@ def _unrelated_set(links: NDArray[np.bool_], is_case: NDArray[np.bool_]) -> NDAr
     family = connected_components(csr_array(links), directed=False)[1]
     kept = np.zeros(len(links), dtype=bool)
     for members in np.split(np.argsort(family, kind="stable"), np.cumsum(np.bincount(family))[:-1]):
-        choose = _best_set if len(members) <= _LARGEST_EXACT_GROUP else _greedy_set
+        choose = _best_set if len(members) <= _LARGEST_EXACT_FAMILY else _greedy_set
         kept[members[choose(links[np.ix_(members, members)], is_case[members])]] = True
     return kept
 
@@ -179,7 +187,9 @@ def _best_set(links: NDArray[np.bool_], is_case: NDArray[np.bool_]) -> list[int]
 
 def _greedy_set(links: NDArray[np.bool_], is_case: NDArray[np.bool_]) -> list[int]:
     """Keep whoever has the fewest relatives left, a case if there is a choice; drop those relatives; repeat."""
-    relatives, left, chosen = links.sum(axis=1), np.ones(len(links), dtype=bool), []
+    relatives = links.sum(axis=1)
+    left = np.ones(len(links), dtype=bool)
+    chosen = []
     while left.any():
         person = int(np.argmin(np.where(left, relatives - is_case / 2, np.inf)))
         chosen.append(person)
@@ -197,9 +207,10 @@ def _improved(links: NDArray[np.bool_], is_case: NDArray[np.bool_], chosen: list
     while changed:
         changed = False
         for person in np.flatnonzero(kept):
-            waiting = np.flatnonzero(links[person] & (blockers == 1))[:_LARGEST_EXACT_GROUP]
+            waiting = np.flatnonzero(links[person] & (blockers == 1))[:_LARGEST_EXACT_FAMILY]
             others = waiting[_best_set(links[np.ix_(waiting, waiting)], is_case[waiting])]
             if (len(others), is_case[others].sum()) > (1, is_case[person]):
-                kept[person], kept[others], changed = False, True, True
+                kept[person], kept[others] = False, True
+                changed = True
                 blockers += links[others].sum(axis=0) - links[person]
     return np.flatnonzero(kept).tolist()

@@ -1,4 +1,7 @@
-"""The per-SNP and per-person statistics on which quality control decides."""
+"""The per-SNP and per-person statistics on which quality control decides.
+
+The exact tests are two-sided and without mid-p, as PLINK's are.
+"""
 
 from threading import Lock
 
@@ -6,38 +9,34 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayesmr.errors import check_choice
-from bayesmr.genotypes.grm.chunks import allele_frequency, minor
+from bayesmr.arrays import Floats
 from bayesmr.genotypes.io.dataset import Genotypes
-from bayesmr.genotypes.kernels.calls import count_codes, count_missing
-from bayesmr.genotypes.kernels.packing import MISSING_CODE
+from bayesmr.genotypes.io.frequencies import minor
+from bayesmr.genotypes.kernels.calls import count_codes, person_totals
+from bayesmr.genotypes.kernels.packing import CODE_DOSAGES, MISSING_CODE, allele_frequency
 from bayesmr.genotypes.kernels.simd import kernel
 
 _TIE = 1 + 1e-9
+"""A table that is likelier than the observed one by under this factor is as likely, but for rounding."""
 _NEGLIGIBLE = 1e-13
-GROUPS = ("controls", "cases", "all")
+"""A tail's sum stops at tables that are this much less likely than the observed one."""
 
 
 def snp_statistics(
-    genotypes: Genotypes,
-    status: NDArray[np.float64] | None = None,
-    *,
-    hardy_weinberg_in: str = "controls",
-    workers: int | None = None,
+    genotypes: Genotypes, status: Floats | None = None, hardy_weinberg_in: str = "controls", workers: int | None = None
 ) -> pd.DataFrame:
     """One row a SNP: maf, missing, missing_rate, hardy_weinberg_p and differential_missingness_p.
 
     ``status`` is 1 for cases, 0 for controls and NaN for neither. Without it, Hardy-Weinberg equilibrium is tested in
     everyone; with it, in "controls", "cases" or "all". Everyone counts, founder or not.
     """
-    check_choice("hardy_weinberg_in", hardy_weinberg_in, GROUPS)
     size = len(genotypes.people)
     groups = {"all": np.ones(size, dtype=bool)}
     if status is not None:
         groups |= {"cases": status == 1, "controls": status == 0}
     members = np.array(list(groups.values()))
 
-    def of_block(snps: slice) -> NDArray[np.float64]:
+    def of_chunk(snps: slice) -> Floats:
         counts = dict(zip(groups, count_codes(genotypes.packed(snps), members).swapaxes(0, 1), strict=True))
         balance = hardy_weinberg_p(counts["all" if status is None else hardy_weinberg_in])
         difference = np.full(len(balance), np.nan)
@@ -45,27 +44,29 @@ def snp_statistics(
             difference = differential_missingness_p(counts["cases"], counts["controls"])
         return np.array([minor(allele_frequency(counts["all"])), counts["all"][:, MISSING_CODE], balance, difference])
 
-    maf, missing, balance, difference = np.hstack(genotypes.map_blocks(of_block, workers))
+    maf, missing, balance, difference = np.hstack(genotypes.map_chunks(of_chunk, workers))
     columns = {"maf": maf, "missing": missing.astype(int), "missing_rate": missing / size}
     columns |= {"hardy_weinberg_p": balance, "differential_missingness_p": difference}
     return pd.DataFrame(columns, index=pd.Index(genotypes.variants["variant"]))
 
 
-def missing_per_person(genotypes: Genotypes, *, workers: int | None = None) -> NDArray[np.float64]:
+def missing_per_person(genotypes: Genotypes, *, workers: int | None = None) -> Floats:
     """How many calls each person is missing."""
     size = len(genotypes.people)
-    missing, lock = np.zeros(size), Lock()
+    missing = np.zeros(size)
+    lock = Lock()
 
     def add(snps: slice) -> None:
-        found = count_missing(genotypes.packed(snps))[:size]
+        packed = genotypes.packed(snps)
+        found = person_totals(packed, np.broadcast_to(np.isnan(CODE_DOSAGES), (len(packed), 4)))[:size]
         with lock:
             missing[:] += found
 
-    genotypes.map_blocks(add, workers)
+    genotypes.map_chunks(add, workers)
     return missing
 
 
-def hardy_weinberg_p(counts: NDArray[np.int32]) -> NDArray[np.float64]:
+def hardy_weinberg_p(counts: NDArray[np.int32]) -> Floats:
     """Each SNP's p-value (Wigginton, Cutler and Abecasis 2005), from its counts of the four codes.
 
     Two more heterozygotes h, for one less of each homozygote, multiply a sample's probability by
@@ -75,7 +76,7 @@ def hardy_weinberg_p(counts: NDArray[np.int32]) -> NDArray[np.float64]:
     return _p_values(np.column_stack([heterozygotes / 2, first, second, (heterozygotes - 1) / 2]))
 
 
-def differential_missingness_p(cases: NDArray[np.int32], controls: NDArray[np.int32]) -> NDArray[np.float64]:
+def differential_missingness_p(cases: NDArray[np.int32], controls: NDArray[np.int32]) -> Floats:
     """Each SNP's p-value by Fisher's exact test of missing calls in cases against controls."""
     missing = cases[:, MISSING_CODE], controls[:, MISSING_CODE]
     called = cases.sum(axis=1) - missing[0], controls.sum(axis=1) - missing[1]

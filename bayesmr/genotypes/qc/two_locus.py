@@ -23,6 +23,7 @@ from bayesmr.genotypes.kernels.calls import LOW_BITS, ONE, group_masks
 from bayesmr.genotypes.kernels.simd import count_bits, kernel
 
 _MOST_R2 = 0.9999
+"""Beyond this, two SNPs are copies of each other, and the regression on both is singular."""
 
 
 def two_locus_p(
@@ -44,14 +45,14 @@ def two_locus_p(
         return _largest_statistic(sums)
 
     statistic = np.empty(len(order))
-    statistic[order] = np.concatenate(genotypes.map_blocks(test, workers))
+    statistic[order] = np.concatenate(genotypes.map_chunks(test, workers))
     return np.where(statistic > 0, ndtr(-np.sqrt(statistic)), 1)
 
 
 def _largest_statistic(sums: NDArray[np.float64]) -> NDArray[np.float64]:
     n, s, x, u, v, xx, uu, vv, xu, xv, uv, sx, su, sv = sums.T
 
-    def correlation(both: np.ndarray, first: tuple, second: tuple) -> NDArray[np.float64]:
+    def correlation(both: NDArray, first: tuple, second: tuple) -> NDArray[np.float64]:
         spreads = (n * first[1] - first[0] ** 2) * (n * second[1] - second[0] ** 2)
         return np.where(spreads > 0, (n * both - first[0] * second[0]) / np.sqrt(spreads), 0)
 
@@ -76,9 +77,7 @@ def _as_bits(codes: np.uint64, called: np.uint64) -> tuple[np.uint64, np.uint64]
 
 
 @kernel
-def _sum_with_neighbours(
-    words: np.ndarray, linked: np.ndarray, known: np.ndarray, cases: np.ndarray, sums: np.ndarray
-) -> None:
+def _sum_with_neighbours(words: NDArray, linked: NDArray, known: NDArray, cases: NDArray, sums: NDArray) -> None:
     """Sums and products of status s, the SNP x and its neighbours u and v. At a chromosome's end, x stands in."""
     for snp in range(len(sums)):
         left, own, right = words[snp + 1 - linked[snp]], words[snp + 1], words[snp + 1 + linked[snp + 1]]

@@ -95,7 +95,7 @@ class Panel:
         return found[found.r2 >= least_r2]
 
     def _blocks(self, rows: NDArray[np.intp]) -> Iterator[NDArray[np.float32]]:
-        return (dosages for _, dosages in self.genotypes.select(variants=rows).blocks())
+        return (dosages for _, dosages in self.genotypes.select(variants=rows).chunks())
 
 
 def open_panel(source: GenotypeSource) -> Panel:

@@ -10,14 +10,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bayesmr.errors import InputError
-from bayesmr.genotypes.grm import chunks, compute
+from bayesmr.genotypes.grm import compute
 from bayesmr.genotypes.grm.adjustment import adjust_grm
 from bayesmr.genotypes.grm.compute import compute_grm
 from bayesmr.genotypes.grm.files import read_grm
 from bayesmr.genotypes.grm.implicit import implicit_grm
 from bayesmr.genotypes.grm.partitions import merge_grms, nested_grms, partition_grms
 from bayesmr.genotypes.grm.pca import principal_components
-from bayesmr.genotypes.kernels.byte_weights import plan_batches
+from bayesmr.genotypes.kernels.byte_weights import quantise_weights
 from bayesmr.simulate.cohort import simulate_cohort
 
 
@@ -71,20 +71,20 @@ def test_bytes_neither_overflow_nor_lose_precision(route, naive_grm, kind):
     assert_matches(compute_grm(dosages, maf=0), naive_grm(dosages, maf=0))
 
 
-def test_batches_hold_each_snp_once_near_its_weight():
+def test_groups_hold_each_snp_once_near_its_weight():
     p = np.random.default_rng(3).uniform(0.001, 0.5, 20000)
     weights = 1 / (2 * p * (1 - p))
-    batches = plan_batches(weights)
-    used = batches.multiples > 0
-    assert sorted(batches.snps[used]) == list(range(len(p)))
-    np.testing.assert_allclose(batches.weights[used], weights[batches.snps[used]], rtol=3e-4)
-    assert batches.multiples.max() <= 127
-    assert np.diff(batches.steps).max() <= 64
+    quantised = quantise_weights(weights)
+    used = quantised.multiples > 0
+    assert sorted(quantised.snps[used]) == list(range(len(p)))
+    np.testing.assert_allclose(quantised.rounded[used], weights[quantised.snps[used]], rtol=3e-4)
+    assert quantised.multiples.max() <= 127
+    assert np.diff(quantised.steps).max() <= 64
 
 
-def test_windows_of_calls_and_of_dosages_add_up(route, naive_grm, monkeypatch):
-    monkeypatch.setattr(chunks.read_windows, "__defaults__", (150,))
-    monkeypatch.setattr("bayesmr.genotypes.io.dataset._BLOCK_CELLS", 100 * 50)
+def test_chunks_of_calls_and_of_dosages_add_up(route, naive_grm, monkeypatch):
+    monkeypatch.setattr(compute, "_CHUNK_SNPS", 150)
+    monkeypatch.setattr("bayesmr.genotypes.io.dataset._CHUNK_CELLS", 100 * 50)
     dosages = random_dosages(4, 100, 700, 0.01)
     dosages[:, :200] = np.nan_to_num(dosages[:, :200])
     assert_matches(compute_grm(dosages), naive_grm(dosages))
@@ -240,14 +240,14 @@ def test_adjustment_follows_its_formula_and_needs_ld(cohort, naive_grm):
 def test_nested_grms_equal_separate_ones(cohort, naive_grm):
     dosages = cohort.genotypes.dosages()
     missing = np.isnan(dosages).sum(axis=0)
-    rungs = list(nested_grms(cohort.genotypes, most_missing=(200, 20, 1, 0, -1), maf=(0.01, 0.2)))
-    assert len(rungs) == 10
-    for rung in rungs:
-        if rung.most_missing < 0:
-            assert rung.grm is None
+    nested = list(nested_grms(cohort.genotypes, most_missing=(200, 20, 1, 0, -1), maf=(0.01, 0.2)))
+    assert len(nested) == 10
+    for each in nested:
+        if each.most_missing < 0:
+            assert each.grm is None
             continue
-        assert_matches(rung.grm, naive_grm(dosages[:, missing <= rung.most_missing], maf=rung.maf))
-        assert rung.grm.snps + len(rung.grm.left_out.table()) == 600
+        assert_matches(each.grm, naive_grm(dosages[:, missing <= each.most_missing], maf=each.maf))
+        assert each.grm.snps + len(each.grm.left_out.table()) == 600
 
 
 @pytest.mark.parametrize(("by", "groups"), [("chromosome", 22), ("maf", 6), (np.arange(600) % 3, 3)])

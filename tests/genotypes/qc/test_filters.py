@@ -60,7 +60,7 @@ def regress(y, *columns):
 
 
 def test_two_locus_against_regressions(cohort, monkeypatch):
-    monkeypatch.setattr("bayesmr.genotypes.io.dataset._BLOCK_CELLS", 1000)
+    monkeypatch.setattr("bayesmr.genotypes.io.dataset._CHUNK_CELLS", 1000)
     genotypes, status = cohort.genotypes.select(variants=slice(60)), cohort.phenotype.to_numpy().copy()
     status[:9] = np.nan
     dosages, chromosome, expected = genotypes.dosages().astype(float), genotypes.variants["chromosome"], np.ones(60)
