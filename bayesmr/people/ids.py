@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from bayesmr.errors import InputError, listing
 
-type Selection = NDArray[np.bool_] | NDArray[np.intp] | slice
+type Indexer = NDArray[np.bool_] | NDArray[np.intp] | slice
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +22,7 @@ class People:
     def __len__(self) -> int:
         return len(self.iid)
 
-    def __getitem__(self, chosen: Selection) -> "People":
+    def __getitem__(self, chosen: Indexer) -> "People":
         return People(self.fid[chosen], self.iid[chosen])
 
     def __eq__(self, other: object) -> bool:

@@ -21,7 +21,7 @@ from bayesmr.genotypes.kernels.packing import CODE_DOSAGES, padded
 from bayesmr.ledger import Ledger
 from bayesmr.memory import require_memory
 from bayesmr.parallel import in_order, parallel_map
-from bayesmr.people.ids import People, Selection
+from bayesmr.people.ids import Indexer, People
 from bayesmr.people.tables import PersonList
 from bayesmr.progress import progress_bar
 
@@ -53,7 +53,7 @@ class ImplicitGRM:
     def __repr__(self) -> str:
         return f"ImplicitGRM({len(self):,} people, {self.snps:,} SNPs)"
 
-    def subset(self, people: Selection) -> "ImplicitGRM":
+    def subset(self, people: Indexer) -> "ImplicitGRM":
         """As `GRM.subset`: allele frequencies stay those of the whole sample."""
         chosen = replace(self, people=self.people[people], diagonal=self.diagonal[people])
         return replace(chosen, _places=self._places[people], _totals=self._totals[:, people])

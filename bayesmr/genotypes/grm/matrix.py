@@ -13,7 +13,7 @@ from bayesmr.genotypes.io.dataset import slices
 from bayesmr.genotypes.io.sources import Ids
 from bayesmr.ledger import Ledger
 from bayesmr.memory import require_memory
-from bayesmr.people.ids import People, Selection, as_people
+from bayesmr.people.ids import Indexer, People, as_people
 
 WITHOUT_A_GRM = "Use fewer people, or bayesmr h2 --bfile, which needs no GRM for one trait at a time without --adjust."
 ROWS_AT_ONCE = 64
@@ -79,7 +79,7 @@ class GRM:
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.matrix, dtype=dtype, copy=copy)
 
-    def subset(self, people: Selection, *, counts: bool = True) -> "GRM":
+    def subset(self, people: Indexer, *, counts: bool = True) -> "GRM":
         """The GRM of some people. Allele frequencies stay those of the whole sample.
 
         Parameters

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from bayesmr.genotypes.kernels.packing import empty_rows, pack_dosages
 from bayesmr.parallel import parallel_map
-from bayesmr.people.ids import People, Selection
+from bayesmr.people.ids import Indexer, People
 
 VARIANT_COLUMNS = ["variant", "chromosome", "position", "counted_allele", "other_allele"]
 _CHUNK_CELLS = 2**23
@@ -59,7 +59,7 @@ class Genotypes:
         """For messages."""
         return self.sources[0].name if self.sources else "the genotype array"
 
-    def select(self, *, people: Selection = slice(None), variants: Selection = slice(None)) -> "Genotypes":
+    def select(self, *, people: Indexer = slice(None), variants: Indexer = slice(None)) -> "Genotypes":
         """A view of some people and variants, each chosen by mask, positions or slice."""
         return replace(
             self,
@@ -70,14 +70,14 @@ class Genotypes:
             stored_variants=self.stored_variants[variants],
         )
 
-    def dosages(self, variants: Selection = slice(None), people: Selection = slice(None)) -> NDArray[np.float32]:
+    def dosages(self, variants: Indexer = slice(None), people: Indexer = slice(None)) -> NDArray[np.float32]:
         """Copies of the counted allele, people by variants, NaN where missing."""
         rows, columns = self.stored_variants[variants], self.stored_people[people]
         if not (len(rows) and len(columns)):
             return np.empty((len(columns), len(rows)), dtype=np.float32)
         return self.store.dosages(rows, columns).T
 
-    def packed(self, variants: Selection = slice(None)) -> NDArray[np.uint8]:
+    def packed(self, variants: Indexer = slice(None)) -> NDArray[np.uint8]:
         """Hard calls as padded two-bit rows, one a variant: see `packing`."""
         rows = self.stored_variants[variants]
         if hasattr(self.store, "packed"):
