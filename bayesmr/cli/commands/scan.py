@@ -1,13 +1,16 @@
 """``bayesmr scan``."""
 
 import shlex
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from bayesmr.cli.options import genotypes as shared
 from bayesmr.errors import InputError
 from bayesmr.files import beside, check_output
+
+if TYPE_CHECKING:
+    from bayesmr.mr.individual import CohortData
 
 
 @click.command("scan")
@@ -38,20 +41,21 @@ def command(
         raise InputError("Give either --trait, or both --exposure and --outcome.")
     check_output(out, inputs=[pheno, *options["covariates"], *options["factors"]])
     if exposure and outcome:
-        _prepare_mr(bfile, pheno, exposure, outcome, out, options)
+        from bayesmr.mr.individual import read_cohort
+
+        _prepare_mr(read_cohort(bfile, pheno, exposure, outcome, **options), out)
         return
     found = scan(bfile, pheno, trait, **options)
     write_tables(out, found.table, {}, inputs=found.sources)
     click.echo("\n".join([*found.notes, f"Wrote {out}."]))
 
 
-def _prepare_mr(bfile: str, pheno: str, exposure: str, outcome: str, out: str, options: dict[str, Any]) -> None:
+def _prepare_mr(cohort: "CohortData", out: str) -> None:
+    """Print 2SLS and LIML, and write the cohort's summary data with the command that fits them."""
     from bayesmr.formatting import figure
-    from bayesmr.mr.individual import read_cohort
     from bayesmr.sumstats.harmonise.result import labelled_ld
     from bayesmr.tables.writing import write_tables
 
-    cohort = read_cohort(bfile, pheno, exposure, outcome, **options)
     data = cohort.summarise()
     lines = [*data.remarks(), f"The errors' correlation, rho, is {data.rho[0]:.3f}.", ""]
     try:
@@ -66,5 +70,6 @@ def _prepare_mr(bfile: str, pheno: str, exposure: str, outcome: str, out: str, o
     companions = {"dropped": data.dropped, "ld": None if data.ld is None else labelled_ld(data.table, data.ld)}
     written = write_tables(out, data.table, companions, inputs=data.input_paths)
     following = ["bayesmr", "mr", out, "--outcome-scale", data.scale.outcome_scale or "continuous"]
-    following += [] if data.ld is None else ["--ld", str(beside(out, "ld"))]
+    if data.ld is not None:
+        following += ["--ld", str(beside(out, "ld"))]
     click.echo("\n".join([*lines, "", f"Wrote {', '.join(map(str, written))}. Next: {shlex.join(following)}"]))

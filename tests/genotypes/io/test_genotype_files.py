@@ -146,3 +146,16 @@ def test_several_alleles_haploid_and_half_calls(peer, tmp_path, as_pgen):
 def test_bad_arrays(array, ids, message):
     with pytest.raises(InputError, match=message):
         open_genotypes(array, ids=ids)
+
+
+@pytest.mark.parametrize(
+    ("written", "read"), [("1e+05", 100_000), ("NA", 0), ("12.5", None), ("inf", None), ("x", None)]
+)
+def test_positions_are_whole_numbers(write_plink, tmp_path, written, read):
+    prefix = write_plink(tmp_path / "s", np.array([[0], [1], [2], [1]]))
+    (tmp_path / "s.bim").write_text(f"1 rs1 0 {written} A G\n")
+    if read is None:
+        with pytest.raises(InputError, match="line 1, column 'position'"):
+            open_genotypes(prefix)
+    else:
+        assert list(open_genotypes(prefix).variants.position) == [read]

@@ -102,6 +102,18 @@ def test_any_two_groups_are_compared_once_the_case_is_named(cohort):
     )
 
 
+def test_missing_and_trait_type_overrule_the_coding(bfile, cohort, run, tmp_path):
+    coded = cohort.phenotype.mask(np.arange(203) < 10, 7)
+    status = quality_control(cohort.genotypes, coded, missing=7, thresholds=NO_PRUNING).status
+    assert 0 < np.isnan(status).sum() <= 10 and np.nanmax(status) == 1
+    assert quality_control(cohort.genotypes, trait_type="quantitative", thresholds=NO_PRUNING).status is None
+    coded.to_csv(tmp_path / "pheno", sep="\t")
+    given = ["qc", "--bfile", bfile, "--pheno", tmp_path / "pheno", "--out", tmp_path / "o", "--relatives", "keep-all"]
+    assert "no cases and controls" in run(*given).stdout
+    assert "no cases and controls" not in run(*given, "--missing", 7).stdout
+    assert "must hold cases and controls" in run(*given, "--trait-type", "binary").stderr
+
+
 def test_bad_thresholds_and_nothing_left(cohort):
     with pytest.raises(InputError, match="hardy_weinberg is 5"):
         Thresholds(hardy_weinberg=5)
