@@ -6,11 +6,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import binom, chdtrc
 
 from bayesmr.arrays import Floats
 from bayesmr.files import PathLike, write_text
 from bayesmr.inference.results import MaximumLikelihood, Posterior, Result
 
+SIGNIFICANCE = 0.05
+UNIDENTIFIED_SE = 100.0
+"""Where the relationships forecast a standard error of h2 above this, they are equal but for rounding."""
 _SHOWN_IN_JSON = ["trait", "scale", "cases", "controls", "prevalence", "likelihood_ratio", "p_value", "spectrum"]
 _CAPTIONS = {
     "ladder": "REML for SNPs with at least this MAF and at most this many missing calls",
@@ -33,7 +37,18 @@ _HEADINGS = {
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Heritability(Result):
-    """The tables that a posterior and a REML fit of the animal model share. docs/heritability.md lists them all."""
+    """What a posterior and a REML fit of one trait share.
+
+    Attributes
+    ----------
+    estimates
+        ``h2``, ``vg`` and ``ve``; for a disease, ``h2_liability`` (the one to report) and ``h2_liability_lee``; and
+        for a partition, each GRM's share.
+    tables
+        ``fixed_effects``, ``people``, ``ledger`` and ``dropped``, and others that docs/heritability.md lists.
+    details
+        The trait and its scale, the likelihood ratio and p-value, and how the fit was computed.
+    """
 
     kind = "heritability"
 
@@ -74,8 +89,32 @@ class HeritabilityMaximumLikelihood(Heritability, MaximumLikelihood):
     """The REML fit of the animal model, with one GRM or several."""
 
     def to_hsq(self, path: PathLike) -> None:
-        """Write GCTA's .hsq file, with its definitions: V(G)/Vp is vg / (vg + ve), and V(G)/Vp_L is eq. 23."""
-        write_text(path, hsq_text(self.tables["gcta"], self.details, self.n), inputs=self.input_paths)
+        """Write GCTA's .hsq file, with its definitions: V(G)/Vp is vg / (vg + ve), and V(G)/Vp_L is eq. 23.
+
+        Parameters
+        ----------
+        path
+            The file to write. It can't be one of the fit's inputs.
+        """
+        write_text(path, _hsq_text(self.tables["gcta"], self.details, self.n), inputs=self.input_paths)
+
+
+def likelihood_ratio_test(ratio: float, variances: int = 1) -> dict[str, Any]:
+    """The test that variances are zero, their boundary: a binomial mixture of chi-squares (Self and Liang 1987).
+
+    For one variance that is the paper's 50:50 mixture of zero and chi-squared(1).
+    """
+    ratio, degrees = max(ratio, 0.0), np.arange(1, variances + 1)
+    p_value = float(binom(variances, degrees) @ chdtrc(degrees, ratio)) / 2**variances
+    return {"likelihood_ratio": ratio, "degrees_of_freedom": variances, "p_value": p_value}
+
+
+def ratio_note(test: dict[str, Any]) -> str:
+    return f"Likelihood ratio against h2 = 0: {test['likelihood_ratio']:.2f} ({p_text(test['p_value'])})."
+
+
+def p_text(p_value: float) -> str:
+    return "p < 1e-300" if p_value < 1e-300 else f"p = {p_value:.2g}"
 
 
 def gcta_table(variances: Floats, covariance: Floats, liability_factor: float | None) -> pd.DataFrame:
@@ -96,7 +135,7 @@ def gcta_table(variances: Floats, covariance: Floats, liability_factor: float | 
     return pd.DataFrame(cells, pd.Index(list(rows), name="Source"), ["Variance", "SE"])
 
 
-def hsq_text(table: pd.DataFrame, details: Mapping[str, Any], people: int) -> str:
+def _hsq_text(table: pd.DataFrame, details: Mapping[str, Any], people: int) -> str:
     lines, introduced = ["Source\tVariance\tSE"], False
     for name, variance, se in table.itertuples():
         if "_L" in name and not introduced:
@@ -106,7 +145,8 @@ def hsq_text(table: pd.DataFrame, details: Mapping[str, Any], people: int) -> st
                 f"(Proportion of cases in the sample = {details['case_share']:.6f}; "
                 f"User-specified disease prevalence = {details['prevalence']:.6f})",
             ]
-        lines += [""] * name.startswith("Sum") + [f"{name}\t{variance:.6f}\t{se:.6f}"]
+        gap = "\n" if name.startswith("Sum") else ""
+        lines.append(f"{gap}{name}\t{variance:.6f}\t{se:.6f}")
     log_likelihood, ratio = details["log_likelihood"], details["likelihood_ratio"]
     lines += [f"logL\t{log_likelihood:.3f}", f"logL0\t{log_likelihood - ratio / 2:.3f}", f"LRT\t{ratio:.3f}"]
     lines += [f"df\t{details['degrees_of_freedom']}", f"Pval\t{details['p_value']:.4e}", f"n\t{people}"]

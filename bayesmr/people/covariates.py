@@ -16,7 +16,7 @@ from bayesmr.people.ids import People
 from bayesmr.people.tables import USUAL_CODING, Coding, PersonSource, PersonTable, read_person_table
 from bayesmr.tables.numbers import Missing
 
-type ValueSource = PersonSource | NDArray[Any]
+type ValueSource = PersonSource | NDArray[Any] | PersonTable
 """A table with IDs, or an array with a row for each genotyped person, in their order."""
 type CovariateSource = ValueSource | Sequence[ValueSource] | None
 
@@ -31,6 +31,8 @@ _FEWEST_PEOPLE_A_LEVEL = 2
 
 def read_values(source: ValueSource, people: People, coding: Coding = USUAL_CODING) -> PersonTable:
     """A table of phenotypes or covariates, matched to ``people``."""
+    if isinstance(source, PersonTable):
+        return source
     if isinstance(source, np.ndarray | list | tuple):
         values = np.ma.asarray(source)  # pandas makes masked values missing.
         if values.ndim not in (1, 2) or len(values) != len(people):

@@ -27,6 +27,8 @@ class Trait:
     values: NDArray[np.float64]
     binary: bool
     notes: tuple[str, ...] = ()
+    table: PersonTable | None = None
+    """Where it was read."""
 
 
 def read_trait(table: PersonTable, trait: str | int | None = None, *, disease: bool = False) -> Trait:
@@ -96,7 +98,7 @@ def code_trait(table: PersonTable, trait: str | int | None, *, disease: bool = F
     usual = {max(found)} if found in _USUAL_CODINGS else found & _CASE_WORDS
     recognised = found in _USUAL_CODINGS or (bool(found) and found <= _CONTROL_WORDS | _CASE_WORDS)
     if declared == "quantitative" or not (binary or recognised):
-        return Trait(name, values.to_numpy() if values.dtype == float else table.numbers(column), False, notes)
+        return Trait(name, values.to_numpy() if values.dtype == float else table.numbers(column), False, notes, table)
     if not recognised and len(found) != 2:
         raise InputError(f"{where} must hold cases and controls, but it has {_shown(values)}. Choose a binary trait.")
     if case not in found and (case is not None or not recognised):
@@ -104,7 +106,7 @@ def code_trait(table: PersonTable, trait: str | int | None, *, disease: bool = F
     if recognised and case is not None and case not in usual:
         notes += (f"In {name}, {table.coding.case} marks a case, as --case says; it usually marks a control.",)
     is_case = values.isin(usual if case is None else {case})
-    return Trait(name, np.where(values.isna(), np.nan, is_case), True, notes)
+    return Trait(name, np.where(values.isna(), np.nan, is_case), True, notes, table)
 
 
 def _numbers_or_words(table: PersonTable, column: str) -> pd.Series:

@@ -1,6 +1,5 @@
 """The animal model once the GRM's work is done: small enough to send to another process, and fitted there."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,15 +8,23 @@ import numpy as np
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError
-from bayesmr.heritability import remarks
 from bayesmr.heritability.animal.likelihood import log_likelihood, variances
 from bayesmr.heritability.animal.mle import REML, fit_reml
 from bayesmr.heritability.liability.disease import Disease
+from bayesmr.heritability.results import UNIDENTIFIED_SE, likelihood_ratio_test
 from bayesmr.heritability.spectrum.quadrature import UNCONSTRAINED, Range, Spectrum, grid_mass
 from bayesmr.inference.priors import Prior
 from bayesmr.inference.program import Parameter, Program, Values
 from bayesmr.inference.results import summarise
 from bayesmr.inference.sampling import Draws, Sampling, sample
+
+_UNIDENTIFIED = "h2 is not identified: everyone is equally related in this GRM, so genes can't be told from environment"
+_IMPRECISE_SE = 0.25
+_LOWERED_LIMIT = 0.99
+"""An upper limit of h2 under this comes from an indefinite GRM, not from rounding."""
+_NEAR_A_LOWERED_LIMIT = 4
+_NEAR_THE_LIMIT = 1.5
+"""Both in standard errors."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,18 +60,18 @@ class AnimalArrays:
         options = {"liability": bool(self.disease)}
         return Program((h2, *others), log_likelihood, data, options=options, derived=variances)
 
-    def sample(self, settings: Mapping[str, Any]) -> Estimates[Draws]:
-        draws = sample(self.program, self._start, Sampling(**settings))
+    def sample(self, sampling: Sampling) -> Estimates[Draws]:
+        draws = sample(self.program, self._start, sampling)
         rows = {name: summarise(draws[name]) for name in ("h2", "vg", "ve")}
         if not self.disease:
             return Estimates(rows, None, draws)
-        liability = self.disease.draws(draws["h2"], draws["h2_liability"], draws.settings["seed"])
+        liability = self.disease.draws(draws)
         rows |= {name: summarise(values) for name, values in liability.items()}
         return Estimates(rows, summarise(draws["h2_liability"]), draws.including(**liability))
 
     def mle(self) -> Estimates[REML]:
-        if self.spectrum.null_se > remarks.UNIDENTIFIED_SE:
-            raise InputError(f"{remarks.UNIDENTIFIED}. Check that it is the right GRM.")
+        if self.spectrum.null_se > UNIDENTIFIED_SE:
+            raise InputError(f"{_UNIDENTIFIED}. Check that it is the right GRM.")
         fit = fit_reml(self.spectrum, self.wanted, self.mean_diagonal)
         if not self.disease:
             return Estimates(fit.rows, None, fit)
@@ -77,20 +84,40 @@ class AnimalArrays:
         spectrum, best = self.spectrum, self.spectrum.peak(self.wanted)
         free = spectrum.peak(UNCONSTRAINED) if best in spectrum.within(self.wanted) else best
         ratio = 2 * float(spectrum.profile(best) - spectrum.profile(0.0))
-        return {"h2_reml": best, "h2_unconstrained": free} | remarks.likelihood_ratio_test(ratio)
+        return {"h2_reml": best, "h2_unconstrained": free} | likelihood_ratio_test(ratio)
 
     def warnings(self, h2: Floats) -> list[str]:
         """Reasons to doubt this row of estimates that the spectrum alone shows."""
-        return remarks.precision_warnings(self.spectrum.null_se, h2, self.spectrum.within(self.wanted)[1])
+        estimate, se = h2[:2]
+        null_se, highest = self.spectrum.null_se, self.spectrum.within(self.wanted)[1]
+        if null_se > UNIDENTIFIED_SE:
+            return [f"{_UNIDENTIFIED} and the posterior is the prior. Check that it is the right GRM."]
+        if null_se > _IMPRECISE_SE:
+            return [
+                "These people say little about h2: their relationships alone forecast a standard error of "
+                f"{null_se:.2f}. It falls in proportion to the number of people."
+            ]
+        if highest < _LOWERED_LIMIT and estimate > highest - _NEAR_A_LOWERED_LIMIT * se:
+            return [
+                f"This GRM is indefinite and allows no h2 above {highest:.3g}, which may hold the estimate down. "
+                "Remove people and SNPs with many missing calls (bayesmr qc), and compute it again."
+            ]
+        if estimate > highest - _NEAR_THE_LIMIT * se:
+            return [
+                f"h2 is at or near its upper limit of {highest:.3g}, so only the lower end of its interval is "
+                "informative. That is rarely genetic: look for confounding by batch, ancestry or shared environment."
+            ]
+        return []
 
     @cached_property
     def _grid(self) -> tuple[Floats, Floats]:
         return self.spectrum.grid(self.program.priors["h2"].support)
 
     def _start(self, rng: np.random.Generator, chain: int) -> Values:
-        """Apart, at a draw from the likelihood to the power of a quarter."""
+        """Apart: at a draw from the likelihood to the power of a quarter, about twice as wide, and off the limits."""
         grid, profile = self._grid
-        h2, spread = rng.choice(grid[1:-1], p=grid_mass(profile[1:-1] / 4)), 3 / np.sqrt(self.spectrum.weights.sum())
+        h2 = rng.choice(grid[1:-1], p=grid_mass(profile[1:-1] / 4))
+        spread = 3 / np.sqrt(self.spectrum.weights.sum())
         start = {"h2": h2, "log_variance": rng.normal(np.log(self.spectrum.variance(h2)), spread)}
         if self.disease:
             ceiling = self.disease.ceiling

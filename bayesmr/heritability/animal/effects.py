@@ -10,6 +10,7 @@ from bayesmr.heritability.spectrum.projected import Projected, Solution
 from bayesmr.people.covariates import Design
 
 _GROUPS_OF_DRAWS = 12
+"""Effects change smoothly with h2, so they are solved once for each group of similar draws."""
 
 
 def effect_tables(

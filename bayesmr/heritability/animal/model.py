@@ -1,26 +1,33 @@
 """The animal model with one GRM: Lee et al. (2011), eq. 9."""
 
 from functools import cached_property
-from typing import Any
 
-import numpy as np
-
+from bayesmr.heritability.animal import results
 from bayesmr.heritability.animal.arrays import AnimalArrays
-from bayesmr.heritability.animal.results import describe_fit, prior_sensitivity
-from bayesmr.heritability.cohort.cohort import open_cohort
+from bayesmr.heritability.cohort.cohort import MatchedCohort, open_cohort
+from bayesmr.heritability.cohort.routes import GRMSource
 from bayesmr.heritability.liability.threshold import Prevalence
-from bayesmr.heritability.results import HeritabilityMaximumLikelihood, HeritabilityPosterior, gcta_table
+from bayesmr.heritability.results import HeritabilityMaximumLikelihood, HeritabilityPosterior
 from bayesmr.heritability.spectrum.projected import Solution
 from bayesmr.heritability.spectrum.quadrature import UNCONSTRAINED, Range
-from bayesmr.heritability.trait_model import Priors, TraitModel, observe_trait
+from bayesmr.heritability.trait_model import Priors, TraitModel
 from bayesmr.inference.program import Program
+from bayesmr.inference.sampling import Sampling
 from bayesmr.people.covariates import CovariateSource, ValueSource
 from bayesmr.people.tables import Coding, PersonList, TraitType
+from bayesmr.people.traits import Trait
 from bayesmr.tables.numbers import Missing
 
 
 class AnimalModel(TraitModel):
-    """SNP heritability from y = X b + u + e, with u ~ N(0, vg A) for the GRM A and e ~ N(0, ve I).
+    """The SNP heritability of a trait or disease, from one genomic relationship matrix (GRM).
+
+    The model is eq. 9 of Lee et al. (2011)::
+
+        y = X b + u + e,    u ~ N(0, vg A),    e ~ N(0, ve I),    h2 = m vg / (m vg + ve)
+
+    for the covariates X and the GRM A, whose mean diagonal is m. With a prevalence, ``h2_liability`` is estimated by
+    PCGC regression, which holds however cases were sampled, and ``h2_liability_lee`` by the paper's eq. 23.
 
     Parameters
     ----------
@@ -32,13 +39,18 @@ class AnimalModel(TraitModel):
         Files, DataFrames or Series, matched to the GRM by ID; or arrays in the GRM's order. ``covariates`` are numeric
         and ``factors`` categorical; each may be a list of tables.
     trait
-        The phenotype's column, by name or by number from 1.
+        The phenotype's column, by name or by number from 1. By default, the first.
     prevalence
         For a disease, its share of the population, or a prior on that such as ``"Beta(50, 9950)"``.
     case
-        The value that marks a case, where the coding is not 0/1 or 1/2.
+        The value that marks a case. By default 1 among 0s, 2 among 1s, or a word such as "case" or "yes".
+    missing
+        The numbers that stand for a missing value in the phenotype and covariates, or ``"none"`` if every number is
+        real. By default -9 is missing, and a far-out 99 or -999 is refused.
+    trait_type
+        ``"quantitative"`` or ``"binary"``, in place of the guess from the values.
     keep, remove
-        Lists of people.
+        People to use, and to leave out: a file, a table, IIDs or (FID, IID) pairs.
     pcs
         How many of the GRM's principal components to add as covariates.
     adjust
@@ -46,13 +58,33 @@ class AnimalModel(TraitModel):
     spectrum
         ``"exact"``, ``"lanczos"``, or ``"auto"`` for the faster of those that is accurate to 0.05 standard errors.
     priors
-        Replacements for the uniform priors on ``h2`` and ``h2_liability``.
+        Replacements for the uniform priors on ``h2`` and ``h2_liability``, as ``{"h2": "Beta(2, 5)"}``.
+
+    Raises
+    ------
+    InputError
+        If a table can't be read or matched, its coding is ambiguous, or fewer than 10 people have every value.
+
+    References
+    ----------
+    Lee, Wray, Goddard and Visscher (2011). Estimating missing heritability for disease from genome-wide association
+    studies. American Journal of Human Genetics 88:294.
+
+    Golan, Lander and Rosset (2014). Measuring missing heritability: inferring the contribution of common variants.
+    PNAS 111:E5272.
+
+    Examples
+    --------
+    >>> cohort = bmr.simulate.simulate_cohort(200, 400, h2=0.5, random_seed=1)
+    >>> model = bmr.AnimalModel(bmr.compute_grm(cohort.genotypes), cohort.phenotype, pcs=2)
+    >>> print(model.priors["h2"])
+    Uniform(0, 1)
     """
 
     def __init__(
         self,
-        grm: Any,
-        phenotype: ValueSource,
+        grm: GRMSource | MatchedCohort,
+        phenotype: ValueSource | Trait,
         *,
         covariates: CovariateSource = None,
         factors: CovariateSource = None,
@@ -68,44 +100,52 @@ class AnimalModel(TraitModel):
         spectrum: str = "auto",
         priors: Priors = None,
     ) -> None:
-        people: dict[str, Any] = {"covariates": covariates, "factors": factors, "keep": keep, "remove": remove}
-        cohort = open_cohort({"GRM": grm}, **people, missing=missing, pcs=pcs, adjust=adjust, spectrum=spectrum)
-        self._set(
-            observe_trait(cohort, phenotype, trait, prevalence, Coding(case, missing, trait_type)), prevalence, priors
-        )
+        if not isinstance(grm, MatchedCohort):
+            grm = open_cohort({"GRM": grm}, covariates, factors, missing, keep, remove, pcs, adjust, spectrum)
+        super().__init__(grm, phenotype, trait, Coding(case, missing, trait_type), prevalence, priors)
 
-    def sample(self, *, random_seed: int | None = None, **settings: Any) -> HeritabilityPosterior:
-        """The posterior. Settings are ``draws``, ``tune``, ``chains``, ``target_accept``, ``retries`` and ``cores``."""
-        found = self.spectral.sample(settings | {"random_seed": random_seed})
-        draws = found.fit
-        h2, variance = draws["h2"].ravel(), np.exp(draws["log_variance"]).ravel()
-        fields = describe_fit(self.observed, self.spectral, self._solution, found, h2, variance, "credible")
-        fields["warnings"] = (*draws.diagnostics.problems, *fields["warnings"])
-        fields["tables"]["prior_sensitivity"] = prior_sensitivity(self.spectral, found)
-        return HeritabilityPosterior(draws=draws, **fields)
+    def _sample(self, sampling: Sampling) -> HeritabilityPosterior:
+        return results.posterior(self, self.arrays, self._solution, self.arrays.sample(sampling))
 
     def mle(self, *, constrained: bool = True) -> HeritabilityMaximumLikelihood:
-        """REML. Unconstrained, a variance may be negative: that estimate is the one to pool across studies."""
-        disease = self.disease
-        if disease:
-            disease.require_fixed_prevalence()
+        """Fit by restricted maximum likelihood (REML).
+
+        Parameters
+        ----------
+        constrained
+            If false, a variance may be negative. That estimate is the one to pool across studies.
+
+        Returns
+        -------
+        HeritabilityMaximumLikelihood
+            With average-information standard errors, profile intervals, and the test of h2 = 0 in its ``details``.
+
+        Raises
+        ------
+        InputError
+            If the prevalence is a prior, or everyone is equally related.
+
+        Examples
+        --------
+        >>> cohort = bmr.simulate.simulate_cohort(200, 400, h2=0.5, random_seed=1)
+        >>> fit = bmr.AnimalModel(cohort.genotypes, cohort.phenotype).mle()
+        >>> list(fit.summary().index)
+        ['h2', 'vg', 've']
+        """
+        if self.disease:
+            self.disease.require_fixed_prevalence()
         solution = self._solution if constrained else self._solve(UNCONSTRAINED)
-        model = self._reduced(solution, self._range if constrained else UNCONSTRAINED)
-        found = model.mle()
-        fields = describe_fit(self.observed, model, solution, found, [found.fit.h2], [found.fit.variance], "confidence")
-        components = np.array([found.rows["vg"][0], found.rows["ve"][0]])
-        fields["tables"]["gcta"] = gcta_table(components, found.fit.covariance, disease.factor if disease else None)
-        fields["details"]["constrained"] = constrained
-        return HeritabilityMaximumLikelihood(**fields)
+        arrays = self._arrays(solution, self._range if constrained else UNCONSTRAINED)
+        return results.maximum_likelihood(self, arrays, solution, arrays.mle())
 
     @cached_property
-    def spectral(self) -> AnimalArrays:
+    def arrays(self) -> AnimalArrays:
         """The model without the GRM. The first use decomposes it."""
-        return self._reduced(self._solution, self._range)
+        return self._arrays(self._solution, self._range)
 
     @cached_property
     def program(self) -> Program:
-        return self.spectral.program
+        return self.arrays.program
 
     @property
     def _range(self) -> Range:
@@ -116,8 +156,8 @@ class AnimalModel(TraitModel):
         return self._solve(self._range)
 
     def _solve(self, wanted: Range) -> Solution:
-        return self.observed.sample.decomposition.solve(self.observed.values, wanted)
+        return self.trait.sample.decomposition.solve(self.trait.values, wanted)
 
-    def _reduced(self, solution: Solution, wanted: Range) -> AnimalArrays:
-        scale, pcgc = self.observed.sample.grm.scale, self._pcgc.total if self.disease else (np.nan, np.nan)
-        return AnimalArrays(solution.spectrum, wanted, self.parameters, scale, self.disease, pcgc)
+    def _arrays(self, solution: Solution, wanted: Range) -> AnimalArrays:
+        pcgc = self._pcgc.total if self._pcgc else (float("nan"), float("nan"))
+        return AnimalArrays(solution.spectrum, wanted, self.parameters, self.trait.sample.grm.scale, self.disease, pcgc)

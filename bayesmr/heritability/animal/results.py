@@ -4,70 +4,88 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
-from bayesmr.heritability import remarks
+from bayesmr.arrays import Floats
+from bayesmr.heritability import results
+from bayesmr.heritability.animal.mle import REML
+from bayesmr.heritability.trait_model import TraitModel
+from bayesmr.inference.sampling import Draws
 from bayesmr.heritability.animal.arrays import AnimalArrays, Estimates
 from bayesmr.heritability.animal.effects import effect_tables
 from bayesmr.heritability.cohort.cohort import AnalysedTrait
-from bayesmr.heritability.cohort.grm_summary import GRMSummary, summarise_grm
+from bayesmr.heritability.cohort.grm_summary import summarise_grm
 from bayesmr.heritability.liability.disease import Disease
 from bayesmr.heritability.liability.pcgc import haseman_elston
 from bayesmr.heritability.spectrum.lanczos_solver import MOST_ERROR
 from bayesmr.heritability.spectrum.projected import Solution
-from bayesmr.heritability.spectrum.quadrature import Spectrum, grid_mass
+from bayesmr.heritability.spectrum.quadrature import UNCONSTRAINED, Spectrum, grid_mass
 from bayesmr.inference.results import estimate_table
 
 _OTHER_PRIORS = {"Beta(1, 3)": (1, 3), "Beta(2, 2)": (2, 2), "Beta(3, 1)": (3, 1)}
+_GRID_POINTS = 4001
 _ERROR_WORTH_A_WARNING = 5 * MOST_ERROR
+"""Without a GRM, where the number of probes is fixed."""
+_DIAGONAL_WORTH_A_NOTE = 0.02
+_EIGENVALUE_WORTH_A_NOTE = -0.01
+_LIABILITY_WORTH_A_WARNING = 0.1
+"""The share of it that covariates explain."""
 
 
-def describe_fit(
-    observed: AnalysedTrait,
-    model: AnimalArrays,
+def posterior(
+    model: TraitModel, arrays: AnimalArrays, solution: Solution, found: Estimates[Draws]
+) -> results.HeritabilityPosterior:
+    draws = found.fit
+    variance = np.exp(draws["log_variance"]).ravel()
+    fields = _result_fields(model, arrays, solution, found, draws["h2"].ravel(), variance, "credible")
+    fields["warnings"] = (*draws.diagnostics.problems, *fields["warnings"])
+    fields["tables"]["prior_sensitivity"] = _prior_sensitivity(arrays, found)
+    return results.HeritabilityPosterior(draws=draws, **fields)
+
+
+def maximum_likelihood(
+    model: TraitModel, arrays: AnimalArrays, solution: Solution, found: Estimates[REML]
+) -> results.HeritabilityMaximumLikelihood:
+    fit, factor = found.fit, model.disease.factor if model.disease else None
+    fields = _result_fields(model, arrays, solution, found, np.array([fit.h2]), np.array([fit.variance]), "confidence")
+    fields["tables"]["gcta"] = results.gcta_table(np.array([fit.rows[x][0] for x in ("vg", "ve")]), fit.covariance, factor)
+    fields["details"]["constrained"] = arrays.wanted != UNCONSTRAINED
+    return results.HeritabilityMaximumLikelihood(**fields)
+
+
+def _result_fields(
+    model: TraitModel,
+    arrays: AnimalArrays,
     solution: Solution,
     found: Estimates[Any],
-    h2: ArrayLike,
-    variance: ArrayLike,
+    h2: Floats,
+    variance: Floats,
     interval: str,
 ) -> dict[str, Any]:
-    """The fields of a result, given its estimates and its draws (or one value) of h2 and the total variance."""
-    sample, spectrum, disease, estimates = observed.sample, model.spectrum, model.disease, estimate_table(found.rows)
-    details = remarks.trait_details(observed, disease) | _fit_details(observed, model)
-    fixed_effects, people = effect_tables(
-        observed.values, sample.design, sample.decomposition.projected, solution, np.array(h2), np.array(variance)
-    )
-    grid, profile = spectrum.grid(model.wanted)
-    tables = observed.ledger_tables | {
-        "fixed_effects": fixed_effects,
-        "people": people.set_axis(sample.people.index),
-        "likelihood": pd.DataFrame({"h2": grid, "log_likelihood": profile - profile.max()}),
-    }
-    if summary := _grm_summary(observed):
-        tables |= {"grm_summary": summary.moments, "grm_histograms": summary.histograms}
+    """Given the estimates, and draws (or one value) of h2 and the total variance."""
+    trait, sample, details = model.trait, model.trait.sample, _fit_details(model.trait, arrays)
+    effects, people = effect_tables(trait.values, sample.design, sample.decomposition.projected, solution, h2, variance)
+    grid, profile = arrays.spectrum.grid(arrays.wanted)
+    tables = {"fixed_effects": effects, "people": people.set_axis(sample.people.index)}
+    tables["likelihood"] = pd.DataFrame({"h2": grid, "log_likelihood": profile - profile.max()})
+    if sample.grm.matrix is not None:
+        groups = {"cases": trait.values == 1, "controls": trait.values == 0}
+        tables |= summarise_grm(sample.grm.matrix, groups) if trait.binary else sample.grm_summary
         details["close_pairs"] = sample.close_pairs
-    if disease and found.central is not None:
-        tables["prevalence_sensitivity"] = disease.sensitivity(found.rows["h2"], found.central)
-        details["pcgc"], details["pcgc_se"] = model.pcgc
-    return observed.provenance | {
-        "title": remarks.title("SNP heritability", details, len(observed)),
-        "headline": remarks.headline(estimates, details, interval),
-        "estimates": estimates,
-        "warnings": (*model.warnings(found.rows["h2"]), *sample_warnings(observed, model)),
-        "notes": (*_fit_notes(details, estimates), *remarks.trait_notes(observed, disease, details)),
-        "tables": tables,
-        "details": details,
-    }
+    if model.disease:
+        details["pcgc"], details["pcgc_se"] = arrays.pcgc
+    fields = model.result_fields(found.rows, found.central, interval, details, _fit_notes(details, found.rows))
+    fields["tables"] |= tables
+    return fields | {"warnings": (*arrays.warnings(found.rows["h2"]), *sample_warnings(model, arrays))}
 
 
-def prior_sensitivity(model: AnimalArrays, found: Estimates[Any]) -> pd.DataFrame:
+def _prior_sensitivity(arrays: AnimalArrays, found: Estimates[Draws]) -> pd.DataFrame:
     """The posterior of h2, or for a disease h2_liability, under other priors stretched over its range."""
-    if model.disease and found.central is not None:
-        top, reported = model.disease.ceiling, found.central
-        h2 = np.linspace(0, top, 4001)
-        profile = -0.5 * ((h2 - model.pcgc[0]) / model.pcgc[1]) ** 2
+    if arrays.disease and found.central is not None:
+        top, reported = arrays.disease.ceiling, found.central
+        h2 = np.linspace(0, top, _GRID_POINTS)
+        profile = -0.5 * ((h2 - arrays.pcgc[0]) / arrays.pcgc[1]) ** 2
     else:
-        (h2, profile), top, reported = model.spectrum.grid(model.wanted), model.wanted[1], found.rows["h2"]
+        (h2, profile), top, reported = arrays.spectrum.grid(arrays.wanted), arrays.wanted[1], found.rows["h2"]
     share = np.clip(h2 / top, 1e-9, 1 - 1e-9)
     rows = {"as fitted": reported}
     for name, (alpha, beta) in _OTHER_PRIORS.items():
@@ -77,9 +95,9 @@ def prior_sensitivity(model: AnimalArrays, found: Estimates[Any]) -> pd.DataFram
     return estimate_table(rows).rename_axis("prior")
 
 
-def _fit_details(observed: AnalysedTrait, model: AnimalArrays) -> dict[str, Any]:
-    sample, spectrum, tests = observed.sample, model.spectrum, model.tests()
-    regression = haseman_elston([sample.grm], observed.values, sample.design.basis).total
+def _fit_details(trait: AnalysedTrait, arrays: AnimalArrays) -> dict[str, Any]:
+    sample, spectrum, tests = trait.sample, arrays.spectrum, arrays.tests()
+    regression = haseman_elston([sample.grm], trait.values, sample.design.basis).total
     details = {
         "spectrum": spectrum.method,
         "spectrum_error": spectrum.error,
@@ -94,28 +112,23 @@ def _fit_details(observed: AnalysedTrait, model: AnimalArrays) -> dict[str, Any]
     return details | tests
 
 
-def _grm_summary(observed: AnalysedTrait) -> GRMSummary | None:
-    matrix = observed.sample.grm.matrix
-    if matrix is None or not observed.binary:
-        return observed.sample.grm_summary
-    return summarise_grm(matrix, {"cases": observed.values == 1, "controls": observed.values == 0})
-
-
-def _components_hold_status(observed: AnalysedTrait, disease: Disease, spectrum: Spectrum) -> bool:
+def _components_hold_status(trait: AnalysedTrait, disease: Disease, spectrum: Spectrum) -> bool:
     """Whether the user's covariates predict much of status along what is nearly an eigenvector of the GRM."""
-    sample = observed.sample
-    if sample.cohort.pcs or disease.ceiling > 0.9 or disease.case_share < 2 * disease.prevalence:
+    sample = trait.sample
+    if sample.cohort.pcs or disease.ceiling > 1 - _LIABILITY_WORTH_A_WARNING or not disease.oversampled:
         return False
-    direction = sample.design.basis.T @ (observed.values - observed.values.mean())
+    direction = sample.design.basis.T @ (trait.values - trait.values.mean())
     leaving = np.linalg.norm(sample.decomposition.projected.coupling @ direction) / np.linalg.norm(direction)
-    return bool(leaving < 0.5 * np.sqrt(2 / len(observed)) / spectrum.null_se)
+    # The GRM takes a random direction this far out of the covariates' span; an eigenvector, not at all.
+    at_random = np.sqrt(2 / len(trait)) / spectrum.null_se
+    return bool(leaving < at_random / 2)
 
 
-def _fit_notes(details: dict[str, Any], estimates: pd.DataFrame) -> list[str]:
-    if details["null_se"] > remarks.UNIDENTIFIED_SE:
+def _fit_notes(details: dict[str, Any], rows: dict[str, Floats]) -> list[str]:
+    if details["null_se"] > results.UNIDENTIFIED_SE:
         return []
     notes = [
-        f"{remarks.ratio_note(details)} Haseman-Elston regression gives h2 = {details['haseman_elston']:.3f} "
+        f"{results.ratio_note(details)} Haseman-Elston regression gives h2 = {details['haseman_elston']:.3f} "
         f"(SE {details['haseman_elston_se']:.3f})."
     ]
     if details["h2_reml"] == 0:
@@ -123,13 +136,13 @@ def _fit_notes(details: dict[str, Any], estimates: pd.DataFrame) -> list[str]:
             f"The likelihood is highest at h2 = 0, so quote the upper limit. Unconstrained, REML gives "
             f"{details['h2_unconstrained']:.3f}: pool that value, not zero, in a meta-analysis."
         )
-    if abs(details["mean_diagonal"] - 1) > 0.02:
-        vg, ve = estimates.estimate[["vg", "ve"]]
+    if abs(details["mean_diagonal"] - 1) > _DIAGONAL_WORTH_A_NOTE:
+        vg, ve = rows["vg"][0], rows["ve"][0]
         notes.append(
             f"The GRM's mean diagonal m is {details['mean_diagonal']:.3g}. h2 is m vg / (m vg + ve), which doesn't "
             f"depend on that scale; GCTA's vg / (vg + ve) would be {vg / (vg + ve):.3f}."
         )
-    if details["smallest_eigenvalue"] < -0.01:
+    if details["smallest_eigenvalue"] < _EIGENVALUE_WORTH_A_NOTE:
         notes.append(
             f"The GRM is indefinite (it has an eigenvalue near {details['smallest_eigenvalue']:.2f}), as missing calls "
             "can make it. It is used as it is, with h2 kept where the covariance is positive definite."
@@ -143,16 +156,15 @@ def _fit_notes(details: dict[str, Any], estimates: pd.DataFrame) -> list[str]:
     return notes
 
 
-def sample_warnings(observed: AnalysedTrait, model: AnimalArrays) -> list[str]:
+def sample_warnings(model: TraitModel, arrays: AnimalArrays) -> list[str]:
     """Reasons for doubt that are known before the fit."""
-    disease, error, in_memory = model.disease, model.spectrum.error, observed.sample.grm.matrix is not None
-    warnings = remarks.trait_warnings(observed, disease)
-    if error > (MOST_ERROR if in_memory else _ERROR_WORTH_A_WARNING):
+    disease, error, warnings = model.disease, arrays.spectrum.error, model.warnings
+    if error > (_ERROR_WORTH_A_WARNING if model.trait.sample.grm.matrix is None else MOST_ERROR):
         warnings.append(
             f"The Lanczos spectrum is accurate only to {error:.2f} standard errors here. Where memory allows, fit a "
             "GRM with --spectrum exact."
         )
-    if disease and _components_hold_status(observed, disease, model.spectrum):
+    if disease and _components_hold_status(model.trait, disease, arrays.spectrum):
         warnings.append(
             f"Principal components among the covariates explain {1 - disease.ceiling:.0%} of liability, which "
             "h2_liability leaves out. That is right if it is ancestry; but in a large study, oversampled cases make "

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import batched
 from typing import Any
@@ -12,19 +12,19 @@ import pandas as pd
 
 from bayesmr.errors import BayesMRError, InputError, attempt, listing
 from bayesmr.files import PathLike
-from bayesmr.heritability import remarks
 from bayesmr.heritability.animal.arrays import AnimalArrays
 from bayesmr.heritability.animal.model import AnimalModel
 from bayesmr.heritability.animal.results import sample_warnings
 from bayesmr.heritability.cohort.cohort import MatchedCohort, open_cohort
-from bayesmr.heritability.cohort.routes import DeferredGRM, open_relationships
+from bayesmr.heritability.cohort.routes import DeferredGRM, GRMSource, open_relationships
 from bayesmr.heritability.liability.threshold import Prevalence
 from bayesmr.heritability.results import Heritability
 from bayesmr.heritability.trait_model import Priors
 from bayesmr.inference.diagnostics import Diagnostics
-from bayesmr.parallel import connected
-from bayesmr.people.covariates import ValueSource, read_values
-from bayesmr.people.tables import Coding, PersonTable, TraitType
+from bayesmr.inference.sampling import Sampling
+from bayesmr.parallel import Scheduler, connected
+from bayesmr.people.covariates import CovariateSource, ValueSource, read_values
+from bayesmr.people.tables import Coding, PersonList, PersonTable, TraitType
 from bayesmr.people.traits import Trait, check_case, code_trait
 from bayesmr.progress import progress_bar
 from bayesmr.screening.checkpoints import Row, fingerprint, resume
@@ -34,37 +34,76 @@ from bayesmr.tables.numbers import Missing
 type Prevalences = Prevalence | Mapping[str, Prevalence] | None
 
 _TRAITS_A_PASS = 32
+"""Each holds its Lanczos vectors in memory until it is fitted."""
 _TESTS = ("h2_unconstrained", "likelihood_ratio", "p_value")
 
 
 def screen_traits(
-    grm: Any,
+    grm: GRMSource,
     phenotypes: ValueSource,
     *,
     traits: Sequence[str | int] | None = None,
+    covariates: CovariateSource = None,
+    factors: CovariateSource = None,
     prevalence: Prevalences = None,
     case: str | float | None = None,
     missing: Missing = None,
     trait_type: TraitType = None,
+    keep: PersonList | None = None,
+    remove: PersonList | None = None,
+    pcs: int = 0,
+    adjust: bool = False,
+    spectrum: str = "auto",
     mle: bool = False,
     priors: Priors = None,
     random_seed: int | None = None,
     checkpoint: PathLike | None = None,
     workers: int | None = None,
-    scheduler: Any = None,
-    **cohort: Any,
+    scheduler: Scheduler = None,
 ) -> pd.DataFrame:
-    """The heritability of every column of ``phenotypes``, or of ``traits``: one row a trait, with q-values.
+    """The SNP heritability of many traits on one GRM. Traits measured on the same people share its decomposition.
 
-    ``prevalence`` is one value for all, or a dict for the diseases among them. A trait that can't be fitted gets its
-    ``error``, and the rest go on. ``checkpoint``, ``workers`` and ``scheduler`` are as for `screen`; the other
-    arguments are `AnimalModel`'s.
+    Parameters
+    ----------
+    grm, covariates, factors, missing, keep, remove, pcs, adjust, spectrum, priors
+        As for `AnimalModel`.
+    phenotypes
+        A file or DataFrame, matched to the GRM by ID; or an array in the GRM's order.
+    traits
+        Its columns, by name or by number from 1. By default, all of them.
+    prevalence
+        One value for all the traits, or a dict for the diseases among them.
+    case
+        The value that marks a case, in each trait that has two groups and holds it.
+    trait_type
+        ``"quantitative"`` or ``"binary"``, for all the traits or as a dict by trait, in place of the guess.
+    mle
+        REML, in place of the posterior.
+    random_seed
+        For every trait's sampler. Without one, the seed is 1.
+    checkpoint
+        A file that records each finished trait, so that a stopped screen resumes where it was.
+    workers, scheduler
+        How many processes to use, or a Dask client, cluster or scheduler's address.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row a trait, with its estimates, p-value and q-value. A trait that can't be fitted has its ``error``, and
+        the rest go on.
+
+    Examples
+    --------
+    >>> cohort = bmr.simulate.simulate_cohort(200, 400, h2=0.5, random_seed=1)
+    >>> traits = pd.DataFrame({"height": cohort.phenotype, "tall": cohort.phenotype > 0})
+    >>> bmr.screen_traits(cohort.genotypes, traits, prevalence={"tall": 0.5}, mle=True).scale.to_dict()
+    {'height': 'quantitative', 'tall': 'liability'}
     """
     with connected(scheduler) as client:
         source = open_relationships(grm)
         if isinstance(source, DeferredGRM):
             source = DeferredGRM(source.genotypes, options={"workers": workers, "scheduler": client})
-        opened = open_cohort({"GRM": source}, missing=missing, **cohort)
+        opened = open_cohort({"GRM": source}, covariates, factors, missing, keep, remove, pcs, adjust, spectrum)
         table = read_values(phenotypes, opened.people, Coding(case, missing, trait_type))
         sampling = None if mle else {"random_seed": random_seed}
         chosen = TraitScreen(opened, table, choose_traits(table, traits, prevalence), priors, sampling)
@@ -99,7 +138,7 @@ class TraitScreen:
     sampling: Mapping[str, Any] | None
     """None for REML."""
 
-    def run(self, checkpoint: PathLike | None, workers: int | None, scheduler: Any) -> pd.DataFrame:
+    def run(self, checkpoint: PathLike | None, workers: int | None, scheduler: Scheduler) -> pd.DataFrame:
         """The tidy table. This process does the work on the GRM, and the workers fit each trait's spectrum."""
         traits = self._read()
 
@@ -118,7 +157,8 @@ class TraitScreen:
         if checkpoint is None:
             return self.tabulate(fitted(range(len(traits))))
         settings = fingerprint(self.cohort.fingerprint(), self.priors, self.sampling)
-        keys = [fingerprint(settings, *each) for each in zip(traits, self._prevalences, strict=True)]
+        alone = [replace(trait, table=None) if isinstance(trait, Trait) else trait for trait in traits]
+        keys = [fingerprint(settings, *each) for each in zip(alone, self._prevalences, strict=True)]
         return self.tabulate(resume(checkpoint, keys, fitted, inputs=self.sources))
 
     def fits(self) -> Iterator[tuple[int, Heritability | BayesMRError]]:
@@ -139,7 +179,7 @@ class TraitScreen:
 
     @property
     def sources(self) -> list[PathLike]:
-        return [*self.cohort.sources, *filter(None, [self.table.table.path])]
+        return [*self.cohort.sources, *self.table.sources]
 
     @property
     def _prevalences(self) -> list[Prevalence | None]:
@@ -159,9 +199,8 @@ class TraitScreen:
         prevalences, groups = self._prevalences, defaultdict[bytes, list[tuple[int, Trait]]](list)
 
         def announced(position: int, trait: Trait) -> AnimalModel:
-            observed = self.cohort.observe(trait, self.table)
-            model = AnimalModel.of(observed, prevalence=prevalences[position], priors=self.priors)
-            model.observed.sample.decomposition.expect(model.observed.values)
+            model = AnimalModel(self.cohort, trait, prevalence=prevalences[position], priors=self.priors)
+            model.trait.sample.decomposition.expect(model.trait.values)
             return model
 
         for position in positions:
@@ -184,23 +223,21 @@ def result_row(fit: Heritability | BayesMRError) -> Row | BayesMRError:
 
 @dataclass(frozen=True, eq=False)
 class _Job:
-    model: AnimalArrays
+    arrays: AnimalArrays
     people: int
     scale: str
     warnings: list[str]
 
     @classmethod
     def of(cls, model: AnimalModel) -> "_Job":
-        observed, spectral = model.observed, model.spectral
-        scale = remarks.trait_details(observed, model.disease)["scale"]
-        return cls(spectral, len(observed), scale, sample_warnings(observed, spectral))
+        return cls(model.arrays, len(model.trait), model.details["scale"], sample_warnings(model, model.arrays))
 
 
 def _fit_row(sampling: Mapping[str, Any] | None, job: _Job) -> Row:
-    found = job.model.mle() if sampling is None else job.model.sample(sampling)
+    found = job.arrays.mle() if sampling is None else job.arrays.sample(Sampling(**sampling))
     checks = getattr(found.fit, "diagnostics", None)
-    warnings = [*(checks.problems if checks else ()), *job.model.warnings(found.rows["h2"]), *job.warnings]
-    return _row(job.people, found.rows, job.model.tests() | {"scale": job.scale}, warnings, checks)
+    warnings = [*(checks.problems if checks else ()), *job.arrays.warnings(found.rows["h2"]), *job.warnings]
+    return _row(job.people, found.rows, job.arrays.tests() | {"scale": job.scale}, warnings, checks)
 
 
 def _row(

@@ -6,7 +6,7 @@ from bayesmr.heritability.components.likelihood import expanded_log_likelihood
 from bayesmr.inference.program import Values
 
 
-def bivariate_variances(xp: Any, values: Values) -> Any:
+def variances(xp: Any, values: Values) -> Any:
     """The two genetic variances and their covariance, and then the same for the residuals."""
     total, parts = xp.exp(values["log_variance"]), []
     for own, correlation in ((values["h2"] * total, values["rg"]), ((1 - values["h2"]) * total, values["re"])):
@@ -14,15 +14,11 @@ def bivariate_variances(xp: Any, values: Values) -> Any:
     return xp.concatenate(parts, axis=-1)
 
 
-def bivariate_log_likelihood(xp: Any, values: Values) -> Any:
-    return expanded_log_likelihood(xp, values, bivariate_variances(xp, values))
+def log_likelihood(xp: Any, values: Values) -> Any:
+    return expanded_log_likelihood(xp, values, variances(xp, values))
 
 
-def bivariate_derived(xp: Any, values: Values) -> dict[str, Any]:
-    variances = bivariate_variances(xp, values) * values["units"]
-    return {
-        "vg": variances[..., 0:2],
-        "genetic_covariance": variances[..., 2],
-        "ve": variances[..., 3:5],
-        "residual_covariance": variances[..., 5],
-    }
+def derived(xp: Any, values: Values) -> dict[str, Any]:
+    each = variances(xp, values) * values["units"]
+    genetic = {"vg": each[..., 0:2], "genetic_covariance": each[..., 2]}
+    return genetic | {"ve": each[..., 3:5], "residual_covariance": each[..., 5]}

@@ -15,21 +15,22 @@ from numpy.typing import NDArray
 from bayesmr.arrays import Floats, project_out
 from bayesmr.errors import InputError, check_choice, counted
 from bayesmr.files import hashes_by_name
+from bayesmr.formatting import figure
 from bayesmr.genotypes.grm.adjustment import adjust_grm
 from bayesmr.genotypes.grm.compute import diagonal_notes
 from bayesmr.genotypes.grm.matrix import GRM
 from bayesmr.genotypes.grm.pca import principal_components
 from bayesmr.genotypes.qc.relatives import close_pairs
-from bayesmr.heritability.cohort.grm_summary import GRMSummary, summarise_grm
-from bayesmr.heritability.cohort.routes import DeferredGRM, Relationships, contents, open_relationships
+from bayesmr.heritability.cohort.grm_summary import summarise_grm
+from bayesmr.heritability.cohort.routes import DeferredGRM, GRMSource, Relationships, contents, open_relationships
 from bayesmr.heritability.spectrum.projected import Projected
 from bayesmr.heritability.spectrum.scaled_grm import ScaledGRM
 from bayesmr.heritability.spectrum.solvers import METHODS, Decomposition
 from bayesmr.ledger import Ledger, Step
 from bayesmr.memory import require_memory
-from bayesmr.people.covariates import Covariates, CovariateSource, Design, order_warnings, read_covariates
+from bayesmr.people.covariates import REDUNDANT, Covariates, CovariateSource, Design, order_warnings, read_covariates
 from bayesmr.people.ids import People
-from bayesmr.people.tables import Exclusion, PersonList, PersonTable, list_exclusions
+from bayesmr.people.tables import Exclusion, PersonList, list_exclusions
 from bayesmr.people.traits import Trait
 from bayesmr.screening.checkpoints import fingerprint
 from bayesmr.tables.numbers import Missing
@@ -37,6 +38,15 @@ from bayesmr.tables.numbers import Missing
 FEWEST_PEOPLE = 10
 MOST_GRMS = 40
 _CHOICES_OF_SNPS = ("group", "chromosomes", "extract", "exclude")
+_MOST_CLOSE_PAIRS_A_PERSON = 0.005
+_PAIRS_FOR_SNP_COUNT = 10_000
+"""The largest count among this many pairs stands for a GRM's number of SNPs."""
+_WIDEST_SPAN = 1e100
+"""Beyond this, or under its inverse, a variance's own variance leaves the range of floats."""
+_FAR_OUT = 1.25
+"""Times the width of the central 98%, beyond it: 8 SDs from the mean of a normal trait."""
+_COMMON_VALUE = 0.1
+"""A value that more than this share of people have is no outlier."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,9 +76,7 @@ class Sample:
     def total(self) -> Any:
         """The GRM, or implicit GRM, of all the SNPs, up to a factor."""
         grms = list(self.relationships.values())
-        weighted = (
-            _snps(grm, source) * grm.matrix for grm, source in zip(grms, self.cohort.grms.values(), strict=True)
-        )
+        weighted = (_snps(grm, self.cohort.grms[name]) * grm.matrix for name, grm in self.relationships.items())
         return grms[0] if len(grms) == 1 else GRM(reduce(np.add, weighted), self.people)
 
     @cached_property
@@ -93,15 +101,23 @@ class Sample:
         return Decomposition(Projected(self.grm, self.design.basis), self.cohort.spectrum)
 
     @cached_property
-    def grm_summary(self) -> GRMSummary | None:
+    def grm_summary(self) -> dict[str, pd.DataFrame]:
         """Over everyone."""
-        matrix = self.grm.matrix
-        return None if matrix is None else summarise_grm(matrix, {"everyone": np.ones(len(matrix), dtype=bool)})
+        return summarise_grm(np.asarray(self.grm.matrix), {"everyone": np.ones(len(self.people), dtype=bool)})
 
     @cached_property
     def close_pairs(self) -> int | None:
         """None where there is no matrix to look at."""
         return None if self.grm.matrix is None else close_pairs(self.total)
+
+    def relative_warnings(self, *, liability: bool = False) -> list[str]:
+        if not self.close_pairs or self.close_pairs <= _MOST_CLOSE_PAIRS_A_PERSON * len(self.people):
+            return []
+        further = " The liability scale also assumes distant relatives." if liability else ""
+        return [
+            f"The sample has {counted(self.close_pairs, 'pair')} of close relatives, so h2 also reflects untyped "
+            f"variants and shared environment.{further} For SNP heritability, prune them with bayesmr qc."
+        ]
 
     def _among(self, source: Relationships) -> Any:
         cohort = self.cohort
@@ -115,7 +131,9 @@ class Sample:
                     "all need a GRM in memory. Compute one, or leave them out."
                 )
             return grm.subset(places)
-        copies = (self.people != grm.people) * (1.5 if cohort.adjust else 1) + cohort.adjust
+        copies = 0.0 if self.people == grm.people else 1.0
+        if cohort.adjust:  # A subset then takes the triangle of SNP counts too, and the adjusted GRM is another copy.
+            copies = 1.5 * copies + 1
         job = f"The GRM of the {len(places):,} people analysed"
         require_memory(4 * copies * len(places) ** 2, job, "Compute the GRM for those people alone.")
         grm = grm.subset(places, counts=cohort.adjust)
@@ -159,21 +177,18 @@ class AnalysedTrait:
     def notes(self) -> list[str]:
         grms = list(self.sample.relationships.values())
         notes = [note for note in grms[0].notes if all(note in grm.notes for grm in grms)]
-        notes += ["Each GRM is adjusted for its number of SNPs."] * (self.sample.cohort.adjust and len(grms) > 1)
+        if self.sample.cohort.adjust and len(grms) > 1:
+            notes.append("Each GRM is adjusted for its number of SNPs.")
         return list(dict.fromkeys([*notes, *self.reading_notes, *(f"Left out {x}." for x in self.ledger.lines())]))
 
-    @property
-    def provenance(self) -> dict[str, Any]:
-        """A result's fields that say what it was computed from."""
+    def result_fields(self) -> dict[str, Any]:
+        """A result's fields that say what it was computed from, and what was left out."""
         cohort = self.sample.cohort
         lists = (path for grm in self.sample.relationships.values() for path in grm.sources)
         paths = tuple(dict.fromkeys([*self.sources, *lists]))
         read = [path for path in paths if cohort.adjust or not path.name.endswith(".grm.N.bin")]
-        return {"n": len(self), "input_hashes": cohort.hashes(tuple(read)), "input_paths": paths}
-
-    @property
-    def ledger_tables(self) -> dict[str, pd.DataFrame]:
-        return {"ledger": self.ledger.summary(), "dropped": self.ledger.table()}
+        tables = {"ledger": self.ledger.summary(), "dropped": self.ledger.table()}
+        return {"n": len(self), "input_hashes": cohort.hashes(tuple(read)), "input_paths": paths, "tables": tables}
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,7 +204,7 @@ class MatchedCohort:
     adjust: bool = False
     pcs: int = 0
     needs_matrix: bool = False
-    _latest: dict[bytes, Sample] = field(default_factory=dict)
+    _latest: dict[bytes, Sample] = field(default_factory=dict, init=False)
     _hashes: dict[tuple[Path, ...], dict[str, str]] = field(default_factory=dict)
 
     @property
@@ -200,6 +215,11 @@ class MatchedCohort:
     def eligible(self) -> People:
         """Those who could be analysed, given a phenotype and covariates."""
         return self.people[~np.any([np.zeros(len(self.people)), *(out for *_, out in self.exclusions)], axis=0)]
+
+    @property
+    def adjusted(self) -> bool:
+        """Whether the relationships allow for the number of SNPs, here or beforehand."""
+        return self.adjust or all(isinstance(grm, GRM) and grm.adjusted for grm in self.grms.values())
 
     def hashes(self, paths: tuple[Path, ...]) -> dict[str, str]:
         """Each file is read once, however many traits are fitted."""
@@ -234,7 +254,7 @@ class MatchedCohort:
             )
         return kept, ledger
 
-    def observe(self, trait: Trait, table: PersonTable | None = None) -> AnalysedTrait:
+    def match(self, trait: Trait) -> AnalysedTrait:
         """The trait on the people who have it. Traits in a row with the same people share one `Sample`."""
         kept, ledger = self.require(trait)
         if kept.tobytes() not in self._latest:
@@ -242,36 +262,35 @@ class MatchedCohort:
             self._latest[kept.tobytes()] = Sample(self, kept)
         sample, values = self._latest[kept.tobytes()], trait.values[kept]
         check_variation(trait.name, values, sample.design)
+        table = trait.table
         notes = (*(table.notes if table else ()), *trait.notes, *self.covariates.notes)
-        sources = (*self.sources, *([table.table.path] if table and table.table.path else []))
+        sources = (*self.sources, *(table.sources if table else ()))
         warnings = order_warnings([*self.covariates.orders, table.order if table else ""])
         return AnalysedTrait(sample, trait.name, values, trait.binary, ledger, notes, sources, tuple(warnings))
 
 
 def open_cohort(
-    grms: Mapping[str, Any],
-    *,
+    grms: Mapping[str, GRMSource],
     covariates: CovariateSource = None,
     factors: CovariateSource = None,
     missing: Missing = None,
     keep: PersonList | None = None,
     remove: PersonList | None = None,
-    spectrum: str = "auto",
-    adjust: bool = False,
     pcs: int = 0,
+    adjust: bool = False,
+    spectrum: str = "auto",
     needs_matrix: bool = False,
 ) -> MatchedCohort:
     """Read and match everything but the trait."""
     check_choice("spectrum", spectrum, METHODS)
-    opened = {name: open_relationships(grm) for name, grm in grms.items()}
+    opened = {str(name): open_relationships(grm) for name, grm in grms.items()}
     people = next(iter(opened.values())).people
-    exclusions = [
-        Exclusion("grm", f"not in the GRM {name}", grm.people.positions(people) < 0)
-        for name, grm in list(opened.items())[1:]
-    ]
+    others = list(opened.items())[1:]
+    exclusions = [Exclusion("grm", f"not in the GRM {name}", grm.people.positions(people) < 0) for name, grm in others]
     exclusions += list_exclusions(people, keep, remove)
     read = read_covariates(people, covariates, factors, missing)
-    sources = (*(path for grm in opened.values() for path in grm.sources), *read.sources, *_paths([keep, remove]))
+    lists = [Path(source).resolve() for source in (keep, remove) if isinstance(source, str | os.PathLike)]
+    sources = (*(path for grm in opened.values() for path in grm.sources), *read.sources, *lists)
     return MatchedCohort(opened, read, tuple(exclusions), sources, spectrum, adjust, pcs, needs_matrix)
 
 
@@ -281,26 +300,35 @@ def check_partition(count: int) -> None:
         raise InputError(f"A partition takes 2 to {MOST_GRMS} GRMs, and there are {count}. Split the SNPs another way.")
 
 
-def _snps(grm: GRM, source: Any) -> np.float32:
+def _snps(grm: GRM, source: Relationships) -> np.float32:
     """A GRM's files hold only each pair's number of SNPs."""
     counts = getattr(source, "pair_counts", None)
-    return np.float32(grm.snps or (1 if counts is None else counts[:10_000].max()))
+    return np.float32(grm.snps or (1 if counts is None else counts[:_PAIRS_FOR_SNP_COUNT].max()))
 
 
 def _is_listed(step: Step, steps: Iterable[Step]) -> bool:
     return any(step.name == other.name and step.removed.equals(other.removed) for other in steps)
 
 
-def _paths(sources: Iterable[object]) -> list[Path]:
-    return [Path(source).resolve() for source in sources if isinstance(source, str | os.PathLike)]
-
-
 def check_variation(name: str, values: Floats, design: Design) -> None:
     """Refuse a trait that leaves nothing to explain."""
     if np.ptp(values) == 0:
         raise InputError(f"All {len(values):,} people analysed have the same value of {name}. Choose another trait.")
-    if not 1e-100 < np.ptp(values) < 1e100:
+    if not 1 / _WIDEST_SPAN < np.ptp(values) < _WIDEST_SPAN:
         raise InputError(f"The values of {name} span {np.ptp(values):g}. Look for a typing error, or change units.")
     centred = values - values.mean()
-    if np.linalg.norm(project_out(design.basis, centred)) < 1e-7 * np.linalg.norm(centred):
+    if np.linalg.norm(project_out(design.basis, centred)) < REDUNDANT * np.linalg.norm(centred):
         raise InputError(f"The covariates explain all of {name}. Remove the trait itself from among them.")
+
+
+def outlier_warnings(name: str, values: Floats) -> list[str]:
+    """The person isn't named, since reports are shared."""
+    extreme = values[np.argmax(np.abs(values - np.median(values)))]
+    lower, upper = np.quantile(values[values != extreme], [0.01, 0.99])
+    common = np.mean(values == extreme) > _COMMON_VALUE
+    if common or upper == lower or max(extreme - upper, lower - extreme) <= _FAR_OUT * (upper - lower):
+        return []
+    return [
+        f"Someone has {name} = {extreme:g}, where 98% of other values lie between {figure(lower)} and {figure(upper)}. "
+        "Such values can swamp the estimate: check for a code that means missing, or transform the trait."
+    ]

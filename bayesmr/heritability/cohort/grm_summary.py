@@ -1,6 +1,5 @@
 """The GRM's diagonal and off-diagonal entries within and between groups (Lee et al. 2011, Figures S4 to S9)."""
 
-from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -10,26 +9,23 @@ from numpy.typing import NDArray
 from bayesmr.heritability.spectrum.scaled_grm import row_blocks
 
 _BINS = 60
+_TAIL = 1e-4
 _PAIRS_FOR_HISTOGRAMS = 10**6
 
 
-@dataclass(frozen=True, eq=False)
-class GRMSummary:
-    moments: pd.DataFrame
-    """part (diagonal or off-diagonal), group, count, mean and sd, over all entries."""
-    histograms: pd.DataFrame
-    """part, group, left, right and share. Pairs come from evenly spaced rows; the end bins hold what lies beyond."""
+def summarise_grm(matrix: NDArray[np.float32], groups: dict[str, NDArray[np.bool_]]) -> dict[str, pd.DataFrame]:
+    """Summarise each group's diagonal, and the pairs within and between groups.
 
-
-def summarise_grm(matrix: NDArray[np.float32], groups: dict[str, NDArray[np.bool_]]) -> GRMSummary:
-    """Summarise each group's diagonal, and the pairs within and between groups."""
+    ``grm_summary`` has part (diagonal or off-diagonal), group, count, mean and sd, over all entries. ``grm_histograms``
+    has part, group, left, right and share. Its pairs come from evenly spaced rows; the end bins hold the tails.
+    """
     size, diagonal = len(matrix), matrix.diagonal().astype(float)
     members = np.column_stack(list(groups.values())).astype(np.float32)
     chosen = np.arange(0, size, max(1, size**2 // _PAIRS_FOR_HISTOGRAMS))
     some_rows = matrix[chosen].astype(float)
     some_rows[np.arange(len(chosen)), chosen] = np.nan
     some_pairs = some_rows[~np.isnan(some_rows)]
-    low, high = np.quantile(some_pairs, [1e-4, 1 - 1e-4])
+    low, high = np.quantile(some_pairs, [_TAIL, 1 - _TAIL])
 
     sums = np.zeros((2, len(groups), len(groups)))
     for rows in row_blocks(size):
@@ -45,12 +41,12 @@ def summarise_grm(matrix: NDArray[np.float32], groups: dict[str, NDArray[np.bool
     for (i, (first, one)), (j, (second, other)) in combinations_with_replacement(enumerate(groups.items()), 2):
         name = first if i == j else f"{first} and {second}"
         count = one.sum() * (one.sum() - 1) // 2 if i == j else one.sum() * other.sum()
-        mean, mean_square = (sums[:, i, j] + (i != j) * sums[:, j, i]) / max(int(count), 1)
+        mean, mean_square = (sums[:, i, j] if i == j else sums[:, i, j] + sums[:, j, i]) / max(int(count), 1)
         moments.append(("off-diagonal", name, count, mean, np.sqrt(max(mean_square - mean**2, 0))))
         pairs = some_rows[np.outer(one[chosen], other) | np.outer(other[chosen], one)]
         histograms.append(_histogram("off-diagonal", name, pairs[~np.isnan(pairs)], low, high))
     table = pd.DataFrame(moments, columns=["part", "group", "count", "mean", "sd"])
-    return GRMSummary(table, pd.concat(histograms, ignore_index=True))
+    return {"grm_summary": table, "grm_histograms": pd.concat(histograms, ignore_index=True)}
 
 
 def _histogram(part: str, group: str, values: NDArray[np.float64], low: float, high: float) -> pd.DataFrame:

@@ -11,19 +11,22 @@ from bayesmr.genotypes.grm.compute import compute_grm
 from bayesmr.genotypes.grm.files import grm_paths, read_grm
 from bayesmr.genotypes.grm.matrix import GRM, as_grm
 from bayesmr.genotypes.io.dataset import Genotypes
-from bayesmr.genotypes.io.sources import open_genotypes
+from bayesmr.genotypes.io.sources import GenotypeSource, open_genotypes
 from bayesmr.memory import available_memory
 from bayesmr.people.ids import People
 
 if TYPE_CHECKING:
     from bayesmr.genotypes.grm.implicit import ImplicitGRM
 
+type GRMSource = GRM | ImplicitGRM | DeferredGRM | GenotypeSource
+"""A GRM, the prefix of its files, a square array or DataFrame, or genotypes."""
 type Relationships = GRM | ImplicitGRM | DeferredGRM
 
 ROUTES = ("auto", "grm", "genotypes")
 MOST_PEOPLE_FOR_GRM = 25_000
 """Beyond this, passes over the genotypes take less time than forming the GRM."""
 _BYTES_A_PAIR = 11
+"""At the peak of forming a GRM and fitting it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +37,7 @@ class DeferredGRM:
     route: str = "auto"
     options: Mapping[str, Any] = field(default_factory=dict)
     """For `compute_grm`."""
-    _latest: dict[bytes, Any] = field(default_factory=dict)
+    _latest: dict[bytes, "GRM | ImplicitGRM"] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         check_choice("route", self.route, ROUTES)

@@ -22,15 +22,22 @@ type ToVariances = Callable[[Floats], Floats]
 """From points, along the last axis, to variances. It must accept complex numbers."""
 
 STARTING_H2 = 0.3
+FIRST_STEP = 0.1
+"""The optimiser's scale, in every coordinate."""
 _MOST_ANCHORS = 40
 _MOST_HALVINGS = 10
 _ROUNDING = 0.05
+"""How far single precision can lower a log likelihood that has really risen."""
 _NEAR_ENOUGH_FOR_REML = 0.05
 _NEAR_ENOUGH_FOR_POSTERIOR = 0.7
-_FEWEST_CHECKS, _MOST_CHECKS, _WORK_TO_CHECK = 4, 100, 5e10
-_MOST_ERROR = 0.5
+"""Both from the anchor to the top, in standard errors; the second for each component."""
+_FEWEST_CHECKS, _MOST_CHECKS = 4, 100
+_WORK_TO_CHECK = 5e10
 _MOST_WORK_TO_CORRECT = 1.5e13
-_LEAST_INFORMATION = 1e-4
+"""Both in the operations that `MixedModel.work` counts."""
+_MOST_ERROR = 0.5
+"""Of the expansion, in log likelihood. Beyond it draws are corrected if time allows; twice it gets a warning."""
+_FEWEST_KEPT = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +107,7 @@ class Anchored:
         )
         return cls(model, variances, build(expansion.data), expansion, point)
 
-    def sample(self, random_seed: int | None, settings: Mapping[str, Any]) -> tuple[Draws, float]:
+    def sample(self, sampling: Sampling) -> tuple[Draws, float]:
         """Draws, and the root-mean-square error of the log likelihood behind them, among the farther half.
 
         Where the expansion is off and time allows, the exact likelihood corrects the draws and the error is zero.
@@ -115,7 +122,7 @@ class Anchored:
             parts = np.split(self.mode + step, np.cumsum(program.sizes)[:-1])
             return {p.name: p.constrain(part) for p, part in zip(program.parameters, parts, strict=True)}
 
-        draws = sample(program, start, Sampling(random_seed, **settings))
+        draws = sample(program, start, sampling)
         variances = self.variances(np, draws.values)
         pooled = variances.reshape(-1, variances.shape[-1])
         order = np.argsort(self.expansion.distance(pooled))
@@ -140,7 +147,7 @@ def _thinned(draws: Draws, log_weights: Floats) -> Draws:
     chances = np.exp(np.minimum(log_weights - np.quantile(log_weights, 0.99), 0))
     accepted = np.random.default_rng(draws.settings["seed"]).random(chances.shape) < chances
     length = int(accepted.sum(axis=1).min())
-    if length < 10:
+    if length < _FEWEST_KEPT:
         raise FitError(
             "The posterior is too far from its expansion to sample, as with many components for few people, or "
             "two traits that are nearly the same. Use REML (--mle)."
@@ -154,11 +161,6 @@ def _thinned(draws: Draws, log_weights: Floats) -> Draws:
         diagnostics=diagnose(values, draws.diagnostics.divergences, draws.diagnostics.attempts),
         settings=draws.settings | {"kept_by_exact_likelihood": length},
     )
-
-
-def is_identified(expansion: Expansion, unused: int = 0) -> bool:
-    """Whether the data can tell the components apart, beyond ``unused`` ones that are matrices of zeros."""
-    return bool(np.linalg.eigvalsh(expansion.expected_information)[int(unused)] > _LEAST_INFORMATION)
 
 
 def approximation_warnings(error: float) -> list[str]:
@@ -184,7 +186,7 @@ def _settle(
     with progress_bar("Factorising the covariance", unit="step") as bar:
         for _ in range(_MOST_ANCHORS):
             objective = objective_of(expansion)
-            best = maximise(objective, point, np.full(len(point), 0.1), bounds)[0]
+            best = maximise(objective, point, np.full(len(point), FIRST_STEP), bounds)[0]
             if expansion.distance(to_variances(best)) < near_enough:
                 return best, expansion
             for _ in range(_MOST_HALVINGS):

@@ -19,6 +19,9 @@ MOST_OBSERVATIONS = 45_000
 _MOST_FOR_DOUBLE_PRECISION = 3000
 _FEWEST_PROBES, _MOST_PROBES = 32, 512
 _PROBE_BUDGET = 5e9
+"""Probes times the square of (components x observations), which their time follows."""
+_LEAST_INFORMATION = 1e-4
+"""Under this, some contrast of the components has a standard error over 100."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +43,10 @@ class Expansion:
         """tr(P K_k P K_l) / 2, for the contrasts x."""
         half = (self.data["left"] * self.data["probe_2"]) @ self.data["right"].T
         return self.data["rank"] * (half + half.T) / 4
+
+    def is_identified(self, unused: int = 0) -> bool:
+        """Whether the data can tell the components apart, beyond ``unused`` ones that are matrices of zeros."""
+        return bool(np.linalg.eigvalsh(self.expected_information)[unused] > _LEAST_INFORMATION)
 
     def distance(self, variances: Floats) -> Any:
         """From the anchor, in standard errors."""

@@ -42,7 +42,7 @@ class GRMBlock:
     def inner(self, symmetric: Matrix) -> float:
         """The trace of its product with a symmetric matrix."""
         total = np.vecdot(symmetric[self._place], self.matrix).sum(dtype=float)
-        return float(total) * (1 + (self.row != self.column)) / self.scale
+        return float(total if self.row == self.column else 2 * total) / self.scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,7 @@ class ResidualPairs:
         lower_triangle[self.rows, self.columns] += weight
 
     def inner(self, symmetric: Matrix) -> float:
-        return float(symmetric[self.rows, self.columns] @ (1.0 + (self.rows != self.columns)))
+        return float(symmetric[self.rows, self.columns] @ np.where(self.rows == self.columns, 1.0, 2.0))
 
 
 type Component = GRMBlock | ResidualPairs

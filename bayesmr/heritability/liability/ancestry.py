@@ -12,9 +12,14 @@ from bayesmr.heritability.cohort.cohort import AnalysedTrait
 from bayesmr.heritability.liability.disease import Disease
 
 _SUSPECT_SHARE = 0.03
+"""Of the variance in status, explained by the components beyond chance."""
+_TIMES_CHANCE = 3
 _FEWEST_PEOPLE = 100
 _FURTHER_COMPONENTS = 10
+"""Computed beyond those wanted, so that the last one shows the level of the noise."""
 _ABOVE_THE_NOISE = 1.4
+_CHI_SQUARE_WITH_STATUS = 25
+"""Five standard errors."""
 _NOTE = (
     "The principal components of everyone together follow the difference between cases and controls, as "
     "oversampling cases makes them in a large study. Fitting them would remove real heritability, so components were "
@@ -22,27 +27,27 @@ _NOTE = (
 )
 
 
-def within_group_components(observed: AnalysedTrait, disease: Disease) -> tuple[AnalysedTrait, Disease]:
+def within_group_components(trait: AnalysedTrait, disease: Disease) -> tuple[AnalysedTrait, Disease]:
     """Swap the model's principal components for within-group ones, if oversampling has made status one of them.
 
     Ancestry varies within cases and controls too, so it survives the swap. Nothing changes unless the swap undoes most
     of the components' tie to status, and the difference between the groups is one that heritability could explain.
     """
-    sample, status = observed.sample, observed.values
-    if sample.components is None or len(status) < _FEWEST_PEOPLE or disease.case_share < 2 * disease.prevalence:
-        return observed, disease
-    by_chance = 3 * sample.components.shape[1] / len(status)
+    sample, status = trait.sample, trait.values
+    if sample.components is None or len(status) < _FEWEST_PEOPLE or not disease.oversampled:
+        return trait, disease
+    by_chance = _TIMES_CHANCE * sample.components.shape[1] / len(status)
     if (before := _explained(sample.components, status)) < _SUSPECT_SHARE + by_chance:
-        return observed, disease
+        return trait, disease
     components = _within_groups(sample.total, status, sample.components.shape[1])
     if _explained(components, status) > before / 2:
-        return observed, disease
+        return trait, disease
     other = replace(sample, chosen_components=components)
     swapped = Disease.of(status, other.design.basis, disease.prior or disease.prevalence)
     estimate, se = swapped.regress(list(sample.grms.values())).total
     if estimate > swapped.ceiling + 2 * se:
-        return observed, disease
-    return replace(observed, sample=other, reading_notes=(*observed.reading_notes, _NOTE)), swapped
+        return trait, disease
+    return replace(trait, sample=other, reading_notes=(*trait.reading_notes, _NOTE)), swapped
 
 
 def _explained(components: pd.DataFrame, status: Floats) -> float:
@@ -61,6 +66,6 @@ def _within_groups(grm: Any, status: Floats, count: int) -> pd.DataFrame:
     scores = np.array(getattr(grm, "matrix", grm) @ found.scores.to_numpy(dtype=np.float32), dtype=float)
     scores /= np.linalg.norm(scores, axis=0)
     real = found.eigenvalues > _ABOVE_THE_NOISE * found.eigenvalues[-1]
-    real |= (contrast @ scores) ** 2 > max(_SUSPECT_SHARE / 4, 25 / len(status))
+    real |= (contrast @ scores) ** 2 > max(_SUSPECT_SHARE / 4, _CHI_SQUARE_WITH_STATUS / len(status))
     real[count:] = False
     return pd.DataFrame(scores, found.scores.index, found.scores.columns).loc[:, real]

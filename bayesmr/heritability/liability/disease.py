@@ -14,10 +14,14 @@ from bayesmr.heritability.liability.pcgc import Slopes, pcgc
 from bayesmr.heritability.liability.threshold import Prevalence, Risk, fit_risk, liability_factor, read_prevalence
 from bayesmr.heritability.spectrum.scaled_grm import ScaledGRM
 from bayesmr.inference.priors import Prior
+from bayesmr.inference.sampling import Draws
 from bayesmr.normal import Z_95
 
 _ODDS_RATIOS = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 4.0)
 _STRONG_COVARIATES = 0.5
+"""The share of the variance in status that they explain."""
+_OVERSAMPLED = 2
+"""The share of cases, as a multiple of the prevalence."""
 _FEWEST_IN_A_GROUP = 30
 
 
@@ -39,6 +43,10 @@ class Disease:
     @property
     def case_share(self) -> float:
         return float(self.status.mean())
+
+    @property
+    def oversampled(self) -> bool:
+        return self.case_share >= _OVERSAMPLED * self.prevalence
 
     @property
     def factor(self) -> float:
@@ -67,11 +75,12 @@ class Disease:
         values = {"h2_liability": conditional / (1 + variance * ratio), "h2_liability_lee": h2 * factor}
         return values | ({"h2_liability_conditional": conditional} if self.basis.shape[1] > 1 else {})
 
-    def draws(self, h2: Floats, h2_liability: Floats, seed: int) -> dict[str, Floats]:
+    def draws(self, draws: Draws) -> dict[str, Floats]:
         """Draws on the liability scale. A case-control sample says nothing of the prevalence: it keeps its prior."""
+        h2, h2_liability, rng = draws["h2"], draws["h2_liability"], np.random.default_rng(draws.settings["seed"])
         if self.prior is None:
             return self.at(self.prevalence, h2, h2_liability)
-        prevalence = np.clip(self.prior.quantile(np.random.default_rng(seed).random(h2.shape)), 1e-12, 1 - 1e-12)
+        prevalence = np.clip(self.prior.quantile(rng.random(h2.shape)), 1e-12, 1 - 1e-12)
         return self.at(prevalence, h2, h2_liability) | {"prevalence": prevalence}
 
     def confidence(self, estimate: float, se: float, *, constrained: bool) -> Floats:
@@ -91,10 +100,8 @@ class Disease:
         odds = np.array(_ODDS_RATIOS) * self.prevalence / (1 - self.prevalence)
         prevalence = odds / (1 + odds)
         moved = self.at(prevalence[:, None], h2[[0, 2, 3]], h2_liability[[0, 2, 3]])
-        table = pd.DataFrame(moved["h2_liability"], columns=["h2_liability", "lower", "upper"])
-        return table.assign(h2_liability_lee=moved["h2_liability_lee"][:, 0]).set_axis(
-            pd.Index(prevalence, name="prevalence")
-        )
+        table = pd.DataFrame(moved["h2_liability"], pd.Index(prevalence, name="prevalence"), ["h2_liability", "lower", "upper"])
+        return table.assign(h2_liability_lee=moved["h2_liability_lee"][:, 0])
 
     def require_fixed_prevalence(self) -> None:
         if self.prior:
@@ -133,12 +140,10 @@ class Disease:
                 f"The covariates give away the status of {counted(self.risk.decided, 'person', 'people')} (separation, "
                 "as by a batch of controls alone), so h2_liability rests on the others."
             )
-        if self._explained() > _STRONG_COVARIATES:
+        explained = ((self.basis[:, 1:].T @ self.status) ** 2).sum() / (len(self.status) * self.status.var())
+        if explained > _STRONG_COVARIATES:
             warnings.append(
-                f"The covariates nearly separate cases from controls (they explain {self._explained():.0%} of the "
+                f"The covariates nearly separate cases from controls (they explain {explained:.0%} of the "
                 "variance in status). If one reflects recruitment or follows from the disease, leave it out."
             )
         return warnings
-
-    def _explained(self) -> float:
-        return float(((self.basis[:, 1:].T @ self.status) ** 2).sum() / (len(self.status) * self.status.var()))

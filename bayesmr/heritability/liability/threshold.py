@@ -15,6 +15,12 @@ type Prevalence = float | Prior | str
 
 _MOST_SCORING_STEPS = 60
 _RAREST = 1e-9
+_SETTLED = 1e-9
+"""A change in the log likelihood."""
+_RUNNING_OFF = 1e-2
+"""A liability that still moves by more than this, with a residual under it, is separated."""
+_FARTHEST_LIABILITY = 20
+"""In SDs. Beyond it the working values would overflow."""
 
 
 def liability_factor(prevalence: Any, case_share: Any = None) -> Any:
@@ -110,18 +116,18 @@ def _fisher_scoring(status: Floats, design: Floats, prevalence: float) -> tuple[
         residuals, slopes, fit = _working_values(status, liability, prevalence)
         weighted = slopes[:, None] * design
         step = design @ np.linalg.lstsq(weighted.T @ weighted, weighted.T @ residuals, rcond=1e-14)[0]
-        while _working_values(status, liability + step, prevalence)[2] < fit - 1e-9 and np.abs(step).max() > 1e-12:
+        while _working_values(status, liability + step, prevalence)[2] < fit - _SETTLED and np.abs(step).max() > 1e-12:
             step /= 2
         liability = liability + step
         # Under separation the likelihood stops rising while some liabilities still move.
-        if (slopes * step) @ (slopes * step) < 1e-9:
+        if (slopes * step) @ (slopes * step) < _SETTLED:
             break
-    return liability, (np.abs(step) > 1e-2) & (np.abs(residuals) < 1e-2)
+    return liability, (np.abs(step) > _RUNNING_OFF) & (np.abs(residuals) < _RUNNING_OFF)
 
 
 def _working_values(status: Floats, liability: Floats, prevalence: float) -> tuple[Floats, Floats, float]:
     """Z, u and the log likelihood."""
-    liability = np.clip(liability, -20, 20)
+    liability = np.clip(liability, -_FARTHEST_LIABILITY, _FARTHEST_LIABILITY)
     log_risk, log_spared = log_ndtr(liability), log_ndtr(-liability)
     log_odds = log_risk - log_spared + logit(status.mean()) - logit(prevalence)
     sign = 2 * status - 1

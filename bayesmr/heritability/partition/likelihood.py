@@ -6,31 +6,31 @@ from bayesmr.heritability.components.likelihood import expanded_log_likelihood
 from bayesmr.inference.program import Values
 
 
-def partition_variances(xp: Any, values: Values) -> Any:
+def variances(xp: Any, values: Values) -> Any:
     """Each GRM's variance, and then the residual one."""
     shares = xp.concatenate([_split(values, "h2", "weight"), 1 - values["h2"][..., None]], axis=-1)
     return shares * xp.exp(values["log_variance"])[..., None]
 
 
-def partition_log_likelihood(xp: Any, values: Values, *, liability: bool) -> Any:
+def log_likelihood(xp: Any, values: Values, *, liability: bool) -> Any:
     """Several GRMs, and for a disease the normal likelihood of their PCGC estimates beside them."""
-    total = expanded_log_likelihood(xp, values, partition_variances(xp, values))
+    total = expanded_log_likelihood(xp, values, variances(xp, values))
     if liability:
         errors = (_split(values, "h2_liability", "liability_weight") - values["pcgc"]) @ values["pcgc_whitening"]
         total = total - 0.5 * (errors**2).sum(axis=-1)
     return total
 
 
-def partition_derived(xp: Any, values: Values, *, liability: bool) -> dict[str, Any]:
-    variances = partition_variances(xp, values) * values["units"]
-    derived = {"vg": variances[..., :-1].sum(axis=-1), "ve": variances[..., -1], "vg_part": variances[..., :-1]}
-    derived["h2_part"] = _split(values, "h2", "weight")
-    return derived | ({"h2_liability_part": _split(values, "h2_liability", "liability_weight")} if liability else {})
+def derived(xp: Any, values: Values, *, liability: bool) -> dict[str, Any]:
+    each = variances(xp, values) * values["units"]
+    found = {"vg": each[..., :-1].sum(axis=-1), "ve": each[..., -1], "vg_part": each[..., :-1]}
+    found["h2_part"] = _split(values, "h2", "weight")
+    return found | ({"h2_liability_part": _split(values, "h2_liability", "liability_weight")} if liability else {})
 
 
-def partition_coordinates(xp: Any, values: Values, *, liability: bool) -> tuple[dict[str, Any], float]:
+def coordinates(xp: Any, values: Values, *, liability: bool) -> tuple[dict[str, Any], float]:
     """The data fix only the weights' ratios. A reflection makes the log weights' mean one coordinate of its own."""
-    mirror, names = values["mirror"], ["weight", "liability_weight"][: 1 + liability]
+    mirror, names = values["mirror"], ["weight", "liability_weight"] if liability else ["weight"]
     return {x: values[x] - 2 * mirror * (values[x] * mirror).sum(axis=-1, keepdims=True) for x in names}, 0.0
 
 

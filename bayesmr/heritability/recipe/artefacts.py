@@ -13,14 +13,13 @@ from bayesmr.genotypes.grm.adjustment import adjust_grm
 from bayesmr.genotypes.grm.matrix import GRM
 from bayesmr.genotypes.grm.partitions import LADDER_MAF, LADDER_MISSING, merge_grms, nested_grms
 from bayesmr.genotypes.io.dataset import Genotypes
-from bayesmr.heritability import remarks
+from bayesmr.heritability.results import SIGNIFICANCE, p_text
 from bayesmr.heritability.animal.model import AnimalModel
 from bayesmr.heritability.cohort.cohort import MatchedCohort
 from bayesmr.people.traits import Trait
 from bayesmr.progress import progress_bar
 
 MOST_BATCHES = 30
-_SIGNIFICANCE = 0.05
 _DRIFT = 1.5
 """Standard errors. Rungs share their people and most SNPs, so chance alone moves them much less."""
 
@@ -102,31 +101,26 @@ def check_batches(batches: Mapping[str, NDArray[np.object_]]) -> None:
 def contrast_warnings(table: pd.DataFrame) -> list[str]:
     tested = table.dropna(subset=["p_value"]) if "p_value" in table else table.iloc[:0]
     return [
-        f"Among {among}, the batch {batch} looks heritable (h2 = {row.h2:.2f}, {remarks.p_text(row.p_value)}). "
+        f"Among {among}, the batch {batch} looks heritable (h2 = {row.h2:.2f}, {p_text(row.p_value)}). "
         "Genotyping differences or ancestry remain, and may be inflating the estimate."
         for (among, batch), row in tested.iterrows()
-        if row.p_value < _SIGNIFICANCE / len(tested)
+        if row.p_value < SIGNIFICANCE / len(tested)
     ]
 
 
-def on_grm(cohort: MatchedCohort, grm: GRM) -> MatchedCohort:
-    """The same people and covariates with another GRM."""
-    return replace(cohort, grms={"GRM": grm}, _latest={})
-
-
 def _rung(cohort: MatchedCohort, grm: GRM, trait: Trait, prevalence: float | None) -> dict[str, Any]:
-    row = _reml(on_grm(cohort, grm), trait, prevalence)
+    row = _reml(replace(cohort, grms={"GRM": grm}), trait, prevalence)
     try:
         adjusted = adjust_grm(grm)
     except InputError as error:
         return {"note": str(error)} | row
-    after = _reml(on_grm(cohort, adjusted.grm), trait, prevalence, "_adjusted")
+    after = _reml(replace(cohort, grms={"GRM": adjusted.grm}), trait, prevalence, "_adjusted")
     return row | {"beta": adjusted.factor} | {name: value for name, value in after.items() if name not in row}
 
 
 def _reml(cohort: MatchedCohort, trait: Trait, prevalence: float | None, suffix: str = "") -> dict[str, Any]:
     try:
-        fit = AnimalModel.of(cohort.observe(trait), prevalence=prevalence).mle()
+        fit = AnimalModel(cohort, trait, prevalence=prevalence).mle()
     except BayesMRError as error:
         return {"note": str(error)}
     row: dict[str, Any] = {}

@@ -17,13 +17,17 @@ from bayesmr.heritability.liability.threshold import Prevalence, read_prevalence
 from bayesmr.heritability.recipe import artefacts
 from bayesmr.heritability.results import Heritability
 from bayesmr.heritability.trait_model import Priors
+from bayesmr.inference.sampling import Sampling
 from bayesmr.ledger import Ledger
+from bayesmr.parallel import Scheduler
+from bayesmr.genotypes.io.subsets import ChromosomeList, SnpList
 from bayesmr.people.covariates import Covariates, CovariateSource, ValueSource, read_covariates, read_values
 from bayesmr.people.tables import Coding, PersonList, TraitType
 from bayesmr.people.traits import read_trait
 from bayesmr.tables.numbers import Missing
 
 _PEOPLE_A_COMPONENT = 10
+"""Small samples get fewer principal components than were asked for."""
 
 
 def run_recipe(
@@ -43,23 +47,62 @@ def run_recipe(
     thresholds: Thresholds | None = None,
     keep: PersonList | None = None,
     remove: PersonList | None = None,
+    extract: SnpList | None = None,
+    exclude: SnpList | None = None,
+    chromosomes: ChromosomeList | None = None,
+    autosomes: int | None = None,
     mle: bool = False,
     priors: Priors = None,
     random_seed: int | None = None,
-    draws: int = 1000,
-    **options: Any,
+    draws: int = Sampling.draws,
+    workers: int | None = None,
+    scheduler: Scheduler = None,
 ) -> Heritability:
     """Quality control, principal components and the animal model, with the paper's checks for artefacts.
 
-    Returns the fit, whose ``tables`` also hold ``ladder``; ``contrasts``, if ``batches`` labels people by collection,
-    plate or array; and ``chromosome``, with and without that one. Rows that end in ``_adjusted`` are adjusted for the
-    number of SNPs. The phenotype is by default the .fam file's. ``options`` are extract, exclude, chromosomes,
-    autosomes, workers and scheduler, as for `compute_grm`; the rest are `AnimalModel`'s and `quality_control`'s.
+    Parameters
+    ----------
+    source
+        Genotypes: a file or prefix, or anything else that `open_genotypes` takes.
+    phenotype
+        As for `AnimalModel`. By default, the .fam file's.
+    prevalence, trait, case, missing, trait_type, covariates, factors, keep, remove, priors
+        As for `AnimalModel`.
+    batches
+        Tables that label people by collection, plate or array. Each label is tested as if it were the trait.
+    chromosome
+        Also fit this chromosome alone, and the others without it.
+    pcs
+        How many principal components to fit, up to one for every ten people.
+    thresholds
+        For `quality_control`. By default, the paper's.
+    extract, exclude, chromosomes, autosomes, workers, scheduler
+        As for `compute_grm`.
+    mle
+        REML, in place of the posterior. The checks always use REML.
+    random_seed, draws
+        As for `AnimalModel.sample`.
+
+    Returns
+    -------
+    HeritabilityPosterior or HeritabilityMaximumLikelihood
+        Its ``tables`` also hold ``ladder``, the fits with ever stricter SNP filters; ``contrasts``, for ``batches``;
+        and ``chromosome``. Rows that end in ``_adjusted`` are adjusted for the number of SNPs.
+
+    References
+    ----------
+    Lee, Wray, Goddard and Visscher (2011). Estimating missing heritability for disease from genome-wide association
+    studies. American Journal of Human Genetics 88:294.
+
+    Examples
+    --------
+    >>> cohort = bmr.simulate.simulate_cohort(200, 400, h2=0.5, prevalence=0.1, random_seed=1)
+    >>> fit = bmr.run_recipe(cohort.genotypes, cohort.phenotype, prevalence=0.1, pcs=2, mle=True)
+    >>> fit.tables["ladder"].index.names
+    FrozenList(['maf', 'most_missing'])
     """
     genotypes = open_genotypes(source)
-    raw = open_cohort(
-        {"GRM": genotypes}, covariates=covariates, factors=factors, missing=missing, keep=keep, remove=remove
-    )
+    raw = open_cohort({"GRM": genotypes}, covariates, factors, missing, keep, remove)
     if phenotype is None:
         phenotype = genotypes.pedigree["phenotype"].set_axis(genotypes.people.index)
     table = read_values(phenotype, raw.people, Coding(case, missing, trait_type))
@@ -69,12 +112,15 @@ def run_recipe(
     artefacts.check_batches(labels.columns)
     central = None if prevalence is None else read_prevalence(prevalence)[0]
     if chromosome is not None:
-        on_chromosomes(genotypes, str(chromosome))
+        chromosome = str(chromosome)
+        on_chromosomes(genotypes, chromosome)
 
     status = pd.Series(values.values, raw.people.index, name=values.name)[usable]
-    passed = quality_control(genotypes.select(people=usable), status, thresholds=thresholds, **options)
-    options = {name: options[name] for name in ("autosomes", "chromosomes", "workers", "scheduler") if name in options}
-    if "chromosomes" in options:  # Some of those asked for may have no SNP left.
+    options: dict[str, Any] = {"autosomes": autosomes, "workers": workers, "scheduler": scheduler}
+    as_read: dict[str, Any] = {"missing": "none", "trait_type": "binary" if values.binary else "quantitative"}
+    snps: dict[str, Any] = {"extract": extract, "exclude": exclude, "chromosomes": chromosomes}
+    passed = quality_control(genotypes.select(people=usable), status, thresholds=thresholds, **as_read, **snps, **options)
+    if chromosomes is not None:  # Some of those asked for may have no SNP left.
         options["chromosomes"] = list(passed.genotypes.variants["chromosome"].unique())
     grm = passed.grm or compute_grm(passed.genotypes, maf=(thresholds or Thresholds()).maf, **options)
     grm = replace(grm, left_out=Ledger((*unusable.steps, *passed.ledger.steps)), notes=passed.notes)
@@ -86,25 +132,24 @@ def run_recipe(
     cohort = MatchedCohort({"GRM": grm}, raw.covariates.among(places), (), sources, pcs=count)
 
     def model_of(cohort: MatchedCohort) -> AnimalModel:
-        return AnimalModel.of(cohort.observe(values, table), prevalence=prevalence, priors=priors)
+        return AnimalModel(cohort, values, prevalence=prevalence, priors=priors)
 
     def fit(model: AnimalModel) -> Heritability:
         return model.mle() if mle else model.sample(random_seed=random_seed, draws=draws)
 
     model = model_of(cohort)
-    result, components = fit(model), model.observed.sample.components
+    result, components = fit(model), model.trait.sample.components
     # Every other fit has the same principal components, whatever its SNPs.
     ancestry = Covariates({}).including({} if components is None else components)
-    cohort = replace(cohort, covariates=cohort.covariates.including(ancestry.columns), pcs=0, _latest={})
+    cohort = replace(cohort, covariates=cohort.covariates.including(ancestry.columns), pcs=0)
     estimates, notes = result.estimates, []
     try:
         adjusted = adjust_grm(grm)
     except InputError as error:
         notes.append(f"There are no adjusted values. {error}")
     else:
-        again = fit(model_of(artefacts.on_grm(cohort, adjusted.grm))).estimates.filter(
-            regex="^h2(_liability(_lee)?)?$", axis=0
-        )
+        again = fit(model_of(replace(cohort, grms={"GRM": adjusted.grm}))).estimates
+        again = again.filter(["h2", "h2_liability", "h2_liability_lee"], axis=0)
         estimates = pd.concat([estimates, again.rename(lambda name: f"{name}_adjusted")])
         notes.append(
             f"Values that end in _adjusted allow for the finite number of SNPs (beta = {adjusted.factor:.3f}), as the "
@@ -113,7 +158,7 @@ def run_recipe(
         )
         del adjusted
 
-    tables = artefacts.ladder(passed.genotypes, cohort, values, central, _text(chromosome), **options)
+    tables = artefacts.ladder(passed.genotypes, cohort, values, central, chromosome, **options)
     between = artefacts.contrasts(MatchedCohort({"GRM": grm}, ancestry, (), ()), values, labels.among(places).columns)
     if len(between):
         tables["contrasts"] = between
@@ -128,7 +173,3 @@ def run_recipe(
         tables=result.tables | tables,
         details=result.details | {"recipe": True, "snps": grm.snps},
     )
-
-
-def _text(chromosome: str | int | None) -> str | None:
-    return None if chromosome is None else str(chromosome)

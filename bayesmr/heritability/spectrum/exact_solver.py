@@ -9,6 +9,9 @@ from bayesmr.memory import require_memory
 from bayesmr.progress import progress_bar
 
 BYTES_A_PAIR = 40
+"""The matrix, its eigenvectors and LAPACK's workspace, in double precision."""
+_SLOW_PEOPLE = 3000
+"""From here the wait is long enough to announce at once."""
 
 
 class ExactSolver:
@@ -25,7 +28,7 @@ class ExactSolver:
         corner = basis.T @ on_basis - (1 + np.linalg.norm(matrix)) * np.eye(basis.shape[1])
         half = on_basis - basis @ corner / 2
         matrix -= np.hstack([half, basis]) @ np.hstack([basis, half]).T
-        with progress_bar("Decomposing the GRM", 0, delay=0 if len(basis) > 3000 else 60):
+        with progress_bar("Decomposing the GRM", 0, delay=0 if len(basis) > _SLOW_PEOPLE else 60):
             values, vectors = np.linalg.eigh(matrix)
         self._values, self._vectors = values[basis.shape[1] :], vectors[:, basis.shape[1] :]
         self._squares = self._vectors**2

@@ -15,14 +15,19 @@ from bayesmr.progress import progress_bar
 MOST_ERROR = 0.05
 """In standard errors of h2."""
 _STEPS = (4, 6, 9, 13, 19, 28, 42, 63, 94, 141)
-_BATCH = 32
+"""Half as many again each time, so that the changes between them fall geometrically."""
+_PROBES_A_BATCH = 32
 _MOST_BATCHES = 32
 # Without a GRM each probe adds to every pass over the genotypes. A fixed number keeps time linear in the data.
 _PROBES_WITHOUT_GRM = (16, 112)
 _EARLY_STEPS = 3
+"""Without a GRM, only the first batch of probes goes beyond these, unless its noise calls for more."""
 _STANDARD_DEVIATIONS = 2.5
+"""Of the probes' noise, in the bound on the error."""
 _LATE_SHARE = 0.6
+"""The most noise from the late steps, as a share of that from the early ones."""
 _STILL_FALLING = 1.25
+"""The ratio of the covariance's smallest eigenvalue in successive spectra that shows it has not been found."""
 
 
 class LanczosSolver:
@@ -44,7 +49,8 @@ class LanczosSolver:
     def solve(self, trait: Floats, wanted: Range) -> Solution:
         """Add steps and probes until the error in h2, over the range ``wanted``, is under `MOST_ERROR`."""
         own, dense = self.expect(trait), self._projected.grm.matrix is not None
-        level, batches, early = 1, 1 if dense else len(_PROBES_WITHOUT_GRM), _STEPS[-1] if dense else _EARLY_STEPS
+        level = 1
+        batches, early = (1, _STEPS[-1]) if dense else (len(_PROBES_WITHOUT_GRM), _EARLY_STEPS)
         with progress_bar("Passes over the relationships", unit="pass") as bar:
 
             def multiply(columns: Floats) -> Floats:
@@ -81,7 +87,7 @@ class LanczosSolver:
     def _first_probes(self, batches: int) -> list[Recurrence]:
         basis = self._projected.basis
         for batch in range(len(self._probes), batches):
-            count = _PROBES_WITHOUT_GRM[batch] if self._projected.grm.matrix is None else _BATCH
+            count = _PROBES_WITHOUT_GRM[batch] if self._projected.grm.matrix is None else _PROBES_A_BATCH
             signs = project_out(basis, random_signs(len(basis), count, batch))
             self._probes.append(Recurrence(signs, keep_vectors=batch == 0))
         return self._probes[:batches]

@@ -13,7 +13,8 @@ type Range = tuple[float, float]
 UNCONSTRAINED: Range = (-100.0, 100.0)
 _GRID = 129
 _NEGLIGIBLE_LOG_LIKELIHOOD = 12.0
-_INSIDE = 1 - 1e-6
+INSIDE = 1 - 1e-6
+"""A limit times this stops just short of where the covariance turns singular."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,7 @@ class Spectrum:
     def within(self, wanted: Range) -> Range:
         """The part of a range of h2 where V is positive definite, which for an indefinite GRM stops short of 1."""
         excess = np.concatenate([self.nodes, self.trait_nodes]) - 1
-        lowest, highest = -_INSIDE / max(excess.max(), 1e-12), _INSIDE / max(-excess.min(), 1e-12)
+        lowest, highest = -INSIDE / max(excess.max(), 1e-12), INSIDE / max(-excess.min(), 1e-12)
         return max(wanted[0], float(lowest)), min(wanted[1], float(highest))
 
     def variance(self, h2: ArrayLike) -> Floats:

@@ -11,6 +11,7 @@ from bayesmr.memory import available_memory
 
 METHODS = ("auto", "exact", "lanczos")
 MOST_PEOPLE_FOR_EXACT = 2000
+"""Beyond this, Lanczos is the quicker."""
 
 
 class Decomposition:

@@ -95,11 +95,11 @@ def test_grm_summary_matches_direct_calculation(small):
         ("off-diagonal", "cases"): small.matrix[cases][:, cases][np.tril_indices(100, -1)],
         ("off-diagonal", "cases and controls"): small.matrix[cases][:, ~cases].ravel(),
     }
-    moments = summary.moments.set_index(["part", "group"])
+    moments = summary["grm_summary"].set_index(["part", "group"])
     for key, values in expected.items():
         np.testing.assert_allclose(moments.loc[key], [len(values), values.mean(), values.std()], rtol=1e-4)
     pd.testing.assert_series_equal(
-        summary.histograms.groupby(["part", "group"]).share.sum(),
+        summary["grm_histograms"].groupby(["part", "group"]).share.sum(),
         pd.Series(1.0, moments.index, name="share").sort_index(),
     )
 

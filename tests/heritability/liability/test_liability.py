@@ -55,7 +55,7 @@ def test_pcgc_is_unbiased_with_an_honest_error(covariate_share, prevalence):
         matrix, status, covariate = case_control_study(rng, 500, 500, 0.4, covariate_share, prevalence)
         covariates = np.column_stack([covariate, rng.standard_normal((500, 10))])
         model = AnimalModel(matrix, status, covariates=covariates, prevalence=prevalence)
-        found.append(model.disease.regress([model.observed.sample.grm]).total)
+        found.append(model.disease.regress([model.trait.sample.grm]).total)
     estimates, errors = np.transpose(found)
     assert abs(estimates.mean() - 0.4) < 3.5 * estimates.std() / np.sqrt(60)
     assert 0.75 < estimates.std() / errors.mean() < 1.3

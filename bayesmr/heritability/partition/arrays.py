@@ -1,0 +1,72 @@
+"""The matrices of the model with several GRMs, and its program."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesmr.arrays import Floats, project_out
+from bayesmr.heritability.cohort.cohort import AnalysedTrait
+from bayesmr.heritability.components.anchoring import STARTING_H2, Anchored
+from bayesmr.heritability.components.expansion import MixedModel
+from bayesmr.heritability.components.matrices import GRMBlock, ResidualPairs
+from bayesmr.heritability.liability.pcgc import Slopes
+from bayesmr.heritability.partition import likelihood
+from bayesmr.inference.program import Parameter, Program
+
+UNIDENTIFIED = "The GRMs can't be told apart, or from the residual: one repeats the others or has no relationships."
+_START = {"h2": STARTING_H2, "h2_liability": STARTING_H2, "log_variance": 0, "weight": 1, "liability_weight": 1}
+
+
+@dataclass(frozen=True, eq=False)
+class PartitionArrays:
+    """The trait is fitted at variance 1, and each GRM at mean diagonal 1."""
+
+    trait: AnalysedTrait
+    parameters: tuple[Parameter, ...]
+    pcgc: Slopes | None
+    """For a disease, each GRM's share of liability."""
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.trait.sample.grms)
+
+    @cached_property
+    def spread(self) -> float:
+        return self.trait.sample.design.residual_sd(self.trait.values)
+
+    @property
+    def units(self) -> Floats:
+        """From the variances that are fitted to those of the trait and the GRMs as they were given."""
+        return self.spread**2 / np.array([*(grm.scale for grm in self.trait.sample.grms.values()), 1])
+
+    @cached_property
+    def mixed_model(self) -> MixedModel:
+        basis, everyone = self.trait.sample.design.basis, np.arange(len(self.trait))
+        genetic = [GRMBlock(np.asarray(grm.matrix), grm.scale) for grm in self.trait.sample.grms.values()]
+        standardised = project_out(basis, self.trait.values) / self.spread
+        return MixedModel([*genetic, ResidualPairs(everyone, everyone)], basis, standardised)
+
+    @cached_property
+    def anchored(self) -> Anchored:
+        return Anchored.at_mode(self.mixed_model, likelihood.variances, self._program, _START)
+
+    def _program(self, expansion: Mapping[str, Any]) -> Program:
+        mirror = np.eye(len(self.names))[0] - len(self.names) ** -0.5
+        data = {**expansion, "units": self.units, "mirror": mirror / np.linalg.norm(mirror)}
+        parts = ["h2_part", "vg_part"]
+        if self.pcgc:
+            data |= {"pcgc": self.pcgc.estimates, "pcgc_whitening": self.pcgc.whitening}
+            parts.append("h2_liability_part")
+        return Program(
+            self.parameters,
+            likelihood.log_likelihood,
+            data,
+            coords={"component": self.names},
+            options={"liability": bool(self.pcgc)},
+            derived=likelihood.derived,
+            dims=dict.fromkeys(parts, "component"),
+            coordinates=likelihood.coordinates,
+        )

@@ -1,0 +1,87 @@
+"""The estimates, tables and words that go with a fit of several GRMs."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmr.heritability import results
+from bayesmr.heritability.components.anchoring import ComponentREML, approximation_warnings
+from bayesmr.heritability.components.expansion import Expansion
+from bayesmr.heritability.partition.arrays import UNIDENTIFIED, PartitionArrays
+from bayesmr.heritability.partition.mle import Rows
+from bayesmr.heritability.trait_model import TraitModel
+from bayesmr.inference.results import estimate_table, summarise
+from bayesmr.inference.sampling import Draws
+
+
+def posterior(model: TraitModel, arrays: PartitionArrays, draws: Draws, error: float) -> results.HeritabilityPosterior:
+    """From draws, and the ``error`` of the expansion behind them."""
+    rows = {name: summarise(draws[name]) for name in ("h2", "vg", "ve")}
+    parts = {name: summarise(draws[f"{name}_part"]).T for name in ("h2", "vg")}
+    central, expansion = None, arrays.anchored.expansion
+    if model.disease:
+        central, liability = summarise(draws["h2_liability"]), model.disease.draws(draws)
+        moved = draws["h2_liability_part"] * (liability["h2_liability"] / draws["h2_liability"])[..., None]
+        draws = draws.including(**liability, h2_liability_part=moved)
+        rows |= {name: summarise(values) for name, values in liability.items()}
+        parts["h2_liability"] = summarise(moved).T
+    details = {"components": arrays.names, "expansion_error": error}
+    fields = model.result_fields(rows | _by_grm(arrays, parts), central, "credible", details, [])
+    fields["tables"] |= _tables(arrays, expansion, parts)
+    doubts = approximation_warnings(error) + ([] if expansion.is_identified() else [UNIDENTIFIED])
+    warnings = (*draws.diagnostics.problems, *doubts, *model.warnings)
+    return results.HeritabilityPosterior(draws=draws, warnings=warnings, **fields)
+
+
+def maximum_likelihood(
+    model: TraitModel, arrays: PartitionArrays, found: ComponentREML, rows: Rows, parts: Rows
+) -> results.HeritabilityMaximumLikelihood:
+    """From what `fit_reml` returns."""
+    central, disease, pcgc = None, model.disease, arrays.pcgc
+    if disease and pcgc:
+        central = disease.confidence(*pcgc.total, constrained=True)
+        rows |= disease.rows(rows["h2"], central)
+        slopes = zip(pcgc.estimates, np.sqrt(pcgc.covariance.diagonal()), strict=True)
+        parts["h2_liability"] = np.array([disease.confidence(*slope, constrained=True) for slope in slopes])
+    details = {"components": arrays.names} | _test(arrays, found.log_likelihood)
+    notes = [results.ratio_note(details)]
+    fields = model.result_fields(rows | _by_grm(arrays, parts), central, "confidence", details, notes)
+    covariance = np.linalg.inv(found.expansion.information) * np.outer(arrays.units, arrays.units)
+    gcta = results.gcta_table(found.variances * arrays.units, covariance, disease.factor if disease else None)
+    fields["tables"] |= _tables(arrays, found.expansion, parts) | {"gcta": gcta}
+    return results.HeritabilityMaximumLikelihood(warnings=tuple(model.warnings), **fields)
+
+
+def _by_grm(arrays: PartitionArrays, parts: Rows) -> Rows:
+    shown = "h2_liability" if arrays.pcgc else "h2"
+    return {f"{shown}[{name}]": row for name, row in zip(arrays.names, parts[shown], strict=True)}
+
+
+def _test(arrays: PartitionArrays, log_likelihood: float) -> dict[str, Any]:
+    design = arrays.trait.sample.design
+    rank = len(arrays.trait) - len(design.names)
+    as_gcta = log_likelihood - rank * np.log(arrays.spread) - design.log_determinant
+    # The trait was scaled to variance 1, so the null model's log likelihood is -rank / 2.
+    return {"log_likelihood": as_gcta} | results.likelihood_ratio_test(2 * log_likelihood + rank, len(arrays.names))
+
+
+def _tables(arrays: PartitionArrays, expansion: Expansion, parts: Rows) -> dict[str, pd.DataFrame]:
+    """The partition; and fixed effects and BLUPs at the anchor: the REML estimate, or near the posterior mode."""
+    sample, values, spread = arrays.trait.sample, arrays.trait.values, arrays.spread
+    to_effects = sample.design.to_effects
+    estimate = to_effects @ (sample.design.basis.T @ values + spread * expansion.effects)
+    se = spread * np.sqrt(np.vecdot(to_effects @ expansion.effects_covariance, to_effects))
+    weighted = spread * expansion.weighted_trait
+    each = {
+        f"genetic_value[{name}]": variance * (grm @ weighted)
+        for (name, grm), variance in zip(sample.grms.items(), expansion.anchor, strict=False)
+    }
+    people = {"phenotype": values, "genetic_value": sum(each.values()), "residual": expansion.anchor[-1] * weighted}
+    split = {name: estimate_table(dict(zip(arrays.names, part, strict=True))) for name, part in parts.items()}
+    snps = [grm.snps or np.nan for grm in sample.relationships.values()]
+    return {
+        "fixed_effects": sample.design.table(estimate, se),
+        "people": pd.DataFrame(people | each, sample.people.index),
+        "partition": pd.concat(split, names=["quantity", "component"]).assign(snps=np.tile(snps, len(parts))),
+    }
