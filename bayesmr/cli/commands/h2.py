@@ -3,14 +3,21 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from bayesmr.cli.options.cohort import cohort_options, open_inputs
-from bayesmr.cli.options.fitting import Fitting, fitting_options, pairs, with_options
+from bayesmr.cli.options.fitting import Fitting, fitting_options, with_options
+from bayesmr.cli.options.genotypes import one_or_by_name
 from bayesmr.cli.output import check_outputs, deliver
-from bayesmr.errors import InputError, counted
+from bayesmr.errors import BayesMRError, InputError, counted
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from bayesmr.heritability.animal.screen import TraitScreen
+    from bayesmr.heritability.results import Heritability
 
 
 @click.command()
@@ -74,7 +81,9 @@ def command(
 
     from bayesmr.heritability.animal.model import AnimalModel
     from bayesmr.heritability.animal.screen import TraitScreen, choose_traits
+    from bayesmr.heritability.partition.model import PartitionModel
     from bayesmr.people.traits import read_trait
+    from bayesmr.tables.writing import write_table
 
     chosen = choose_traits(table, None if all_traits else trait or [1], prevalences)
     if many:
@@ -82,16 +91,15 @@ def command(
         _screen(fitting, TraitScreen(cohort, table, chosen, priors, sampling), **where)
         return
     ((number, known),) = chosen.values()
-    observed = cohort.observe(read_trait(table, number, disease=known is not None), table)
-    if several:
-        from bayesmr.heritability.partition.model import PartitionModel
-
-        fit = fitting.fit(PartitionModel.of(observed, prevalence=known, priors=priors))
-    else:
-        model = AnimalModel.of(observed, prevalence=known, priors=priors)
-        fit = model.mle(constrained=False) if unconstrained else fitting.fit(model)
+    phenotype = read_trait(table, number, disease=known is not None)
+    model = (PartitionModel if several else AnimalModel)(cohort, phenotype, prevalence=known, priors=priors)
+    fit = model.mle(constrained=False) if unconstrained and isinstance(model, AnimalModel) else fitting.fit(model)
     deliver([(None, fit)], fitting)
-    _write_files(fit, files)
+    for name, path in files.items():
+        if path and name == "hsq":
+            fit.to_hsq(path)
+        elif path:
+            write_table(getattr(fit, name), path, inputs=fit.input_paths)
 
 
 def _listed_grms(path: str | None) -> list[str]:
@@ -106,37 +114,26 @@ def _listed_grms(path: str | None) -> list[str]:
     return [x if Path(f"{x}.grm.id").exists() else str(other) for x, other in zip(lines, beside, strict=True)]
 
 
-def _prevalences(given: Sequence[str]) -> Any:
+def _prevalences(given: Sequence[str]) -> str | dict[str, str] | None:
+    """Checked now, so that a fault doesn't wait for the GRM."""
     if not given:
         return None
     from bayesmr.heritability.liability.threshold import read_prevalence
 
-    if len(given) == 1 and "=" not in given[0].partition("(")[0]:
-        read_prevalence(given[0])
-        return given[0]
-    named = pairs("--prevalence", given, "asthma=0.08")
-    for value in named.values():
+    found = one_or_by_name("--prevalence", given, "asthma=0.08")
+    for value in [found] if isinstance(found, str) else (found or {}).values():
         read_prevalence(value)
-    return named
+    return found
 
 
-def _write_files(fit: Any, files: dict[str, str | None]) -> None:
-    from bayesmr.tables.writing import write_table
-
-    for name, path in files.items():
-        if path and name == "hsq":
-            fit.to_hsq(path)
-        elif path:
-            write_table(getattr(fit, name), path, inputs=fit.input_paths)
-
-
-def _screen(fitting: Fitting, screen: Any, workers: int | None, scheduler: str | None) -> None:
+def _screen(fitting: Fitting, screen: "TraitScreen", workers: int | None, scheduler: str | None) -> None:
     """Several traits: one table at the end, which a stopped run resumes; or else each whole fit as it is made."""
     from bayesmr.heritability.animal.screen import result_row
 
     if not (fitting.as_json or fitting.save or fitting.report):
         checkpoint = Path(f"{fitting.csv}.partial") if fitting.csv else None
-        summary = _present(fitting, screen, screen.run(checkpoint, workers, scheduler))
+        summary = screen.run(checkpoint, workers, scheduler)
+        _present(fitting, screen, summary)
         if checkpoint:
             checkpoint.unlink(missing_ok=True)
         if failed := int((summary.error != "").sum()):
@@ -144,7 +141,7 @@ def _screen(fitting: Fitting, screen: Any, workers: int | None, scheduler: str |
         return
     rows, names = [], list(screen.chosen)
 
-    def recorded() -> Iterator[Any]:
+    def recorded() -> "Iterator[tuple[str, Heritability | BayesMRError]]":
         for position, fit in screen.fits():
             rows.append((position, result_row(fit)))
             yield names[position], fit
@@ -153,19 +150,15 @@ def _screen(fitting: Fitting, screen: Any, workers: int | None, scheduler: str |
     deliver(recorded(), replace(fitting, csv=None))
 
 
-def _present(fitting: Fitting, screen: Any, summary: Any) -> Any:
+def _present(fitting: Fitting, screen: "TraitScreen", summary: "pd.DataFrame") -> None:
     from bayesmr.tables.writing import write_table
 
     if fitting.csv:
         write_table(summary, fitting.csv, inputs=screen.sources)
-    if not fitting.as_json:
-        click.echo(_screen_text(summary))
-    return summary
-
-
-def _screen_text(summary: Any) -> str:
+    if fitting.as_json:
+        return
     shown = summary.filter(regex=r"^(n|scale|h2(_liability)?(_lower|_upper)?|[pq]_value)$")[summary.error == ""]
     lines = [shown.to_string(float_format="{:.3g}".format, na_rep="")] if len(shown) else []
     for column, label in (("warnings", "Warning"), ("error", "Failed")):
         lines += [f"{label} ({name}): {text}" for name, text in summary[column].items() if text]
-    return "\n".join(lines)
+    click.echo("\n".join(lines))

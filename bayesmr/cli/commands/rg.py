@@ -22,4 +22,4 @@ def command(fitting: Fitting, grm: str | None, traits: Sequence[str], **values: 
 
     from bayesmr.heritability.bivariate.model import BivariateModel
 
-    deliver([(None, fitting.fit(BivariateModel.of(cohort, table, traits, priors)))], fitting)
+    deliver([(None, fitting.fit(BivariateModel(cohort, table, traits=traits, priors=priors)))], fitting)

@@ -1,39 +1,37 @@
-"""Options that name a heritability study's relationships, phenotypes and covariates."""
+"""Options that name a cohort's relationships, phenotypes and covariates."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from bayesmr.cli.options import genotypes as shared
 from bayesmr.cli.options.fitting import Fitting, with_options
-from bayesmr.cli.options.genotypes import (
-    adjust_option,
-    coding_options,
-    covariate_options,
-    people_options,
-    pheno_option,
-    snp_options,
-)
 from bayesmr.cli.output import check_inputs, check_outputs
 from bayesmr.errors import InputError
 
+if TYPE_CHECKING:
+    from bayesmr.heritability.cohort.cohort import MatchedCohort
+    from bayesmr.heritability.cohort.routes import GRMSource
+    from bayesmr.people.tables import PersonTable
+
 cohort_options = with_options(
     click.option("--bfile", metavar="P", help="Genotypes, in place of a GRM: a PLINK prefix, .pgen, VCF or BGEN."),
-    pheno_option,
-    coding_options,
-    covariate_options,
-    people_options,
+    shared.pheno_option,
+    shared.coding_options,
+    shared.covariate_options,
+    shared.people_options,
     click.option("--pcs", type=click.IntRange(0), default=0, metavar="N", help="Add N principal components."),
-    adjust_option,
-    snp_options,
+    shared.adjust_option,
+    shared.snp_options,
 )
 _FOR_GENOTYPES = ("maf", "extract", "exclude", "chromosomes", "autosomes", "workers", "scheduler", "route", "partition")
 
 
 def open_inputs(
     fitting: Fitting, grms: Sequence[str], values: dict[str, Any], outputs: Sequence[str | None] = ()
-) -> tuple[Any, Any]:
+) -> "tuple[MatchedCohort, PersonTable]":
     """The cohort and the table of phenotypes that `cohort_options` describe."""
     bfile, pheno = values.pop("bfile"), values.pop("pheno")
     options = {name: value for name in _FOR_GENOTYPES if (value := values.pop(name, None)) is not None}
@@ -56,7 +54,7 @@ def open_inputs(
     return cohort, read_values(pheno, cohort.people, coding)
 
 
-def _read_grms(prefixes: Sequence[str]) -> dict[str, Any]:
+def _read_grms(prefixes: Sequence[str]) -> "Mapping[str, GRMSource]":
     from bayesmr.genotypes.grm.files import read_grm
     from bayesmr.heritability.cohort.cohort import check_partition
 
@@ -68,7 +66,9 @@ def _read_grms(prefixes: Sequence[str]) -> dict[str, Any]:
     return dict(zip(names if len(set(names)) == len(names) else prefixes, map(read_grm, prefixes), strict=True))
 
 
-def _from_genotypes(bfile: str, pheno: str, options: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
+def _from_genotypes(
+    bfile: str, pheno: str, options: dict[str, Any], values: dict[str, Any]
+) -> "Mapping[str, GRMSource]":
     from bayesmr.genotypes.io.sources import open_genotypes
     from bayesmr.heritability.cohort.cohort import check_partition
     from bayesmr.heritability.cohort.routes import DeferredGRM

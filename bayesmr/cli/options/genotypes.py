@@ -1,12 +1,15 @@
 """Options that every command on genotypes or people shares."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from bayesmr.cli.options.fitting import missing_option, pairs, scheduler_option, with_options, workers_option
+
+if TYPE_CHECKING:
+    from bayesmr.genotypes.qc.filters import Thresholds
 
 bfile_option = click.option(
     "--bfile", required=True, metavar="P", help="A PLINK prefix, or a .bed, .pgen, .vcf(.gz), .bcf or .bgen file."
@@ -22,12 +25,11 @@ autosomes_option = click.option(
 )
 
 
-def _trait_types(
-    _context: click.Context, _option: click.Parameter, given: Sequence[str]
-) -> str | dict[str, str] | None:
-    if len(given) == 1 and "=" not in given[0]:
+def one_or_by_name(option: str, given: Sequence[str], example: str) -> str | dict[str, str] | None:
+    """A repeated option: one value for every trait, or TRAIT=VALUE for each."""
+    if len(given) == 1 and "=" not in given[0].partition("(")[0]:
         return given[0]
-    return pairs("--trait-type", given, "litters=quantitative") or None
+    return pairs(option, given, example) or None
 
 
 coding_options = with_options(
@@ -37,7 +39,7 @@ coding_options = with_options(
         "--trait-type",
         multiple=True,
         metavar="quantitative|binary",
-        callback=_trait_types,
+        callback=lambda _context, _option, given: one_or_by_name("--trait-type", given, "litters=quantitative"),
         help="With several traits, repeat it as TRAIT=TYPE.  [default: binary for 0/1, 1/2 and case/control]",
     ),
 )
@@ -60,7 +62,7 @@ snp_options = with_options(
 )
 
 
-def _threshold(names: str, default: float, meaning: str) -> Any:
+def _threshold(names: str, default: float, meaning: str) -> Callable[..., Any]:
     return click.option(
         *names.split(), type=click.FloatRange(0, 1), metavar="X", help=f"{meaning}  [default: {default}]"
     )
@@ -100,7 +102,7 @@ def given(values: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def pop_thresholds(values: dict[str, Any]) -> Any:
+def pop_thresholds(values: dict[str, Any]) -> "Thresholds":
     """Take `threshold_options` and ``maf`` out of the options that were `given`."""
     from bayesmr.genotypes.qc.filters import Thresholds
 

@@ -7,11 +7,9 @@ import pandas as pd
 
 from bayesmr.arrays import Floats
 from bayesmr.heritability import results
-from bayesmr.heritability.animal.mle import REML
-from bayesmr.heritability.trait_model import TraitModel
-from bayesmr.inference.sampling import Draws
 from bayesmr.heritability.animal.arrays import AnimalArrays, Estimates
 from bayesmr.heritability.animal.effects import effect_tables
+from bayesmr.heritability.animal.mle import REML
 from bayesmr.heritability.cohort.cohort import AnalysedTrait
 from bayesmr.heritability.cohort.grm_summary import summarise_grm
 from bayesmr.heritability.liability.disease import Disease
@@ -19,7 +17,9 @@ from bayesmr.heritability.liability.pcgc import haseman_elston
 from bayesmr.heritability.spectrum.lanczos_solver import MOST_ERROR
 from bayesmr.heritability.spectrum.projected import Solution
 from bayesmr.heritability.spectrum.quadrature import UNCONSTRAINED, Spectrum, grid_mass
+from bayesmr.heritability.trait_model import TraitModel
 from bayesmr.inference.results import estimate_table
+from bayesmr.inference.sampling import Draws
 
 _OTHER_PRIORS = {"Beta(1, 3)": (1, 3), "Beta(2, 2)": (2, 2), "Beta(3, 1)": (3, 1)}
 _GRID_POINTS = 4001
@@ -47,7 +47,9 @@ def maximum_likelihood(
 ) -> results.HeritabilityMaximumLikelihood:
     fit, factor = found.fit, model.disease.factor if model.disease else None
     fields = _result_fields(model, arrays, solution, found, np.array([fit.h2]), np.array([fit.variance]), "confidence")
-    fields["tables"]["gcta"] = results.gcta_table(np.array([fit.rows[x][0] for x in ("vg", "ve")]), fit.covariance, factor)
+    fields["tables"]["gcta"] = results.gcta_table(
+        np.array([fit.rows[x][0] for x in ("vg", "ve")]), fit.covariance, factor
+    )
     fields["details"]["constrained"] = arrays.wanted != UNCONSTRAINED
     return results.HeritabilityMaximumLikelihood(**fields)
 

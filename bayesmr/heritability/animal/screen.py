@@ -12,6 +12,7 @@ import pandas as pd
 
 from bayesmr.errors import BayesMRError, InputError, attempt, listing
 from bayesmr.files import PathLike
+from bayesmr.genotypes.grm.compute import Scheduler
 from bayesmr.heritability.animal.arrays import AnimalArrays
 from bayesmr.heritability.animal.model import AnimalModel
 from bayesmr.heritability.animal.results import sample_warnings
@@ -22,7 +23,7 @@ from bayesmr.heritability.results import Heritability
 from bayesmr.heritability.trait_model import Priors
 from bayesmr.inference.diagnostics import Diagnostics
 from bayesmr.inference.sampling import Sampling
-from bayesmr.parallel import Scheduler, connected
+from bayesmr.parallel import connected
 from bayesmr.people.covariates import CovariateSource, ValueSource, read_values
 from bayesmr.people.tables import Coding, PersonList, PersonTable, TraitType
 from bayesmr.people.traits import Trait, check_case, code_trait
@@ -150,7 +151,7 @@ class TraitScreen:
                     order.append(position)
                     yield model if isinstance(model, BayesMRError) else attempt(_Job.of, model)
 
-            where = {"quick": self.sampling is None, "workers": workers, "scheduler": scheduler}
+            where: dict[str, Any] = {"quick": self.sampling is None, "workers": workers, "scheduler": scheduler}
             for place, row in run_each(partial(_fit_row, self.sampling), jobs(), len(positions), **where):
                 yield order[place], row
 

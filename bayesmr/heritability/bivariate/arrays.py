@@ -54,7 +54,9 @@ class BivariateArrays:
         # Where those who have both traits stand in each.
         self._in_both = np.intersect1d(self.traits[0].members, self.traits[1].members, return_indices=True)[1:]
         self.overlap = len(self._in_both[0])
-        self._standardised = [project_out(x.design.basis, x.values) / x.design.residual_sd(x.values) for x in self.traits]
+        self._standardised = [
+            project_out(x.design.basis, x.values) / x.design.residual_sd(x.values) for x in self.traits
+        ]
 
     @property
     def phenotypic_correlation(self) -> float:

@@ -8,6 +8,9 @@ from bayesmr.inference.program import Values
 
 _POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(6)
 _TINY_VARIANCE = 1e-12
+"""It keeps the rule defined at the anchor, where F is zero."""
+_PENALTY, _PENALTY_FOR_SKEW = 6, 2
+"""Tuning values, not derived ones. REML stays exact, and posteriors are checked against the exact likelihood."""
 
 
 def expanded_log_likelihood(xp: Any, values: Values, variances: Any = None) -> Any:
@@ -32,7 +35,7 @@ def expanded_log_likelihood(xp: Any, values: Values, variances: Any = None) -> A
     # Four moments can't see V turn singular, which would leave false peaks far from the anchor. The rule's error term
     # is large just there, and its square is of eighth order, so as a penalty it leaves the rest alone. A few large
     # eigenvalues shrink that term while they hide the small ones, hence the skew.
-    penalty = (6 + 2 * skew**2) * error[..., -1] ** 2
+    penalty = (_PENALTY + _PENALTY_FOR_SKEW * skew**2) * error[..., -1] ** 2
     rule, error, _, _, also_definite = _mean_resolvent(xp, values, "trait", x, pairs, 1.0)
     total = values["log_determinant"] + values["rank"] * (xp.log(scale) + determinant + penalty)
     total = total + values["squares"] * (rule + error).sum(axis=-1) / scale

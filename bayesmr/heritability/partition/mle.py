@@ -26,12 +26,12 @@ def fit_reml(arrays: PartitionArrays, disease: Disease | None) -> tuple[Componen
         raise InputError(f"{UNIDENTIFIED} Leave it out.")
     variances, covariance = found.variances, np.linalg.inv(found.expansion.information)
 
-    def wald(value: float, gradient: Floats, lowest: float, highest: float) -> Floats:
+    def wald(value: Floats, gradient: Floats, lowest: float, highest: float) -> Floats:
         se = np.sqrt(gradient @ covariance @ gradient)
         return np.array([value, se, *np.clip([value - Z_95 * se, value + Z_95 * se], lowest, highest)])
 
     def amount(chosen: Floats, lowest: float = 0) -> Floats:
-        return wald(float((chosen * arrays.units) @ variances), chosen * arrays.units, lowest, np.inf)
+        return wald((chosen * arrays.units) @ variances, chosen * arrays.units, lowest, np.inf)
 
     def share(chosen: Floats) -> Floats:
         value = chosen @ variances / variances.sum()

@@ -13,9 +13,9 @@ from bayesmr.genotypes.grm.adjustment import adjust_grm
 from bayesmr.genotypes.grm.matrix import GRM
 from bayesmr.genotypes.grm.partitions import LADDER_MAF, LADDER_MISSING, merge_grms, nested_grms
 from bayesmr.genotypes.io.dataset import Genotypes
-from bayesmr.heritability.results import SIGNIFICANCE, p_text
 from bayesmr.heritability.animal.model import AnimalModel
 from bayesmr.heritability.cohort.cohort import MatchedCohort
+from bayesmr.heritability.results import SIGNIFICANCE, p_text
 from bayesmr.people.traits import Trait
 from bayesmr.progress import progress_bar
 

@@ -7,9 +7,10 @@ import pandas as pd
 
 from bayesmr.errors import InputError
 from bayesmr.genotypes.grm.adjustment import adjust_grm
-from bayesmr.genotypes.grm.compute import compute_grm
+from bayesmr.genotypes.grm.compute import Scheduler, compute_grm
 from bayesmr.genotypes.io.chromosomes import on_chromosomes
 from bayesmr.genotypes.io.sources import GenotypeSource, open_genotypes
+from bayesmr.genotypes.io.subsets import ChromosomeList, SnpList
 from bayesmr.genotypes.qc.filters import Thresholds, quality_control
 from bayesmr.heritability.animal.model import AnimalModel
 from bayesmr.heritability.cohort.cohort import MatchedCohort, open_cohort
@@ -19,8 +20,6 @@ from bayesmr.heritability.results import Heritability
 from bayesmr.heritability.trait_model import Priors
 from bayesmr.inference.sampling import Sampling
 from bayesmr.ledger import Ledger
-from bayesmr.parallel import Scheduler
-from bayesmr.genotypes.io.subsets import ChromosomeList, SnpList
 from bayesmr.people.covariates import Covariates, CovariateSource, ValueSource, read_covariates, read_values
 from bayesmr.people.tables import Coding, PersonList, TraitType
 from bayesmr.people.traits import read_trait
@@ -119,7 +118,9 @@ def run_recipe(
     options: dict[str, Any] = {"autosomes": autosomes, "workers": workers, "scheduler": scheduler}
     as_read: dict[str, Any] = {"missing": "none", "trait_type": "binary" if values.binary else "quantitative"}
     snps: dict[str, Any] = {"extract": extract, "exclude": exclude, "chromosomes": chromosomes}
-    passed = quality_control(genotypes.select(people=usable), status, thresholds=thresholds, **as_read, **snps, **options)
+    passed = quality_control(
+        genotypes.select(people=usable), status, thresholds=thresholds, **as_read, **snps, **options
+    )
     if chromosomes is not None:  # Some of those asked for may have no SNP left.
         options["chromosomes"] = list(passed.genotypes.variants["chromosome"].unique())
     grm = passed.grm or compute_grm(passed.genotypes, maf=(thresholds or Thresholds()).maf, **options)

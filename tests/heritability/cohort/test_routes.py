@@ -20,7 +20,7 @@ def test_genotypes_give_the_grms_answer_without_forming_it(monkeypatch):
     assert with_grm.details["from_grm"] and not without.details["from_grm"] and without.n == 770
     assert (abs(without.estimates - with_grm.estimates).max(axis=1) / with_grm.estimates.se).max() < 0.1
     with pytest.raises(InputError, match="need a GRM"):
-        AnimalModel(routes.Genotyped(cohort.genotypes, "genotypes"), cohort.phenotype, adjust=True).mle()
+        AnimalModel(routes.DeferredGRM(cohort.genotypes, "genotypes"), cohort.phenotype, adjust=True).mle()
 
 
 def test_a_few_phenotyped_among_many_genotyped_get_their_own_grm(small, monkeypatch):
@@ -42,7 +42,7 @@ def test_ancestry_is_found_and_allowed_for_without_a_grm():
     np.testing.assert_allclose(found.scores, exact.scores, atol=1e-3)
     trait = population + rng.standard_normal(900)
     with_grm, without = (
-        AnimalModel(routes.Genotyped(genotypes, route), trait, pcs=2).mle().estimates.loc["h2"]
+        AnimalModel(routes.DeferredGRM(genotypes, route), trait, pcs=2).mle().estimates.loc["h2"]
         for route in ("grm", "genotypes")
     )
     assert abs(without - with_grm).max() < 0.1 * with_grm.se
