@@ -1,4 +1,4 @@
-"""The record of which SNPs and people were left out, and why."""
+"""The one record of which variants and people were left out, and why."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,13 +12,16 @@ from bayesmr.errors import counted
 from bayesmr.files import PathLike
 from bayesmr.tables.writing import write_table
 
+type Kind = Literal["SNP", "person", "row"]
+"""A row is one of summary data: a variant, or a variant in one study."""
+
 
 @dataclass(frozen=True, eq=False)
 class Step:
     """One filter, and what it removed."""
 
     name: str
-    kind: Literal["SNP", "person"]
+    kind: Kind
     reason: str
     removed: pd.Index
     values: np.ndarray
@@ -37,13 +40,23 @@ class Ledger:
     def __str__(self) -> str:
         return "\n".join(self.lines())
 
-    def add(
-        self, name: str, kind: Literal["SNP", "person"], reason: str, removed: Iterable[str], values: ArrayLike = np.nan
-    ) -> "Ledger":
+    def add(self, name: str, kind: Kind, reason: str, removed: Iterable[str], values: ArrayLike = np.nan) -> "Ledger":
         """The ledger with one more step."""
         names = pd.Index(removed, dtype="str")
         step = Step(name, kind, reason, names, np.broadcast_to(np.asarray(values, dtype=float), len(names)))
         return Ledger((*self.steps, step))
+
+    def add_rows(self, names: ArrayLike, reasons: ArrayLike) -> "Ledger":
+        """The ledger with these rows of summary data too, as a step for each reason."""
+        names = np.asarray(names, dtype=object)
+        reasons = np.broadcast_to(np.asarray(reasons, dtype=object), len(names))
+        ledger = self
+        for reason in dict.fromkeys(reasons):
+            ledger = ledger.add(reason, "row", reason, names[reasons == reason])
+        return ledger
+
+    def __add__(self, later: "Ledger") -> "Ledger":
+        return Ledger(self.steps + later.steps)
 
     def lines(self) -> list[str]:
         """One line for each step that removed anything: ``30 SNPs: minor allele frequency under 0.01``."""

@@ -102,7 +102,7 @@ def study(design, replicates, seed):
 
     def datasets(lds):
         return [
-            MRData(table=pd.DataFrame(r, columns=columns), dropped=None, ld=ld)
+            MRData(table=pd.DataFrame(r, columns=columns), ld=ld)
             for r, ld in zip(stacked, lds, strict=True)
         ]
 

@@ -1,7 +1,7 @@
 """MR in one cohort: two-stage least squares, LIML, and the cohort as summary data."""
 
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,16 +12,23 @@ from bayesmr.errors import InputError, counted
 from bayesmr.genotypes.association.scan import IndividualData, read_individual_data, scan_trait
 from bayesmr.genotypes.io.sources import GenotypeSource
 from bayesmr.genotypes.io.subsets import ChromosomeList, SnpList, SubsetOptions
+from bayesmr.ledger import Ledger
 from bayesmr.mr.classical import Estimate
-from bayesmr.mr.data.single import read_mr
-from bayesmr.mr.data.types import MRData, ledger
+from bayesmr.mr.data.ld import with_ld
+from bayesmr.mr.data.scale import Scale
+from bayesmr.mr.data.types import MRData, Provenance, read_selection
 from bayesmr.people.covariates import CovariateSource, ValueSource
 from bayesmr.people.tables import Coding, PersonList, TraitType
 from bayesmr.people.traits import Trait
-from bayesmr.sumstats.harmonise.result import labelled_ld
-from bayesmr.sumstats.harmonise.settings import MOST_CORRELATED_VARIANTS
+from bayesmr.sumstats.ld.matrix import MOST_CORRELATED_VARIANTS
 from bayesmr.sumstats.ld.panel import Panel
 from bayesmr.tables.numbers import Missing
+
+# The relative size below which a variance counts as zero.
+_SINGULAR = 1e-10
+_LARGEST_RHO = 0.999
+# The chance that independent variants are taken to be in LD.
+_LD_LEVEL = 0.01
 
 
 class KClass(NamedTuple):
@@ -40,7 +47,7 @@ def k_class(products: Floats, instruments: int, freedom: int, *, liml: bool) -> 
     eigenvalue of W^-1 T. Errors are taken to have one variance.
     """
     total, cross = products[..., -2:, -2:], products[..., :-2, -2:]
-    within = total - cross.mT @ np.linalg.pinv(products[..., :-2, :-2], rtol=1e-10, hermitian=True) @ cross
+    within = total - cross.mT @ np.linalg.pinv(products[..., :-2, :-2], rtol=_SINGULAR, hermitian=True) @ cross
     kappa = np.ones(total.shape[:-2])
     if liml:
         kappa = 1 / np.linalg.eigvals(np.linalg.solve(total, within)).real.max(axis=-1)
@@ -75,22 +82,37 @@ class CohortData:
         columns = project_out(basis, columns)
         products, freedom = columns.T @ columns, len(basis) - basis.shape[1]
         sizes = np.linalg.eigvalsh(products[:-2, :-2])
-        instruments = int((sizes > 1e-10 * max(sizes[-1], 1)).sum())
+        instruments = int((sizes > _SINGULAR * max(sizes[-1], 1)).sum())
         if not 0 < instruments < freedom - 1:
             raise InputError(
                 f"{method} needs between 1 and {freedom - 2:,} variants that vary apart from the covariates, among the "
                 f"{len(basis):,} people with both traits; there are {instruments:,}."
             )
-        if 1 - products[-1, -2] ** 2 / (products[-1, -1] * products[-2, -2] + 1e-300) < 1e-10:
+        if 1 - products[-1, -2] ** 2 / (products[-1, -1] * products[-2, -2] + 1e-300) < _SINGULAR:
             raise InputError("The outcome is a linear function of the exposure and covariates. Check the columns.")
         found = k_class(products, instruments, freedom, liml=liml)
         details = {"f_statistic": float(found.f_statistic), "kappa": float(found.kappa), "people": len(basis)}
         return Estimate(method, float(found.estimate), float(found.se), details)
 
-    def summarise(self, **reading: Any) -> MRData:
+    def summarise(
+        self,
+        *,
+        selection: float | str | None = None,
+        per: float | str = 1.0,
+        exposure_name: str | None = None,
+        outcome_name: str | None = None,
+    ) -> MRData:
         """Each variant's two associations, with their error correlation rho and, if there is any, LD.
 
-        Each trait is scanned in everyone who has it. ``reading`` holds further arguments of `read_mr`.
+        Parameters
+        ----------
+        selection, per, exposure_name, outcome_name
+            As for `read_mr`.
+
+        Returns
+        -------
+        MRData
+            Each trait is scanned in everyone who has it.
         """
         sample = self.sample
         exposure, outcome = sample.traits
@@ -100,25 +122,18 @@ class CohortData:
         )
         fitted = (table.se_exposure > 0) & (table.se_outcome > 0)
         why = x.table.fit.where(x.table.beta.isna(), y.table.fit)
-        lost = ledger(list(zip(table.variant[~fitted], why[~fitted], strict=True)))
-        table = table[fitted].reset_index(drop=True)
-        if table.empty:
-            raise InputError(f"None of the variants could be fitted: {lost.reason[0]}. Choose variants that vary.")
-        defaults: dict[str, Any] = {
-            "rho": self._rho(),
-            "ld": self._ld(table, np.flatnonzero(fitted)),
-            "outcome_scale": "log-odds" if outcome.binary else "continuous",
-            "odds_ratios": "neither",
-            "exposure_name": exposure.name,
-            "outcome_name": outcome.name,
-        }
-        data = read_mr(table, **defaults | reading)
-        return replace(
-            data,
-            dropped=pd.concat([lost, data.dropped], ignore_index=True),
-            notes=(*sample.notes, *x.notes, *y.notes, *data.notes),
-            input_paths=sample.sources,
+        if not fitted.any():
+            raise InputError(f"None of the variants could be fitted: {why.iloc[0]}. Choose variants that vary.")
+        ledger = Ledger().add_rows(table.variant[~fitted], why[~fitted])
+        outcome_scale = "log-odds" if outcome.binary else "continuous"
+        data = MRData(
+            table=table[fitted].reset_index(drop=True).assign(rho=self._rho()),
+            provenance=Provenance(ledger, (*sample.notes, *x.notes, *y.notes), input_paths=sample.sources),
+            scale=Scale.of(exposure_name or exposure.name, outcome_name or outcome.name, outcome_scale, per),
+            selection=read_selection(selection),
         )
+        ld = self._ld(np.flatnonzero(fitted))
+        return data if ld is None else with_ld(data, ld)
 
     def _rho(self) -> float:
         """The traits' correlation given the covariates, times the share of people that their scans have in common."""
@@ -130,15 +145,15 @@ class CohortData:
             return values / np.linalg.norm(values)
 
         exposure, outcome = map(residuals, self.sample.traits)
-        return float(np.clip(exposure @ outcome, -0.999, 0.999))
+        return float(np.clip(exposure @ outcome, -_LARGEST_RHO, _LARGEST_RHO))
 
-    def _ld(self, table: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame | None:
+    def _ld(self, rows: np.ndarray) -> Floats | None:
         """The cohort's own LD matrix, unless no pair is more correlated than independent variants would be."""
         matrix, people = Panel(self.sample.genotypes).correlations(rows), len(self.sample.genotypes.people)
         pairs = matrix[np.triu_indices(len(rows), 1)]
-        if not len(pairs) or people * (pairs**2).max() < chdtri(1, 0.01 / len(pairs)):
+        if not len(pairs) or people * (pairs**2).max() < chdtri(1, _LD_LEVEL / len(pairs)):
             return None
-        return labelled_ld(table, matrix)
+        return matrix
 
 
 def read_cohort(

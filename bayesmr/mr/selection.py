@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, counted, listing
-from bayesmr.sumstats.harmonise.settings import GENOME_WIDE_Z
+from bayesmr.sumstats.estimates import GENOME_WIDE_Z
 
 _LOWEST_THRESHOLD = 1.96
 # Published estimates are rounded, so a variant that passed a threshold can seem to fall a little short of it.

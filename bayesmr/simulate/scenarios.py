@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import check_choice
-from bayesmr.sumstats.harmonise.settings import GENOME_WIDE_Z
+from bayesmr.sumstats.estimates import GENOME_WIDE_Z
 
 type Rng = np.random.Generator
 type Seed = int | Rng | None

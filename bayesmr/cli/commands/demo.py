@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -22,7 +21,7 @@ def command(folder: str) -> None:
     import bayesmr as bmr
     from bayesmr.tables.writing import write_table
 
-    def show(name: str, source: str, fit: Any) -> None:
+    def show(name: str, source: str, fit: bmr.Posterior) -> None:
         fit = replace(fit, title=f"{fit.title} ({source})")
         click.echo(f"\n{fit}\n")
         fit.save(target / f"demo-{name}.nc")
@@ -30,8 +29,13 @@ def command(folder: str) -> None:
 
     table = bmr.simulate.ldl_and_coronary_disease()
     write_table(table, target / "demo-mr.tsv")
-    names = {"exposure_name": "LDL cholesterol", "outcome_name": "coronary artery disease"}
-    data = bmr.read_mr(table, outcome_scale="log-odds", per="-30%", **names)
+    data = bmr.read_mr(
+        table,
+        outcome_scale="log-odds",
+        per="-30%",
+        exposure_name="LDL cholesterol",
+        outcome_name="coronary artery disease",
+    )
     show("mr", "published data: Waterworth et al. 2010", bmr.MRModel(data).sample())
 
     table = bmr.simulate.study_data(variants=12, studies=8, missing_exposure=0.3, random_seed=1)

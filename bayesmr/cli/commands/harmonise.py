@@ -2,27 +2,31 @@
 
 import shlex
 from itertools import combinations
+from typing import Any
 
 import click
 
 from bayesmr.cli.options.gwas import GWASFiles, gwas_options
+from bayesmr.cli.options.reading import file_overrides
 
 
 @click.command("harmonise")
 @gwas_options
+@file_overrides
 @click.option("--out", required=True, metavar="FILE.tsv", help="The table. Other files go beside it.")
-def command(gwas: GWASFiles, out: str) -> None:
+def command(gwas: GWASFiles, out: str, **overrides: Any) -> None:
     """Choose instruments from GWAS files and align them, without fitting.
 
     Writes the table, and FILE.dropped.tsv with each lost variant and the reason. Correlated instruments add
     FILE.ld.tsv. Repeat --exposure for multivariable MR.
     """
     from bayesmr.files import beside, check_output
+    from bayesmr.sumstats.ld.matrix import labelled_ld
     from bayesmr.tables.writing import write_tables
 
     check_output(out, inputs=gwas.paths)
-    found = gwas.harmonise_table()
-    companions = {"dropped": found.dropped, "ld": found.ld}
+    found = gwas.harmonise_table(**overrides)
+    companions = {"dropped": found.dropped, "ld": labelled_ld(found.table, found.ld)}
     written = write_tables(out, found.table, companions, inputs=[*gwas.paths, *found.inputs])
     if len(found.exposures) > 1:
         following, rho = ["bayesmr", "mvmr", out], found.error_correlation
@@ -32,4 +36,5 @@ def command(gwas: GWASFiles, out: str) -> None:
     following += ["--selection", f"{found.p_threshold:g}"] if found.p_threshold else []
     following += ["--case-fraction", f"{found.case_fraction:.4g}"] if found.case_fraction else []
     following += ["--outcome-scale", "log-odds"] if "outcome" in found.log_odds else []
+    following += ["--odds-ratios", "neither"] if overrides["odds_ratios"] else []
     click.echo(f"{found}\n\nWrote {', '.join(map(str, written))}. Next: {shlex.join(following)}")

@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from bayesmr.cli.options.fitting import Fitting, by_option, fitting_options, pairs, scale_options
+from bayesmr.cli.options.fitting import Fitting, by_option, fitting_options, pairs
+from bayesmr.cli.options.reading import override_options, scale_options
 from bayesmr.cli.output import check_inputs, check_outputs, deliver
 from bayesmr.errors import InputError, attempt
 
@@ -25,6 +26,7 @@ from bayesmr.errors import InputError, attempt
 @click.option("--case-fraction", multiple=True, metavar="STUDY=SHARE", help="Convert a linear 0/1 outcome to log odds.")
 @click.option("--same-scale", is_flag=True, help="Don't refuse a study that seems to be in other units.")
 @scale_options
+@override_options
 @click.option("--leave-one-out", is_flag=True, help="Also refit without each study in turn.")
 @by_option
 @fitting_options

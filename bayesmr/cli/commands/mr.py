@@ -4,8 +4,9 @@ from typing import Any
 
 import click
 
-from bayesmr.cli.options.fitting import Batch, Fitting, batch_options, fitting_options, mr_options
+from bayesmr.cli.options.fitting import Batch, Fitting, batch_options, fitting_options
 from bayesmr.cli.options.gwas import GWASFiles, gwas_options
+from bayesmr.cli.options.reading import mr_options
 from bayesmr.cli.output import check_inputs, check_outputs, deliver
 from bayesmr.errors import InputError
 
@@ -28,15 +29,15 @@ def command(
     TABLE has the columns beta_exposure, se_exposure, beta_outcome and se_outcome, or is a harmonised frame from
     TwoSampleMR. Or give two GWAS files, with --exposure and --outcome.
     """
-    if bool(table) == gwas.given or (batch.by and not table):
+    if bool(table) == gwas.given or ((batch.by or reading["keep_copies"]) and not table):
         raise InputError(
-            "Give either a harmonised TABLE (which --by needs), or --exposure FILE and --outcome FILE (which "
-            "--reference and the other options for choosing instruments need)."
+            "Give either a harmonised TABLE (which --by and --keep-copies need), or --exposure FILE and --outcome FILE "
+            "(which --reference and the other options for choosing instruments need)."
         )
     check_inputs([table, reading["ld"]])
     check_outputs(fitting, [table, reading["ld"], *gwas.paths])
     wanted = [name for name in ("compare", "rho_sweep", "leave_one_out", "variants") if reading.pop(name)]
-    reading = {name: value for name, value in reading.items() if value is not None}
+    reading = {name: value for name, value in reading.items() if value is not None and value is not False}
     from bayesmr.mr.data.single import split_analyses
     from bayesmr.mr.screens.analysis import Analysis, fit_each
 
@@ -45,7 +46,8 @@ def command(
     if parts and parts[0][0] is not None:
         outcomes: Any = fit_each(analysis.integrated_by(batch.integrator), parts, batch.workers, batch.scheduler)
     else:
-        wanted += ["compare"] * (not fitting.as_json)
+        if not fitting.as_json:
+            wanted.append("compare")
         analysis = analysis.integrated_by(batch.integrator or "nuts")
         outcomes = [(None, analysis(parts[0][1]) if parts else analysis.fit(gwas.harmonise(**reading)))]
     deliver(outcomes, fitting, lambda fit: {name.replace("compare", "methods"): getattr(fit, name) for name in wanted})

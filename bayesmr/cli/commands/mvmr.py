@@ -6,13 +6,11 @@ import click
 
 from bayesmr.cli.options.fitting import (
     Fitting,
-    case_fraction_option,
     fitting_options,
-    outcome_scale_option,
     pairs,
-    selection_option,
 )
 from bayesmr.cli.options.gwas import GWASFiles, gwas_options
+from bayesmr.cli.options.reading import case_fraction_option, outcome_scale_option, override_options, selection_option
 from bayesmr.cli.output import check_inputs, check_outputs, deliver
 from bayesmr.errors import InputError
 
@@ -27,6 +25,7 @@ from bayesmr.errors import InputError
 @selection_option
 @outcome_scale_option
 @case_fraction_option
+@override_options
 @fitting_options
 @gwas_options
 def command(
@@ -55,6 +54,7 @@ def command(
     from bayesmr.mr.data.multivariable import read_multivariable
     from bayesmr.mr.multivariable.model import MultivariableModel
 
-    data = read_multivariable(table or gwas.harmonise_table(), **reading)
+    source = table or gwas.harmonise_table(reading["odds_ratios"], reading["same_strand"], reading["missing"])
+    data = read_multivariable(source, **reading)
     fit = fitting.fit(MultivariableModel(data, pleiotropy=pleiotropy, priors=fitting.priors))
     deliver([(None, fit)], fitting, lambda result: {"methods": result.compare})

@@ -53,7 +53,7 @@ def command(
 def _prepare_mr(cohort: "CohortData", out: str) -> None:
     """Print 2SLS and LIML, and write the cohort's summary data with the command that fits them."""
     from bayesmr.formatting import figure
-    from bayesmr.sumstats.harmonise.result import labelled_ld
+    from bayesmr.sumstats.ld.matrix import labelled_ld
     from bayesmr.tables.writing import write_tables
 
     data = cohort.summarise()
@@ -67,8 +67,8 @@ def _prepare_mr(cohort: "CohortData", out: str) -> None:
             lines.append("The outcome is binary, so these are differences in risk. The table holds log odds ratios.")
     except InputError as error:
         lines.append(f"No 2SLS or LIML: {error}")
-    companions = {"dropped": data.dropped, "ld": None if data.ld is None else labelled_ld(data.table, data.ld)}
-    written = write_tables(out, data.table, companions, inputs=data.input_paths)
+    companions = {"dropped": data.dropped, "ld": labelled_ld(data.table, data.ld)}
+    written = write_tables(out, data.table, companions, inputs=data.provenance.input_paths)
     following = ["bayesmr", "mr", out, "--outcome-scale", data.scale.outcome_scale or "continuous"]
     if data.ld is not None:
         following += ["--ld", str(beside(out, "ld"))]

@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from bayesmr.cli.options.fitting import Batch, batch_options, mle_option, mr_options, seed_option
+from bayesmr.cli.options.fitting import Batch, batch_options, mle_option, seed_option
+from bayesmr.cli.options.reading import mr_options
 from bayesmr.errors import InputError, counted
 from bayesmr.files import check_output
 

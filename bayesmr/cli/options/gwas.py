@@ -3,12 +3,19 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from bayesmr.cli.options.fitting import gathered, pairs
 from bayesmr.errors import InputError
+
+if TYPE_CHECKING:
+    from bayesmr.mr.data.estimates import OddsRatios
+    from bayesmr.mr.data.types import MRData
+    from bayesmr.sumstats.files.gwas import GWAS
+    from bayesmr.sumstats.harmonise.result import Harmonised
+    from bayesmr.tables.numbers import Missing
 
 _SETTINGS = ("p_threshold", "clump_r2", "clump_kb", "region", "proxy_r2", "screen_p")
 
@@ -27,7 +34,6 @@ class GWASFiles:
     region: str | None
     proxy_r2: float | None
     no_proxies: bool
-    same_strand: bool
     screen: Sequence[str]
     screen_p: float | None
     steiger_filter: bool
@@ -54,8 +60,8 @@ class GWASFiles:
         panel = [prefix + end for end in ("", ".bed", ".bim", ".fam")] if prefix else []
         return [*named, *panel, *filter(None, (self.exposure_alleles, self.outcome_alleles))]
 
-    def harmonise(self, **reading: Any) -> Any:
-        """`MRData`. ``reading`` holds further arguments of `bayesmr.harmonise`."""
+    def harmonise(self, **reading: Any) -> "MRData":
+        """``reading`` holds further arguments of `bayesmr.harmonise`."""
         from bayesmr.mr.data.from_gwas import harmonise
 
         exposures, outcome, options = self._arguments()
@@ -63,27 +69,34 @@ class GWASFiles:
             raise InputError("This takes one --exposure. For several, use bayesmr mvmr.")
         return harmonise(exposures[0], outcome, steiger_filter=self.steiger_filter, **options, **reading)
 
-    def harmonise_table(self) -> Any:
-        """`Harmonised`, for one exposure or several."""
+    def harmonise_table(
+        self, odds_ratios: "OddsRatios | None", same_strand: bool | None, missing: "Missing"
+    ) -> "Harmonised":
+        """For one exposure or several."""
+        from bayesmr.mr.data.from_gwas import as_stated
         from bayesmr.sumstats.harmonise.run import harmonise_table
 
         if self.steiger_filter:
             raise InputError("--steiger-filter works only with bayesmr mr. Leave it out here.")
         exposures, outcome, options = self._arguments()
-        return harmonise_table(exposures, outcome, **options)
+        exposures = [as_stated(gwas, "exposure", odds_ratios, missing) for gwas in exposures]
+        outcome = as_stated(outcome, "outcome", odds_ratios, missing)
+        return harmonise_table(exposures, outcome, same_strand=bool(same_strand), **options)
 
-    def _arguments(self) -> tuple[list[Any], Any, dict[str, Any]]:
+    def _arguments(self) -> tuple[list["GWAS"], "GWAS", dict[str, Any]]:
         if not self.exposure or not self.outcome:
             raise InputError("Give both --exposure FILE and --outcome FILE.")
         if (self.proxy_r2 and not self.reference) or (self.screen_p and not self.screen):
             raise InputError("--proxy-r2 needs --reference, and --screen-p needs --screen.")
         options = {name: getattr(self, name) for name in _SETTINGS if getattr(self, name) is not None}
-        options |= {"same_strand": self.same_strand, "reference": self.reference}
-        options |= {"clump": False} if self.no_clump else {}
-        options |= {"screen": self._sources("screen", self.screen)} | ({"proxy_r2": None} if self.no_proxies else {})
+        options |= {"reference": self.reference, "screen": self._sources("screen", self.screen)}
+        if self.no_clump:
+            options["clump"] = False
+        if self.no_proxies:
+            options["proxy_r2"] = None
         return self._sources("exposure", self.exposure), self._sources("outcome", [self.outcome])[0], options
 
-    def _sources(self, side: str, files: Sequence[str]) -> list[Any]:
+    def _sources(self, side: str, files: Sequence[str]) -> list["GWAS"]:
         from bayesmr.sumstats.files.gwas import GWAS
 
         option, given = f"--{side}-columns", getattr(self, f"{side}_columns")
@@ -127,7 +140,6 @@ gwas_options = gathered(
     click.option("--region", metavar="CHR:START-END", help="A cis analysis, with LD from --reference."),
     click.option("--proxy-r2", type=float, metavar="R2", help="The least r2 of a proxy.  [default: 0.8]"),
     click.option("--no-proxies", is_flag=True, help="Drop instruments that the outcome lacks."),
-    click.option("--same-strand", is_flag=True, help="The files share a strand: keep all A/T and C/G variants."),
     click.option("--screen", multiple=True, metavar="FILE[::TRAIT]", help="Drop variants that affect this trait."),
     click.option("--screen-p", type=float, metavar="P", help="[default: 0.01]"),
     click.option("--steiger-filter", is_flag=True, help="Drop variants that explain more of the outcome."),

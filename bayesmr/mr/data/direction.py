@@ -1,6 +1,6 @@
 """Steiger's test of direction: instruments should explain more of the exposure than of the outcome."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,9 @@ from scipy.special import ndtr
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError
-from bayesmr.mr.data.types import MRData
+from bayesmr.mr.data.types import MRData, Provenance
+
+_SIGNIFICANT = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +30,7 @@ class Direction:
 
     def __str__(self) -> str:
         verdict = "as expected if the exposure is the cause" if self.forward else "which suggests reverse causation"
-        verdict = verdict if self.p < 0.05 else "which doesn't settle the direction"
+        verdict = verdict if self.p < _SIGNIFICANT else "which doesn't settle the direction"
         p = f"p = {self.p:.2g}" if self.p > 1e-300 else "p < 1e-300"
         return (
             f"Steiger's test: the instruments explain {100 * self.r2_exposure:.3g}% of the exposure's variance and "
@@ -43,7 +45,27 @@ def steiger(
 
     A variant explains z^2 / (z^2 + n - 2), from its estimate and never from a p-value, which may have underflowed.
     For log odds with a known frequency f it explains v / (v + pi^2 / 3) of the logistic liability, where
-    v = 2 f (1 - f) beta^2. Sample sizes default to the table's n_exposure and n_outcome columns.
+    v = 2 f (1 - f) beta^2.
+
+    Parameters
+    ----------
+    data
+        From `read_mr` or `harmonise`.
+    n_exposure, n_outcome
+        The sample sizes. Default: the table's columns of those names.
+    exposure_log_odds
+        The exposure's estimates are log odds ratios.
+
+    Returns
+    -------
+    Direction
+        With ``r2_exposure``, ``r2_outcome``, ``forward`` and ``p``, and the same for each of its ``variants``.
+
+    Examples
+    --------
+    >>> data = bmr.read_mr(bmr.simulate.ldl_and_coronary_disease())
+    >>> bmr.steiger(data, n_exposure=17_723, n_outcome=47_000).forward
+    True
     """
     x, sx, y, sy = data.arrays
     sides = [
@@ -61,6 +83,25 @@ def steiger(
     each = {"r2_exposure": rx**2, "r2_outcome": ry**2, "forward": rx**2 > ry**2, "p": _p_value(rx, ry, nx, ny)}
     overall = _p_value(np.sqrt(totals[0]), np.sqrt(totals[1]), nx.mean(), ny.mean())
     return Direction(totals[0], totals[1], float(overall), pd.DataFrame(each, pd.Index(data.table["variant"])))
+
+
+def with_direction(data: MRData, *, exposure_log_odds: bool, steiger_filter: bool) -> MRData:
+    """The data with Steiger's test, if sample sizes allow it; ``steiger_filter`` drops the variants that fail it."""
+    try:
+        direction = steiger(data, exposure_log_odds=exposure_log_odds)
+    except InputError as error:
+        if steiger_filter:
+            raise InputError(f"{error} For files, use --exposure-n and --outcome-n, or GWAS(sample_size=).") from error
+        sizes_known = data.table[["n_exposure", "n_outcome"]].notna().any().all()
+        return replace(data, provenance=data.provenance + Provenance(warnings=(str(error),))) if sizes_known else data
+    remark = Provenance(notes=(str(direction),)) if direction.forward else Provenance(warnings=(str(direction),))
+    data = replace(data, direction=str(direction), provenance=data.provenance + remark)
+    backward = ~direction.variants["forward"].to_numpy()
+    if not steiger_filter:
+        return data
+    if backward.all():
+        raise InputError(f"Steiger filtering leaves no instrument. {direction}")
+    return data.without(backward, "explains more of the outcome than of the exposure (Steiger)")
 
 
 def _explained(

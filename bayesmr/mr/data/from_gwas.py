@@ -2,20 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
-import pandas as pd
-
-from bayesmr.errors import InputError, check_choice
+from bayesmr.errors import InputError
 from bayesmr.files import hashes_by_name
 from bayesmr.genotypes.io.sources import GenotypeSource
-from bayesmr.mr.data.direction import steiger
-from bayesmr.mr.data.ld import ALL_POSITIVE, LDSource
-from bayesmr.mr.data.single import ODDS_RATIO_SIDES, read_mr
-from bayesmr.mr.data.types import MRData, check_rho, ledger
-from bayesmr.sumstats.files.gwas import GWASSource, as_gwas
+from bayesmr.ledger import Ledger
+from bayesmr.mr.data.direction import with_direction
+from bayesmr.mr.data.estimates import MOST_VARIANTS, OddsRatios, Overrides
+from bayesmr.mr.data.ld import LDSource, read_ld, with_ld
+from bayesmr.mr.data.scale import Conversion, Scale, outcome_conversion
+from bayesmr.mr.data.types import NUMBERS, MRData, Provenance, check_rho, read_selection
+from bayesmr.sumstats.files.gwas import GWAS, GWASSource, as_gwas
 from bayesmr.sumstats.harmonise.result import Harmonised
 from bayesmr.sumstats.harmonise.run import harmonise_table
+from bayesmr.sumstats.harmonise.settings import CLUMP_KB, PROXY_R2, SCREEN_P
+from bayesmr.tables.numbers import Missing
+
+_COLUMNS = ["variant", "effect_allele", "other_allele", *NUMBERS, "rho", "eaf", "n_exposure", "n_outcome"]
 
 
 def harmonise(
@@ -23,22 +26,28 @@ def harmonise(
     outcome: GWASSource,
     *,
     reference: GenotypeSource | None = None,
+    p_threshold: float | None = None,
+    clump: bool | None = None,
+    clump_r2: float | None = None,
+    clump_kb: float = CLUMP_KB,
+    region: str | None = None,
+    proxy_r2: float | None = PROXY_R2,
     screen: GWASSource | Sequence[GWASSource] = (),
+    screen_p: float = SCREEN_P,
     steiger_filter: bool = False,
+    same_strand: bool = False,
     rho: float | None = None,
     ld: LDSource | None = None,
     selection: float | str | None = None,
     outcome_scale: str | None = None,
     case_fraction: float | None = None,
-    odds_ratios: str | None = None,
     per: float | str = 1.0,
     exposure_name: str | None = None,
     outcome_name: str | None = None,
-    **settings: Any,
+    odds_ratios: OddsRatios | None = None,
+    missing: Missing = None,
 ) -> MRData:
     """Choose instruments from an exposure's GWAS, and align an outcome's GWAS to them.
-
-    The result's ``dropped`` says why each candidate was lost, and its ``notes`` what was done.
 
     Parameters
     ----------
@@ -46,90 +55,98 @@ def harmonise(
         Whole GWAS files or short lists: paths, DataFrames, or `GWAS` objects that say more about them.
     reference
         Genotypes of the same ancestry, such as a PLINK prefix, for clumping, proxies and LD.
-    screen
-        Other traits. Instruments associated with any of them are dropped.
+    p_threshold
+        Keep the variants whose z gives a two-sided p below this. Default: 5e-8, or none for a list of instruments.
+    clump
+        Keep one variant of each signal. Default: yes, unless ``ld`` is given in place of a ``reference``.
+    clump_r2, clump_kb
+        A variant joins a stronger one's clump from this r-squared, within this distance. The default r-squared is
+        0.001, or 0.3 within a region.
+    region
+        ``"CHROMOSOME:START-END"``, for a cis analysis with LD from the reference.
+    proxy_r2
+        The least r-squared of a proxy for an instrument that the outcome lacks; None for no proxies.
+    screen, screen_p
+        Other traits. Instruments associated with any of them at this p-value are dropped.
     steiger_filter
         Drop instruments that explain more of the outcome than of the exposure.
-    rho, ld, selection, outcome_scale, case_fraction, odds_ratios, per, exposure_name, outcome_name
+    same_strand
+        All the files give alleles on one strand, so A/T and C/G variants are aligned by their letters. Otherwise
+        frequencies decide, and where they can't the variant is dropped.
+    rho, ld, selection, outcome_scale, case_fraction, per, exposure_name, outcome_name, odds_ratios, missing
         As for `read_mr`. By default rho is estimated from the two files, ``selection`` is the threshold that was
         applied, and the scale is the one that the outcome file shows, if any.
-    **settings
-        ``p_threshold``, ``clump``, ``clump_r2``, ``clump_kb``, ``region``, ``proxy_r2``, ``screen_p`` and
-        ``same_strand``: see `bayesmr.sumstats.harmonise.settings.Settings`.
+
+    Returns
+    -------
+    MRData
+        Its ``dropped`` says why each candidate was lost, and its ``notes`` what was done.
+
+    Examples
+    --------
+    >>> ldl = pd.DataFrame({"rsid": ["rs1", "rs2"], "ea": "A", "oa": "G", "beta": [0.1, 0.2], "se": 0.01})
+    >>> cad = pd.DataFrame({"rsid": ["rs1", "rs2"], "ea": "G", "oa": "A", "beta": [-0.05, -0.1], "se": 0.02})
+    >>> bmr.harmonise(ldl, cad).table.beta_outcome.tolist()
+    [0.05, 0.1]
     """
     if isinstance(exposure, list | tuple | dict):
         raise InputError("harmonise takes one exposure. For several, use harmonise_table and a multivariable model.")
-    check_choice("odds_ratios", odds_ratios, [None, *ODDS_RATIO_SIDES])
-    if rho is not None:
-        check_rho(rho)
-    if ld is not None and reference is None:
-        settings.setdefault("clump", False)
-    sides = {"exposure": as_gwas(exposure), "outcome": as_gwas(outcome)}
-    if odds_ratios is not None:
-        sides = {side: replace(gwas, odds_ratios=odds_ratios in (side, "both")) for side, gwas in sides.items()}
+    stated_rho = None if rho is None else check_rho(rho)
     found = harmonise_table(
-        sides["exposure"], sides["outcome"], reference=reference, screen=screen, estimate_rho=rho is None, **settings
+        as_stated(exposure, "exposure", odds_ratios, missing),
+        as_stated(outcome, "outcome", odds_ratios, missing),
+        reference=reference,
+        screen=screen,
+        estimate_rho=rho is None,
+        p_threshold=p_threshold,
+        clump=(ld is None or reference is not None) if clump is None else clump,
+        clump_r2=clump_r2,
+        clump_kb=clump_kb,
+        region=region,
+        proxy_r2=proxy_r2,
+        screen_p=screen_p,
+        same_strand=same_strand,
     )
-    outcome_scale, case_fraction = found_outcome_scale(found, outcome_scale, case_fraction)
-    data = read_mr(
-        found.table.drop(columns=["eaf_outcome", "position"]),  # Both have been judged already.
-        rho=rho,
-        ld=found.ld if ld is None else ld,
-        selection=found.p_threshold if selection is None else selection,
-        outcome_scale=outcome_scale,
-        case_fraction=case_fraction,
-        odds_ratios="neither",
-        per=per,
-        exposure_name=exposure_name or found.trait_names["exposure"],
-        outcome_name=outcome_name or found.trait_names["outcome"],
+    conversion, provenance = from_harmonised(found, outcome_scale, case_fraction)
+    names = exposure_name or found.trait_names["exposure"], outcome_name or found.trait_names["outcome"]
+    data = MRData(
+        table=conversion.apply(found.table[_COLUMNS]),
+        provenance=provenance,
+        scale=Scale.of(*names, conversion.scale, per),
+        selection=read_selection(found.p_threshold if selection is None else selection),
     )
-    data = replace(
-        data,
-        dropped=pd.concat([found.dropped[["variant", "reason"]], data.dropped], ignore_index=True),
-        notes=(*found.steps, *data.notes),
-        warnings=(*found.warnings, *(x for x in data.warnings if ld is not None or x != ALL_POSITIVE)),
-        input_hashes=hashes_by_name(found.inputs) | data.input_hashes,
-        input_paths=found.inputs + data.input_paths,
-    )
-    return _with_direction(data, "exposure" in found.log_odds, steiger_filter)
+    if stated_rho is not None:
+        data = data.with_rho(stated_rho)
+    if ld is not None:
+        data = read_ld(data, ld, same_strand=same_strand or None)
+    elif found.ld is not None:
+        data = with_ld(data, found.ld)
+    return with_direction(data, exposure_log_odds="exposure" in found.log_odds, steiger_filter=steiger_filter)
 
 
-def found_outcome_scale(
+def as_stated(source: GWASSource, side: str, odds_ratios: OddsRatios | None, missing: Missing) -> GWAS:
+    """A GWAS, with what the user has said of all the files."""
+    gwas = as_gwas(source)
+    ratios = gwas.odds_ratios if odds_ratios is None else Overrides(odds_ratios).are_ratios(side)
+    return replace(gwas, odds_ratios=ratios, missing=gwas.missing if missing is None else missing)
+
+
+def from_harmonised(
     found: Harmonised, stated: str | None, case_fraction: float | None
-) -> tuple[str | None, float | None]:
-    """The user's word, checked against and completed by what the outcome file shows."""
-    word = (stated or "").lower()
-    if "outcome" in found.log_odds:
-        if case_fraction is not None or word.startswith(("linear", "continuous")):
-            raise InputError("The outcome file holds log odds ratios already. Leave out its scale and case fraction.")
-        return stated or "log-odds", None
-    if found.case_fraction is not None and not word.startswith("continuous"):
-        return None, case_fraction or found.case_fraction
-    if "outcome" in found.linear and word.startswith("log"):
+) -> tuple[Conversion, Provenance]:
+    """The outcome's scale, by the user's word and what its file shows; and the account of the harmonising."""
+    if len(found.table) > MOST_VARIANTS:
+        raise InputError(f"{len(found.table):,} instruments are over the limit of {MOST_VARIANTS:,}. Clump them.")
+    if found.case_fraction is not None and stated != "continuous":
+        stated, case_fraction = None, case_fraction or found.case_fraction
+    conversion = outcome_conversion(
+        stated, case_fraction, log_odds="outcome" in found.log_odds, source="The outcome file"
+    )
+    if "outcome" in found.linear and conversion.scale == "log-odds" and case_fraction is None:
         raise InputError(
             "The outcome file comes from a linear model, so its effects are not log odds. Give the share of cases "
             "(--case-fraction) in place of the scale, and they are converted."
         )
-    return stated, case_fraction
-
-
-def _with_direction(data: MRData, exposure_log_odds: bool, steiger_filter: bool) -> MRData:
-    try:
-        direction = steiger(data, exposure_log_odds=exposure_log_odds)
-    except InputError as error:
-        if steiger_filter:
-            raise InputError(f"{error} For files, use --exposure-n and --outcome-n, or GWAS(sample_size=).") from error
-        sizes_known = data.table.reindex(columns=["n_exposure", "n_outcome"]).notna().any().all()
-        return replace(data, warnings=(*data.warnings, str(error))) if sizes_known else data
-    if direction.forward:
-        data = replace(data, notes=(*data.notes, str(direction)))
-    else:
-        data = replace(data, warnings=(*data.warnings, str(direction)))
-    forward = direction.variants["forward"].to_numpy()
-    if not steiger_filter or forward.all():
-        return data
-    if not forward.any():
-        raise InputError(f"Steiger filtering leaves no instrument. {direction}")
-    reason = "explains more of the outcome than of the exposure (Steiger)"
-    lost = ledger([(name, reason) for name in data.table["variant"][~forward]])
-    return replace(data.subset(forward), dropped=pd.concat([data.dropped, lost], ignore_index=True))
+    ledger = Ledger().add_rows(found.dropped.variant, found.dropped.reason)
+    notes = (*found.steps, *conversion.notes)
+    return conversion, Provenance(ledger, notes, found.warnings, hashes_by_name(found.inputs), found.inputs)

@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 
 import pandas as pd
 
 from bayesmr.errors import InputError, listing
-from bayesmr.mr.data.rows import ALIASES
-from bayesmr.mr.data.types import NUMBERS
+from bayesmr.mr.data.rows import SIDES, VARIANT_NAMES
+from bayesmr.sumstats.columns import column_names
 from bayesmr.tables.table import Table
 
 
@@ -22,10 +23,10 @@ def split_table(table: Table, by: Sequence[str]) -> Iterator[tuple[str, Table]]:
     for column, text in zip(columns, labels, strict=True):
         table.refuse(column, text == "", "names no group. Fill it in or remove the row.")
     cells = table.cells.copy()
-    for name in NUMBERS:
+    for role, side in product(("beta", "se"), SIDES):
         # Convert once where the whole column is clean; otherwise the group at fault reports it.
         with suppress(InputError):
-            column = table.require(*ALIASES[name])
+            column = table.require(*column_names(role, side))
             cells[column] = table.numbers(column)
     converted = replace(table, cells=cells)
     groups = pd.DataFrame(dict(enumerate(labels))).groupby(list(range(len(labels))), sort=False).indices
@@ -44,5 +45,5 @@ def split_table(table: Table, by: Sequence[str]) -> Iterator[tuple[str, Table]]:
 
 def _members(table: Table) -> set[tuple[str, ...]]:
     """Groups that have the same variant or study, as the genotypes Gg and GG do, are not one misspelt group."""
-    columns = filter(None, (table.find(*ALIASES["variant"]), table.find("study")))
+    columns = filter(None, (table.find(*VARIANT_NAMES), table.find("study")))
     return set(zip(*map(table.text, columns), strict=True))

@@ -1,25 +1,31 @@
 """Correlated variants: read a signed LD matrix, check it, align it to the data and prune what it makes redundant."""
 
 import re
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, listing
-from bayesmr.mr.data.rows import ALIASES, Rows
-from bayesmr.mr.data.types import MRData, ledger
-from bayesmr.sumstats.harmonise.settings import MOST_CORRELATED_VARIANTS
-from bayesmr.sumstats.variants.alleles import orient
+from bayesmr.ledger import Ledger
+from bayesmr.mr.data.rows import VARIANT_NAMES, Rows
+from bayesmr.mr.data.types import MRData, Provenance
+from bayesmr.sumstats.columns import column_names
+from bayesmr.sumstats.ld.matrix import MOST_CORRELATED_VARIANTS
+from bayesmr.sumstats.variants.alignment import Alleles, align
+from bayesmr.tables.numbers import parse_numbers
 from bayesmr.tables.reading import read_table
 from bayesmr.tables.table import Table, TableSource
 
 # Beyond this, a small error in the matrix would be magnified into the answer.
 MOST_VARIANCE_INFLATION = 20.0
-ALL_POSITIVE = "No entry of the LD matrix is negative. If it holds r^2 or |r|, the answer is wrong: give the signed r."
+# What rounding to two decimals can do to an entry, and, times the root of the size, to an eigenvalue.
+_ROUNDING = 0.011
+_EIGENVALUE_ROUNDING = 0.006
+_LARGEST_ENTRY = 1.001
 _NAME_WITH_ALLELES = re.compile(r"(.+)_([ACGTDI]+)_([ACGTDI]+)", re.IGNORECASE)
 
 type LDSource = TableSource | Floats
@@ -30,16 +36,42 @@ class _Matrix:
     r: Floats
     name: str
     variants: list[str] | None = None
-    alleles: NDArray[np.object_] | None = None
-    """Two rows: the counted allele and the other."""
-    path: Path | None = None
-    digest: str = ""
+    alleles: Alleles | None = None
+    provenance: Provenance = field(default_factory=Provenance)
+
+    def __post_init__(self) -> None:
+        if self.r.ndim != 2 or self.r.shape[0] != self.r.shape[1] or not self.r.size:
+            raise InputError(
+                f"{self.name} has {len(self.r)} rows and {self.r.shape[-1]} columns of correlations. Give a square "
+                "matrix, with the variants' names in the header and the first column."
+            )
 
 
-def attach_ld(data: MRData, source: LDSource, kept_rows: NDArray[np.bool_]) -> MRData:
-    """Add LD to data that were the ``kept_rows`` of their table, which is the order of a matrix with no names."""
-    matrix, names = _read(source, list(data.table["variant"])), data.table["variant"].to_numpy(dtype=object)
-    positions, signs, reasons = _match(matrix, data, kept_rows)
+def with_ld(data: MRData, r: Floats) -> MRData:
+    """The data with a valid matrix for their effect alleles, less the variants that it makes redundant."""
+    x, sx, _, _ = data.arrays
+    reason = "stronger variants in LD with it predict it almost perfectly"
+    return replace(data, ld=r).without(~_prune(r, np.abs(x / sx)), reason)
+
+
+def read_ld(
+    data: MRData,
+    source: LDSource,
+    *,
+    same_strand: bool | None,
+    kept_rows: NDArray[np.bool_] | None = None,
+    named: bool = True,
+) -> MRData:
+    """Add a user's matrix. Unless both it and the data are ``named``, its rows are those of the data's table, of which
+    the data are the ``kept_rows``."""
+    names, warnings = data.table["variant"].to_numpy(dtype=object), []
+    matrix = _read(source, list(names))
+    if matrix.variants and named:
+        row_of = {variant.casefold(): row for row, variant in enumerate(matrix.variants)}
+        positions = np.array([row_of.get(variant.casefold(), -1) for variant in names])
+    else:
+        positions = _in_order(matrix, np.ones(len(data), dtype=bool) if kept_rows is None else kept_rows)
+    signs, reasons = _signs(matrix, data, positions, same_strand)
     usable = signs != 0
     if not usable.any():
         raise InputError(
@@ -50,51 +82,43 @@ def attach_ld(data: MRData, source: LDSource, kept_rows: NDArray[np.bool_]) -> M
         raise InputError(f"An LD matrix can hold at most {MOST_CORRELATED_VARIANTS:,} variants. Clump them first.")
     raw = matrix.r[np.ix_(positions[usable], positions[usable])]
     r = _checked(raw, names[usable], matrix.name) * np.outer(signs[usable], signs[usable])
-    x, sx, _, _ = data.arrays
-    independent = _prune(r, np.abs(x / sx)[usable])
-    reasons[np.flatnonzero(usable)[~independent]] = "stronger variants in LD with it predict it almost perfectly"
-    warnings, keep = [], reasons == ""
+
     if not usable.all():
         warnings.append(f"{listing(names[~usable])} could not be matched to the LD matrix and so were left out.")
     off_diagonal = raw[~np.eye(len(raw), dtype=bool)]
     if (off_diagonal >= 0).all() and off_diagonal.any():
-        warnings.append(ALL_POSITIVE)
-    if matrix.variants and _unnamed(data):
+        warnings.append(
+            "No entry of the LD matrix is negative. If it holds r^2 or |r|, the answer is wrong: give the signed r."
+        )
+    if matrix.variants and not named:
         warnings.append("The table has no variant column, so the LD matrix was matched by its order, not its names.")
     if matrix.alleles is None or (data.table["effect_allele"] == "").any():
         warnings.append(
             "Alleles are not given in both the table and the LD matrix, so the matrix's signs can't be checked. They "
             "must be for the table's effect alleles; add effect_allele and other_allele columns to have them aligned."
         )
-    lost = ledger(list(zip(names[~keep], reasons[~keep], strict=True)))
-    return replace(
-        data.subset(keep),
-        ld=r[np.ix_(independent, independent)],
-        dropped=pd.concat([data.dropped, lost], ignore_index=True),
-        warnings=(*data.warnings, *warnings),
-        input_hashes=data.input_hashes | ({matrix.path.name: matrix.digest} if matrix.path else {}),
-        input_paths=data.input_paths + ((matrix.path,) if matrix.path else ()),
-    )
+    data = replace(data, provenance=data.provenance + replace(matrix.provenance, warnings=tuple(warnings)))
+    return with_ld(data.without(~usable, reasons[~usable]), r)
 
 
 def _read(source: LDSource, wanted: list[str]) -> _Matrix:
     if isinstance(source, np.ndarray | list):
-        return _square(_Matrix(np.array(source, dtype=float, ndmin=2), "The LD matrix"))
+        return _Matrix(np.array(source, dtype=float, ndmin=2), "The LD matrix")
     if isinstance(source, pd.DataFrame) and source.index.dtype.kind not in "iu":
         source = source.rename_axis("variant")
-    table = read_table(source, known=[*ALIASES["variant"], *wanted], header_required=False)
+    table = read_table(source, known=[*VARIANT_NAMES, *wanted], header_required=False)
     name = table.name if table.path else "The LD matrix"
+    provenance = Provenance.of(table, Ledger(), (), ())
     header, cells = list(table.cells.columns), table.cells
-    if table.path and header[0] == "1" and not _all_numbers(cells.iloc[0]):
+    if table.path and header[0] == "1" and parse_numbers(pa.array(cells.iloc[0])).unread.any():
         # The header is there, but names none of our variants as they stand.
         header, cells = list(cells.iloc[0]), cells.iloc[1:]
     elif all(column.isdigit() for column in header) and not set(wanted) <= set(header):
         r = np.column_stack([table.numbers(column) for column in header])
-        return _square(_Matrix(r, name, path=table.path, digest=table.digest))
+        return _Matrix(r, name, provenance=provenance)
     table = replace(table, cells=cells.set_axis([column or "variant" for column in header], axis=1))
     table = table.rows(Rows.of(table).keep)
-    rows = Rows.of(table)
-    alleles = np.array([rows.alleles(*ALIASES["effect_allele"]), rows.alleles(*ALIASES["other_allele"])])
+    alleles = Rows.of(table).alleles()._replace(frequency=np.full(len(table), np.nan))
     variants, columns = _labels(table)
     if len(set(map(str.casefold, variants))) < len(variants):
         raise InputError(
@@ -105,15 +129,15 @@ def _read(source: LDSource, wanted: list[str]) -> _Matrix:
     for row, variant in enumerate(variants[: len(r)]):
         if variant.casefold() not in known and (parts := _NAME_WITH_ALLELES.fullmatch(variant)):
             variants = [*variants[:row], parts[1], *variants[row + 1 :]]
-            alleles[:, row] = parts[2].upper(), parts[3].upper()
-    return _square(_Matrix(r, name, variants, alleles if (alleles[0] != "").all() else None, table.path, table.digest))
+            alleles.effect[row], alleles.other[row] = parts[2].upper(), parts[3].upper()
+    return _Matrix(r, name, variants, alleles if (alleles.effect != "").all() else None, provenance)
 
 
 def _labels(table: Table) -> tuple[list[str], list[str]]:
     """The variant of each row, and the columns of correlations in the same order."""
-    described = {table.find(*ALIASES[column]) for column in ("effect_allele", "other_allele")}
+    described = {table.find(*column_names(column)) for column in ("effect_allele", "other_allele")}
     columns = [column for column in table.cells.columns if column not in described]
-    label = table.find(*ALIASES["variant"]) or (columns[0] if len(columns) == len(table) + 1 else None)
+    label = table.find(*VARIANT_NAMES) or (columns[0] if len(columns) == len(table) + 1 else None)
     if label is None:
         return columns, columns
     columns.remove(label)
@@ -127,44 +151,30 @@ def _labels(table: Table) -> tuple[list[str], list[str]]:
     return variants, [table.require(variant) for variant in variants]
 
 
-def _all_numbers(cells: pd.Series) -> bool:
-    return bool(cells.str.fullmatch("(?i)[-+\u2212]?[0-9.,]+(e[-+]?[0-9]+)?|nan?").all())
-
-
-def _square(matrix: _Matrix) -> _Matrix:
-    if matrix.r.ndim != 2 or matrix.r.shape[0] != matrix.r.shape[1] or not matrix.r.size:
+def _in_order(matrix: _Matrix, kept_rows: NDArray[np.bool_]) -> NDArray[np.intp]:
+    if len(matrix.r) != len(kept_rows):
         raise InputError(
-            f"{matrix.name} has {len(matrix.r)} rows and {matrix.r.shape[-1]} columns of correlations. Give a square "
-            "matrix, with the variants' names in the header and the first column."
+            f"{matrix.name} has {len(matrix.r)} rows and the table has {len(kept_rows)}, and without variant names "
+            "in both they can't be matched. Add the names."
         )
-    return matrix
+    return np.flatnonzero(kept_rows)
 
 
-def _match(matrix: _Matrix, data: MRData, kept_rows: NDArray[np.bool_]) -> tuple[np.ndarray, Floats, np.ndarray]:
-    """Each variant's row in the matrix, the sign that aligns it (0 if nothing does) and the reason for a 0."""
-    signs, reasons = np.ones(len(data)), np.full(len(data), "", dtype=object)
-    if matrix.variants is None or _unnamed(data):
-        if len(matrix.r) != len(kept_rows):
-            raise InputError(
-                f"{matrix.name} has {len(matrix.r)} rows and the table has {len(kept_rows)}, and without variant names "
-                "in both they can't be matched. Add the names."
-            )
-        positions = np.flatnonzero(kept_rows)
-    else:
-        row_of = {variant.casefold(): row for row, variant in enumerate(matrix.variants)}
-        positions = np.array([row_of.get(variant.casefold(), -1) for variant in data.table["variant"]])
+def _signs(
+    matrix: _Matrix, data: MRData, positions: NDArray[np.intp], same_strand: bool | None
+) -> tuple[Floats, NDArray[np.object_]]:
+    """What puts each variant's row of the matrix on its effect allele; 0, with the reason, where nothing does."""
+    signs = np.where(positions < 0, 0.0, 1.0)
+    reasons = np.full(len(data), "it is not in the LD matrix", dtype=object)
     if matrix.alleles is not None:
-        effect, other = (data.table[column].to_numpy(dtype=object) for column in ("effect_allele", "other_allele"))
-        counted, uncounted = matrix.alleles[:, positions]
-        found, why = orient(counted, uncounted, effect, other, same_strand=True)
-        signs = np.where(effect == "", 1.0, found)
-        reasons = np.where(signs == 0, "in the LD matrix, " + why.astype(object), reasons)
-    signs[positions < 0], reasons[positions < 0] = 0, "it is not in the LD matrix"
-    return positions, signs, reasons
-
-
-def _unnamed(data: MRData) -> bool:
-    return bool(data.table["variant"].str.fullmatch(r"(line|row) \d+").all())
+        ours = Alleles.of(data.table.assign(eaf=np.nan))
+        both = (positions >= 0) & (ours.effect != "")
+        names, sources = data.table["variant"].to_numpy()[both], (matrix.name, "the table")
+        signs[both], why, _ = align(
+            matrix.alleles.rows(positions[both]), ours.rows(both), same_strand=same_strand, names=names, sources=sources
+        )
+        reasons[both] = "in the LD matrix, " + why
+    return signs, reasons
 
 
 def _checked(r: Floats, names: np.ndarray, name: str) -> Floats:
@@ -174,14 +184,15 @@ def _checked(r: Floats, names: np.ndarray, name: str) -> Floats:
             raise InputError(f"{name}: the entry for {names[row]} and {names[column]} is {r[row, column]:g}{problem}")
 
     refuse(np.isnan(r), ". Give every correlation, in both triangles, or remove the variant.")
-    refuse(np.abs(r) > 1.001, ", which is not a correlation. Give r, between -1 and 1.")
-    refuse(np.diag(np.abs(np.diag(r) - 1) > 0.01), ", where it should be 1. Give correlations, not covariances.")
-    refuse(np.abs(r - r.T) > 0.011, ", unlike its mirror image. Give a symmetric matrix, with both triangles filled.")
+    refuse(np.abs(r) > _LARGEST_ENTRY, ", which is not a correlation. Give r, between -1 and 1.")
+    refuse(np.diag(np.abs(np.diag(r) - 1) > _ROUNDING), ", where it should be 1. Give correlations, not covariances.")
+    refuse(
+        np.abs(r - r.T) > _ROUNDING, ", unlike its mirror image. Give a symmetric matrix, with both triangles filled."
+    )
     r = (r + r.T) / 2
     np.fill_diagonal(r, 1)
     smallest = np.linalg.eigvalsh(r)[0]
-    # Rounding a singular matrix to two decimals can take it this far below zero.
-    if smallest < -0.006 * np.sqrt(len(r)):
+    if smallest < -_EIGENVALUE_ROUNDING * np.sqrt(len(r)):
         raise InputError(
             f"{name} is not positive definite (smallest eigenvalue {smallest:.3f}), so no sample can have these "
             "correlations. Compute them all in the same people, with their signs."

@@ -4,31 +4,50 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from bayesmr.errors import InputError, counted, listing
+from bayesmr.errors import InputError, listing
+from bayesmr.mr.data.estimates import OddsRatios, Overrides
 from bayesmr.mr.data.groups import split_table
-from bayesmr.mr.data.rows import KNOWN_NAMES, SUMMARY_ROWS, check_size
-from bayesmr.mr.data.scale import Scale, conversion_notes, resolve_outcome_scale
-from bayesmr.mr.data.study_alleles import alignment, alignment_warnings, recoded
-from bayesmr.mr.data.study_repeats import copied_sides, repeated_rows
-from bayesmr.mr.data.study_rows import ONLY_VARIANT, study_rows
+from bayesmr.mr.data.rows import HEADER_NAMES, check_size
+from bayesmr.mr.data.scale import Scale, outcome_conversion
+from bayesmr.mr.data.study_pool import StudyPool
 from bayesmr.mr.data.study_scales import check_study_scales
-from bayesmr.mr.data.types import NUMBERS, SummaryData, check_rho, ledger
+from bayesmr.mr.data.study_table import ONLY_VARIANT, study_table
+from bayesmr.mr.data.types import NUMBERS, SummaryData, check_rho
+from bayesmr.sumstats.estimates import FEWEST_FOR_A_LINE, Reported
+from bayesmr.tables.numbers import Missing
 from bayesmr.tables.reading import read_table
 from bayesmr.tables.table import Table, TableSource
 
 MOST_CELLS = 1_000_000
 MOST_STUDIES = 1000
-_KNOWN_NAMES = [*KNOWN_NAMES, "study", "role", "beta", "se"]
+_KNOWN_NAMES = [*HEADER_NAMES, "study", "role", "beta", "se"]
+# Exposure z-scores beyond this on both sides of zero are not those of one allele of one variant.
+_OPPOSED_Z = 4
 
 type StudySource = TableSource | Table | Sequence[TableSource] | Mapping[str, TableSource]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class StudyData(SummaryData):
-    """One row for each variant in each study. Either side of a row may be missing."""
+    """Several studies' associations, all for one allele of each variant. `read_studies` makes it.
+
+    Attributes
+    ----------
+    table
+        One row for each variant in each study. Either side of a row may be missing.
+    studies, variants
+        Their names.
+    dropped, notes, warnings, provenance, scale, direction
+        As for `MRData`.
+
+    Examples
+    --------
+    >>> data = bmr.read_studies(bmr.simulate.study_data(studies=3, random_seed=1))
+    >>> data.without("study 2").studies
+    ['study 1', 'study 3']
+    """
 
     @property
     def studies(self) -> list[str]:
@@ -54,6 +73,10 @@ def read_studies(
     per: float | str = 1.0,
     exposure_name: str | None = None,
     outcome_name: str | None = None,
+    odds_ratios: OddsRatios | None = None,
+    same_strand: bool | None = None,
+    missing: Missing = None,
+    keep_copies: bool = False,
 ) -> StudyData:
     """Read summary data from several studies.
 
@@ -68,73 +91,51 @@ def read_studies(
         By study, the share of cases where the outcome was a linear model of a 0/1 trait, to convert it to log odds.
     same_scale
         Skip the check that refuses a study whose estimates look to be on another scale than the rest.
-    outcome_scale, per, exposure_name, outcome_name
+    outcome_scale, per, exposure_name, outcome_name, odds_ratios, same_strand, missing
         As for `read_mr`.
+    keep_copies
+        Keep a study's exposure (or outcome) estimates that all repeat another study's. By default they count once.
+
+    Returns
+    -------
+    StudyData
+        Its ``dropped`` lists each estimate that was left out, and why.
+
+    Examples
+    --------
+    >>> table = bmr.simulate.study_data(variants=4, studies=2, random_seed=1)
+    >>> bmr.read_studies(table, rho={"study 2": 0.3}).table.groupby("study").rho.first().tolist()
+    [0.0, 0.3]
     """
-    parts = [study_rows(table, study) for study, table in _tables(source)]
-    name = listing(rows.table.name for rows, _ in parts)
-    table = pd.concat([frame for _, frame in parts], ignore_index=True)
-    table = table[~table["study"].str.casefold().isin({"", *SUMMARY_ROWS})]
-    # Letter case alone doesn't make another variant or study.
-    for column in ("variant", "study"):
-        table[column] = table.groupby(table[column].str.casefold(), sort=False)[column].transform("first")
-    reasons = [reason for rows, _ in parts for reason in rows.reasons]
-    notes = list(dict.fromkeys(note for rows, _ in parts for note in rows.notes))
-
-    def drop(which: pd.Series | np.ndarray, why: object) -> pd.DataFrame:
-        labels = table["variant"] + " in " + table["study"]
-        reasons.extend(zip(labels[which], np.broadcast_to(np.asarray(why), len(table))[which].tolist(), strict=True))
-        return table[~which]
-
-    given, logged = table["study"].unique(), set(table["study"][table["logged"]])
-    table = table[table["usable"]].drop(columns=["logged", "usable"]).reset_index(drop=True)
-    signs, why = alignment(table)
-    warnings = [warning for rows, _ in parts for warning in rows.warnings] + alignment_warnings(table)
-    if (table["effect_allele"] == "").all() and table["study"].nunique() > 1:
-        notes.append("No alleles are given, so each variant is taken to count the same one in every study.")
-    table = recoded(table, signs)
-    table = drop(signs == 0, why)
-    if (signs < 0).any():
-        notes.append(f"{counted(int((signs < 0).sum()), 'row')} counted the other allele and changed sign.")
-    table = drop(repeated_rows(table), "it repeats an earlier row")
-    table = table.groupby(["study", "variant"], sort=False, as_index=False).first()
-    for side, study, original in list(copied_sides(table)):
-        copied = (table["study"] == study) & table[f"beta_{side}"].notna()
-        reason = f"its {side} estimate is a copy of that in {original}, so that side went"
-        reasons += [(f"{variant} in {study}", reason) for variant in table["variant"][copied]]
-        table.loc[copied, [f"beta_{side}", f"se_{side}"]] = np.nan
-    table = table.dropna(subset=["beta_exposure", "beta_outcome"], how="all")
-    table = drop(~_has_exposure(table), "no study has an exposure estimate for this variant").reset_index(drop=True)
-    _check_shape(table, name)
-    if len(lost := given[~pd.Index(given).isin(table["study"])]):
-        warnings.append(f"No row of {listing(lost)} could be used. The notes say why.")
+    overrides = Overrides(odds_ratios, same_strand, keep_copies, outcome_scale)
+    pool = StudyPool([study_table(table, study, overrides) for study, table in _tables(source, missing)])
+    pool.align(same_strand)
+    pool.merge_repeats()
+    if not keep_copies:
+        pool.blank_copies()
+    pool.drop(~_has_exposure(pool.table), "no study has an exposure estimate for this variant")
+    table = pool.table.reset_index(drop=True)
+    _check_shape(table, pool.name)
+    pool.warn_of_studies()
 
     stated = rho if rho is None or isinstance(rho, Mapping) else dict.fromkeys(table["study"], rho)
     rhos = {study: check_rho(value) for study, value in _by_study(table, "rho", stated).items()}
     table["rho"] = table["study"].map(rhos).fillna(table["rho"]).fillna(0.0).astype(float)
-    for study, share in _by_study(table, "case_fraction", case_fraction).items():
-        if study in logged:
-            raise InputError(f"{study} gives odds ratios, which become log odds already. Leave out its case_fraction.")
-        outcome_scale, factor = resolve_outcome_scale(None if outcome_scale == "log-odds" else outcome_scale, share)
-        table.loc[table["study"] == study, ["beta_outcome", "se_outcome"]] *= factor
-        notes += conversion_notes(factor, f"{study}'s outcome")
-    outcome_scale = outcome_scale or ("log-odds" if logged else None)
+    logged, shares = set(table["study"][table["logged_outcome"]]), _by_study(table, "case_fraction", case_fraction)
+    for study, share in shares.items():
+        own_scale = None if outcome_scale == "log-odds" else outcome_scale
+        conversion = outcome_conversion(own_scale, share, log_odds=study in logged, source=study)
+        table.loc[table["study"] == study, ["beta_outcome", "se_outcome"]] *= conversion.factor
+        pool.notes += [f"{study}: {note}" for note in conversion.notes]
+    stated_scale = "log-odds" if shares else outcome_scale
+    conversion = outcome_conversion(stated_scale, None, log_odds=bool(logged), source=listing(sorted(logged)))
     if not same_scale:
-        check_study_scales(table, name, outcome_scale)
-    paths = {rows.table.path: rows.table.digest for rows, _ in parts if rows.table.path}
+        pool.warnings += _check_ratios(table, pool.name, replace(overrides, outcome_scale=conversion.scale))
+        check_study_scales(table, pool.name)
     return StudyData(
         table=table[["study", "variant", "effect_allele", "other_allele", *NUMBERS, "rho"]],
-        dropped=ledger(reasons),
-        scale=Scale(
-            exposure_name or "the exposure",
-            outcome_name or "the outcome",
-            resolve_outcome_scale(outcome_scale, None)[0],
-            per,
-        ),
-        notes=tuple(notes),
-        warnings=(*warnings, *_doubts(table, outcome_scale)),
-        input_hashes={path.name: digest for path, digest in paths.items()},
-        input_paths=tuple(paths),
+        provenance=pool.provenance(),
+        scale=Scale.of(exposure_name, outcome_name, conversion.scale, per),
     )
 
 
@@ -143,7 +144,7 @@ def split_meta_analyses(source: TableSource, by: Sequence[str]) -> Iterator[tupl
     return split_table(read_table(source, known=_KNOWN_NAMES), by)
 
 
-def _tables(source: StudySource) -> Iterator[tuple[str | None, Table]]:
+def _tables(source: StudySource, missing: Missing) -> Iterator[tuple[str | None, Table]]:
     """Each table, with the study that it is about unless it has a study column."""
     if isinstance(source, Mapping):
         named: list[tuple[str | None, TableSource | Table]] = [(str(study), table) for study, table in source.items()]
@@ -156,7 +157,7 @@ def _tables(source: StudySource) -> Iterator[tuple[str | None, Table]]:
     if not named:
         raise InputError("No study was given. Give a table, or a list of them.")
     for study, given in named:
-        table = given if isinstance(given, Table) else read_table(given, known=_KNOWN_NAMES)
+        table = read_table(given, known=_KNOWN_NAMES, missing=missing)
         check_size(table, 2 * MOST_CELLS)
         yield study, table
 
@@ -167,22 +168,22 @@ def _study_name(table: TableSource, number: int) -> str:
     return Path(table).name.removesuffix(".gz").rsplit(".", 1)[0]
 
 
-def _doubts(table: pd.DataFrame, outcome_scale: str | None) -> list[str]:
-    """What may be wrong with the table, but can't be proved from it."""
-    doubts, outcomes = [], table["beta_outcome"].dropna()
-    by_study = table.sort_values("variant").groupby("study")[["variant", *NUMBERS]]
-    contents = by_study.apply(lambda rows: (tuple(rows["variant"]), rows[NUMBERS].to_numpy().tobytes()))
-    if len(twins := contents.index[contents.duplicated(keep=False)]):
-        doubts.append(
-            f"{listing(twins)} have identical estimates, as rounded ones can by chance. If they are one study, the "
-            "interval is too narrow."
+def _check_ratios(table: pd.DataFrame, name: str, overrides: Overrides) -> list[str]:
+    """Judge each study that has enough variants to show odds ratios, and then all the studies together."""
+    means = table.groupby("variant")[["beta_exposure", "se_exposure"]].transform("mean")
+    table = table.assign(**means).dropna(subset="beta_outcome")
+    table = table[~table["logged_outcome"]]
+    parts = {f"study {study!r}": rows for study, rows in table.groupby("study") if len(rows) >= FEWEST_FOR_A_LINE}
+    for whose, rows in (parts | {"all studies": table}).items():
+        x, sx, y, sy, sign = rows[[*NUMBERS, "sign_outcome"]].to_numpy().T
+        traits = [Reported(x, sx), Reported(sign * y, sy, sign)]
+        warnings = overrides.check_ratios(traits, 1, f"{name}, the outcome of {whose}")
+        warnings += (
+            []
+            if table["logged_exposure"].any()
+            else overrides.check_ratios(traits, 0, f"{name}, the exposure of {whose}")
         )
-    if outcome_scale != "continuous" and len(outcomes) > 2 and (outcomes > 0).all() and 0.8 < outcomes.median() < 3:
-        doubts.append(
-            "Every outcome estimate is positive, and they gather near 1 or above. If they are odds ratios, the "
-            "answer is wrong: name the column or_outcome to have them logged."
-        )
-    return doubts
+    return warnings
 
 
 def _has_exposure(table: pd.DataFrame) -> pd.Series:
@@ -196,7 +197,7 @@ def _check_shape(table: pd.DataFrame, name: str) -> None:
             "the studies name their variants alike."
         )
     z = (table["beta_exposure"] / table["se_exposure"])[table["variant"] == ONLY_VARIANT]
-    if z.min() < -4 and z.max() > 4:
+    if z.min() < -_OPPOSED_Z and z.max() > _OPPOSED_Z:
         raise InputError(
             f"{name} has no variant column, so all studies count as having one variant, but its exposure estimates "
             "have opposite signs. Name the variants, and give their alleles."

@@ -1,7 +1,8 @@
 """Read summary data on several exposures, for multivariable MR."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
@@ -9,19 +10,20 @@ import pandas as pd
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, counted, listing
-from bayesmr.files import hashes_by_name
 from bayesmr.inference.results import Result
-from bayesmr.mr.data.from_gwas import found_outcome_scale
-from bayesmr.mr.data.guesses import odds_ratio_side
-from bayesmr.mr.data.rows import ALIASES, Rows, check_size, named_traits, of_trait
-from bayesmr.mr.data.scale import Scale, conversion_notes, resolve_outcome_scale
-from bayesmr.mr.data.single import MOST_VARIANTS, read_selection
-from bayesmr.mr.data.trait_alleles import trait_signs
-from bayesmr.mr.data.types import SummaryData, ledger
+from bayesmr.mr.data.estimates import MOST_VARIANTS, OddsRatios, Overrides, complete_estimates, estimate_names
+from bayesmr.mr.data.from_gwas import from_harmonised
+from bayesmr.mr.data.rows import VARIANT_NAMES, Rows, check_size
+from bayesmr.mr.data.scale import Scale, outcome_conversion
+from bayesmr.mr.data.types import Provenance, SummaryData, read_selection
+from bayesmr.sumstats.columns import column_names, traits_with
 from bayesmr.sumstats.harmonise.result import Harmonised
+from bayesmr.tables.numbers import Missing
 from bayesmr.tables.reading import read_table
 from bayesmr.tables.table import TableSource, column_key
 
+# A correlation matrix with an eigenvalue below this is singular but for rounding.
+_LEAST_EIGENVALUE = 1e-4
 MOST_EXPOSURES = 12
 
 
@@ -64,120 +66,101 @@ def read_multivariable(
     selection: float | str | None = None,
     outcome_scale: str | None = None,
     case_fraction: float | None = None,
+    odds_ratios: OddsRatios | None = None,
+    same_strand: bool | None = None,
+    missing: Missing = None,
+    keep_copies: bool = False,
 ) -> MultivariableData:
-    """Read a harmonised table with the columns ``beta_<name>`` and ``se_<name>`` for each trait.
+    """Read each variant's associations with several exposures and an outcome.
 
-    ``exposures`` defaults to every trait but ``outcome``. ``correlations`` gives the error correlation of pairs of
-    traits measured in the same people, such as ``{("ldl", "tg"): 0.3}``. The rest is as for `read_mr`.
+    Parameters
+    ----------
+    source
+        A table, as for `read_mr`, with the columns ``beta_<name>`` and ``se_<name>`` for each trait; or the result of
+        `harmonise_table`.
+    exposures, outcome
+        The traits' names in the table. By default, every trait but the outcome is an exposure.
+    correlations
+        The error correlation of pairs of traits measured in the same people, such as ``{("ldl", "tg"): 0.3}``.
+    selection, outcome_scale, case_fraction, odds_ratios, same_strand, missing, keep_copies
+        As for `read_mr`. The last four apply to a table.
+
+    Returns
+    -------
+    MultivariableData
+        With the ``table``, its ``exposures``, and the rows that were ``dropped``.
+
+    Examples
+    --------
+    >>> bmr.read_multivariable(bmr.simulate.multivariable_data(random_seed=1)).exposures
+    ('x1', 'x2')
     """
+    pairs = dict(correlations or {})
     if isinstance(source, Harmonised):
-        return _from_harmonised(source, correlations, selection, outcome_scale, case_fraction)
-    table = read_table(
-        source,
-        known=[f"{kind}_{name}" for name in (outcome, *exposures) for kind in ("beta", "se")] + ALIASES["variant"],
-    )
-    check_size(table, MOST_VARIANTS)
-    traits = named_traits(table)
-    outcome = column_key(outcome)
-    if outcome not in traits:
+        if source.ld is not None:
+            raise InputError(
+                "Multivariable MR needs independent variants. Clump them at the default r2, with no --region."
+            )
+        name, outcome = "The harmonised table", "outcome"
+        traits = _checked_traits(source.exposures, outcome, name)
+        frame = source.table[["variant", *(f"{kind}_{trait}" for trait in traits for kind in ("beta", "se"))]]
+        conversion, provenance = from_harmonised(source, outcome_scale, case_fraction)
+        pairs = {pair: source.error_correlation.loc[pair] for pair in combinations(traits, 2)} | pairs
+        selection = selection or source.p_threshold
+    else:
+        outcome = column_key(outcome)
+        known = [
+            name for trait in (outcome, *exposures) for role in ("beta", "se") for name in column_names(role, trait)
+        ]
+        table = read_table(source, known=[*known, *VARIANT_NAMES], missing=missing)
+        check_size(table, MOST_VARIANTS)
+        name, rows = table.name, Rows.of(table)
+        traits = _checked_traits(exposures or _traits_in(rows, outcome), outcome, name)
+        found = complete_estimates(rows, traits, Overrides(odds_ratios, same_strand, keep_copies, outcome_scale))
+        columns = {"variant": rows.names}
+        for trait, beta, se in zip((*traits[:-1], "outcome"), found.beta, found.se, strict=True):
+            columns |= {f"beta_{trait}": beta, f"se_{trait}": se}
+        frame = pd.DataFrame(columns)[rows.keep].reset_index(drop=True)
+        conversion = outcome_conversion(outcome_scale, case_fraction, log_odds=found.read[-1].logged, source=name)
+        provenance = rows.provenance() + Provenance(notes=conversion.notes)
+    if len(frame) < len(traits):
         raise InputError(
-            f"{table.name} has no column beta_{outcome}. Say which of {listing(traits, 13)} is the outcome."
+            f"{name} has {counted(len(frame), 'usable variant')}; its exposures need at least {len(traits)}."
         )
-    names = list(dict.fromkeys(name for name in map(column_key, exposures or traits) if name != outcome))
+    if not pairs:
+        note = "The traits' errors are taken as independent. If their samples overlap, give correlations."
+        provenance += Provenance(notes=(note,))
+    return MultivariableData(
+        table=conversion.apply(frame),
+        provenance=provenance,
+        scale=Scale.of(None, None if outcome == "outcome" else outcome, conversion.scale, 1.0),
+        exposures=tuple(traits[:-1]),
+        error_correlation=_correlation(traits, pairs),
+        selection=read_selection(selection),
+    )
+
+
+def _traits_in(rows: Rows, outcome: str) -> list[str]:
+    """The traits that the table has estimates for, in its order."""
+    header = rows.table.cells.columns
+    with_errors, with_betas = traits_with(header, column_names("se")), traits_with(header, ["beta"])
+    traits = [trait for trait in traits_with(header, estimate_names(None)) if trait in with_errors + with_betas]
+    if outcome not in traits:
+        raise InputError(f"{rows.table.name} has no beta_{outcome}. Say which of {listing(traits, 13)} is the outcome.")
+    for lone in [trait for trait in traits_with(header, ["se"]) if trait not in traits]:
+        rows.warnings.append(f"The column se_{lone} has no beta_{lone}, so that trait is not in the model.")
+    return traits
+
+
+def _checked_traits(exposures: Sequence[str], outcome: str, source: str) -> list[str]:
+    """The exposures, each once, and then the outcome."""
+    names = list(dict.fromkeys(name for name in map(column_key, exposures) if name != outcome))
     if not 2 <= len(names) <= MOST_EXPOSURES or "outcome" in names:
         raise InputError(
             f"Multivariable MR takes 2 to {MOST_EXPOSURES} exposures, none named outcome; "
-            f"{table.name} gives {listing(names) or 'none'}."
+            f"{source} gives {listing(names) or 'none'}."
         )
-    rows = Rows.of(table)
-    if not exposures and (lone := [name for name in named_traits(table, "se") if name not in traits]):
-        rows.warnings.append(f"The column se_{lone[0]} has no beta_{lone[0]}, so that trait is not in the model.")
-    beta, se = np.array([rows.association([f"beta_{name}"], [f"se_{name}"]) for name in (*names, outcome)]).swapaxes(
-        0, 1
-    )
-    for name, values in zip((*names, outcome), beta, strict=True):
-        rows.drop(np.isnan(values), f"its estimate or standard error for {name} is missing")
-    beta *= _signs(rows, [*names, outcome])
-    rows.drop_duplicates(
-        [name.casefold() for name in rows.names], np.vstack([beta * np.where(beta[0] < 0, -1, 1), se]).T, "Keep one."
-    )
-    rows.require_some()
-    beta, se = beta[:, rows.keep], se[:, rows.keep]
-    if beta.shape[1] <= len(names):
-        raise InputError(
-            f"{table.name} has {counted(beta.shape[1], 'usable variant')}; "
-            f"{len(names)} exposures need at least {len(names) + 1}."
-        )
-    if outcome_scale != "continuous" and all(
-        odds_ratio_side(x, sx, beta[-1], se[-1]) == "outcome" for x, sx in zip(beta[:-1], se[:-1], strict=True)
-    ):
-        raise InputError(
-            f"{table.name}, column beta_{outcome}: the values are all positive and near 1, like odds ratios. Give "
-            "their logs; if they really are betas, say --outcome-scale continuous."
-        )
-    outcome_scale, factor = resolve_outcome_scale(outcome_scale, case_fraction)
-    rows.notes += conversion_notes(factor)
-    beta[-1], se[-1] = factor * beta[-1], factor * se[-1]
-    columns = {"variant": rows.names[rows.keep]}
-    for name, estimates, errors in zip((*names, "outcome"), beta, se, strict=True):
-        columns |= {f"beta_{name}": estimates, f"se_{name}": errors}
-    if not correlations:
-        rows.notes.append("The traits' errors are taken as independent. If their samples overlap, give correlations.")
-    return MultivariableData(
-        table=pd.DataFrame(columns),
-        exposures=tuple(names),
-        error_correlation=_correlation([*names, outcome], correlations or {}),
-        selection=read_selection(selection),
-        scale=Scale(outcome="the outcome" if outcome == "outcome" else outcome, outcome_scale=outcome_scale),
-        **rows.record(),
-    )
-
-
-def _signs(rows: Rows, traits: list[str]) -> Floats:
-    """What puts each trait on the table's effect allele, or else on that of the first trait that has one."""
-    labelled = [trait for trait in traits if rows.table.find(*of_trait("effect_allele", trait))]
-    names = {
-        kind: [*ALIASES[kind], *of_trait(kind, (labelled or traits)[0])]
-        for kind in ("effect_allele", "other_allele", "eaf")
-    }
-    reference = rows.alleles(*names["effect_allele"]), rows.alleles(*names["other_allele"]), rows.extra(*names["eaf"])
-    signs = np.array([trait_signs(rows, trait, *reference) for trait in traits])
-    unlabelled = [trait for trait in traits if trait not in labelled]
-    if unlabelled and (signs < 0).any() and not rows.table.find(*ALIASES["effect_allele"]):
-        rows.warnings.append(f"{listing(unlabelled)} gave no alleles, and so were taken to count {labelled[0]}'s.")
-    return signs
-
-
-def _from_harmonised(
-    found: Harmonised,
-    correlations: Mapping[tuple[str, str], float] | None,
-    selection: float | str | None,
-    outcome_scale: str | None,
-    case_fraction: float | None,
-) -> MultivariableData:
-    if found.ld is not None:
-        raise InputError("Multivariable MR needs independent variants. Clump them at the default r2, with no --region.")
-    matrix = found.error_correlation
-    estimated = {
-        (first, second): matrix.loc[first, second] for i, first in enumerate(matrix) for second in matrix.columns[:i]
-    }
-    outcome_scale, case_fraction = found_outcome_scale(found, outcome_scale, case_fraction)
-    data = read_multivariable(
-        found.table,
-        exposures=found.exposures,
-        correlations=estimated | dict(correlations or {}),
-        selection=selection or found.p_threshold,
-        outcome_scale=outcome_scale,
-        case_fraction=case_fraction,
-    )
-    return replace(
-        data,
-        dropped=pd.concat([ledger(), found.dropped[["variant", "reason"]], data.dropped], ignore_index=True),
-        notes=(*found.steps, *data.notes),
-        warnings=(*found.warnings, *data.warnings),
-        input_hashes=hashes_by_name(found.inputs),
-        input_paths=found.inputs,
-    )
+    return [*names, outcome]
 
 
 def _correlation(names: list[str], pairs: Mapping[tuple[str, str], float]) -> Floats:
@@ -188,6 +171,6 @@ def _correlation(names: list[str], pairs: Mapping[tuple[str, str], float]) -> Fl
             raise InputError(f"A correlation is given for {listing(pair)}; name two of {listing(names, 13)}.")
         first, second = map(names.index, keys)
         matrix[first, second] = matrix[second, first] = value
-    if not np.isfinite(matrix).all() or np.linalg.eigvalsh(matrix)[0] < 1e-4:
+    if not np.isfinite(matrix).all() or np.linalg.eigvalsh(matrix)[0] < _LEAST_EIGENVALUE:
         raise InputError("No set of errors can have these correlations together. Check their sizes and signs.")
     return matrix

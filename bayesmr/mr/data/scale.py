@@ -2,8 +2,10 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, check_choice
@@ -24,6 +26,10 @@ class Scale:
     def __post_init__(self) -> None:
         check_choice("outcome_scale", self.outcome_scale, [None, "log-odds", "continuous"])
         self.change  # noqa: B018 - refuse a bad value now
+
+    @classmethod
+    def of(cls, exposure: str | None, outcome: str | None, outcome_scale: str | None, per: float | str) -> "Scale":
+        return cls(exposure or cls.exposure, outcome or cls.outcome, outcome_scale, per)
 
     @property
     def change(self) -> float:
@@ -81,25 +87,38 @@ class Scale:
         return f"{subject} {self.per_phrase} is {estimate} (95% {interval} interval {lower} to {upper}).{verdict}"
 
 
-def resolve_outcome_scale(outcome_scale: str | None, case_fraction: float | None) -> tuple[str | None, float]:
-    """The scale after conversion, and what to multiply outcome estimates by to reach it.
+class Conversion(NamedTuple):
+    """The outcome's scale once its estimates are multiplied by ``factor``."""
+
+    scale: str | None
+    factor: float = 1.0
+    notes: tuple[str, ...] = ()
+
+    def apply(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table.assign(beta_outcome=self.factor * table.beta_outcome, se_outcome=self.factor * table.se_outcome)
+
+
+def outcome_conversion(
+    outcome_scale: str | None, case_fraction: float | None, *, log_odds: bool, source: str
+) -> Conversion:
+    """From the user's word, and from whether ``source`` itself shows that it holds log odds.
 
     A linear model of a 0/1 trait with case fraction u gives about u (1 - u) times the log odds ratio.
     """
     stated = outcome_scale and outcome_scale.lower().replace("_", "-").replace(" ", "-")
     check_choice("outcome_scale", stated, [None, *OUTCOME_SCALES])
+    if log_odds and (case_fraction is not None or stated not in (None, "log-odds")):
+        raise InputError(f"{source} gives odds ratios or log odds already. Leave out its scale and case_fraction.")
     if case_fraction is None:
         if stated == "linear-binary":
             raise InputError("A linear model of a 0/1 outcome needs case_fraction (--case-fraction) to give log odds.")
-        return stated, 1.0
+        return Conversion("log-odds" if log_odds else stated)
     if stated not in (None, "linear-binary"):
         raise InputError(
             f"case_fraction converts a linear model of a 0/1 outcome, not {stated}. Leave one of them out."
         )
     if not 0 < case_fraction < 1:
         raise InputError(f"case_fraction is {case_fraction}; give the share of cases, between 0 and 1.")
-    return "log-odds", 1 / (case_fraction * (1 - case_fraction))
-
-
-def conversion_notes(factor: float, whose: str = "Outcome") -> list[str]:
-    return [f"{whose} estimates were multiplied by {factor:.4g}, from a linear 0/1 model to log odds."] * (factor != 1)
+    factor = 1 / (case_fraction * (1 - case_fraction))
+    note = f"Outcome estimates were multiplied by {factor:.4g}, from a linear 0/1 model to log odds."
+    return Conversion("log-odds", factor, (note,))

@@ -1,27 +1,23 @@
 """Read one harmonised table as `MRData`."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesmr.errors import InputError, check_choice, counted, listing
+from bayesmr.errors import InputError
+from bayesmr.mr.data.estimates import MOST_VARIANTS, OddsRatios, Overrides, complete_estimates, estimate_names
 from bayesmr.mr.data.groups import split_table
-from bayesmr.mr.data.guesses import odds_ratio_side, too_precise_to_coincide
-from bayesmr.mr.data.ld import LDSource, attach_ld
-from bayesmr.mr.data.rows import ALIASES, KNOWN_NAMES, Rows, check_size
-from bayesmr.mr.data.scale import Scale, conversion_notes, resolve_outcome_scale
-from bayesmr.mr.data.trait_alleles import trait_signs
-from bayesmr.mr.data.types import NUMBERS, MRData
-from bayesmr.sumstats.variants.places import NEIGHBOURHOOD, crowded, has_neighbour
+from bayesmr.mr.data.ld import LDSource, read_ld
+from bayesmr.mr.data.rows import HEADER_NAMES, SIDES, Rows, check_size
+from bayesmr.mr.data.scale import Scale, outcome_conversion
+from bayesmr.mr.data.types import MRData, check_rho, read_selection
+from bayesmr.sumstats.columns import column_names
+from bayesmr.tables.numbers import Missing
 from bayesmr.tables.reading import read_table
 from bayesmr.tables.table import Table, TableSource
 
-MOST_VARIANTS = 50_000
-ODDS_RATIO_SIDES = ["outcome", "exposure", "both", "neither"]
 _PAIR_COLUMNS = ["id_exposure", "id_outcome"]
-_PLACE_COLUMNS = (["chromosome", "chr", "chrom"], ["position", "pos", "bp"])
 
 type MRSource = MRData | TableSource
 
@@ -34,18 +30,22 @@ def read_mr(
     selection: float | str | None = None,
     outcome_scale: str | None = None,
     case_fraction: float | None = None,
-    odds_ratios: str | None = None,
     per: float | str = 1.0,
     exposure_name: str | None = None,
     outcome_name: str | None = None,
+    odds_ratios: OddsRatios | None = None,
+    same_strand: bool | None = None,
+    missing: Missing = None,
+    keep_copies: bool = False,
 ) -> MRData:
-    """Read each variant's associations with an exposure and an outcome, already given for the same allele.
+    """Read each variant's associations with an exposure and an outcome.
 
     Parameters
     ----------
     source
         A DataFrame, or a CSV, TSV, whitespace-separated or xlsx file, gzipped or not, with the columns
-        ``beta_exposure se_exposure beta_outcome se_outcome``, or a harmonised frame from TwoSampleMR.
+        ``beta_exposure se_exposure beta_outcome se_outcome``, or a harmonised frame from TwoSampleMR. The two
+        estimates are for the same allele, unless each trait has allele columns of its own.
     rho
         The correlation of the two estimates' errors, from sample overlap. Default: the ``rho`` column, or 0.
     ld
@@ -55,91 +55,72 @@ def read_mr(
         chose them. By default it is inferred from the weakest variant.
     outcome_scale, case_fraction
         ``"log-odds"`` gives odds ratios. ``"linear-binary"``, with the share of cases, converts to log odds first.
-    odds_ratios
-        Which betas are really odds ratios, to be logged: ``"outcome"``, ``"exposure"``, ``"both"`` or ``"neither"``.
     per
         The change in the exposure to report the effect for: a number, or ``"-30%"`` for a natural-log exposure.
     exposure_name, outcome_name
         Names for sentences and plots.
+    odds_ratios
+        Which betas are really odds ratios, to be logged: ``"outcome"``, ``"exposure"``, ``"both"`` or ``"neither"``.
+        By default, betas that seem to be are refused.
+    same_strand
+        True aligns A/T and C/G variants by their letters. Otherwise frequencies decide; where they can't, False drops
+        the variant, and None keeps to its letters unless other variants are on the opposite strand.
+    missing
+        The numbers that stand for a missing value, or ``"none"``. By default, a beta such as -999 is refused.
+    keep_copies
+        Keep unnamed rows whose numbers repeat another's to 12 digits. By default they count once.
+
+    Returns
+    -------
+    MRData
+        Its ``dropped`` lists each row that was left out, and why.
+
+    Raises
+    ------
+    InputError
+        For a value that can't be used, with its line and the remedy.
+
+    Examples
+    --------
+    >>> data = bmr.read_mr(bmr.simulate.ldl_and_coronary_disease(), outcome_scale="log-odds")
+    >>> len(data), len(data.dropped)
+    (5, 0)
     """
-    table = source if isinstance(source, Table) else read_table(source, known=KNOWN_NAMES)
+    overrides = Overrides(odds_ratios, same_strand, keep_copies, outcome_scale)
+    table = read_table(source, known=HEADER_NAMES, missing=missing)
     check_size(table, MOST_VARIANTS)
-    check_choice("odds_ratios", odds_ratios, [None, *ODDS_RATIO_SIDES])
     if stacked := _stacked_columns(table):
         raise InputError(
             f"{table.name} holds several exposure-outcome pairs (see column {stacked[0]!r}). Keep the rows of one "
             "pair, or fit them all with bayesmr.screen."
         )
     rows = Rows.of(table)
-    x, sx, logged_x = rows.side("exposure", odds_ratios)
-    y, sy, logged_y = rows.side("outcome", odds_ratios)
-    rows.drop(np.isnan(x), "its exposure estimate or standard error is missing")
-    rows.drop(np.isnan(y), "its outcome estimate or standard error is missing")
-    effect, other = rows.alleles(*ALIASES["effect_allele"]), rows.alleles(*ALIASES["other_allele"])
-    extras = {
-        name: rows.extra(*ALIASES[name]) for name in ("eaf", "n_exposure", "n_outcome") if table.find(*ALIASES[name])
+    found = complete_estimates(rows, SIDES, overrides, has_ld=ld is not None)
+    conversion = outcome_conversion(outcome_scale, case_fraction, log_odds=found.read[1].logged, source=table.name)
+    rows.notes += conversion.notes
+    columns = {
+        "variant": rows.names,
+        "effect_allele": found.alleles.effect,
+        "other_allele": found.alleles.other,
+        "beta_exposure": found.beta[0],
+        "se_exposure": found.se[0],
+        "beta_outcome": conversion.factor * found.beta[1],
+        "se_outcome": conversion.factor * found.se[1],
+        "rho": np.nan_to_num(rows.rho()) if rho is None else np.full(len(table), check_rho(rho)),
     }
-    y = y * trait_signs(rows, "outcome", effect, other, extras.get("eaf", x * np.nan))
-    coding = np.where(x != 0, np.sign(x), np.sign(y))
-    aligned = np.column_stack([coding * x, sx, coding * y, sy])
-    remedy = "Keep one. For several analyses in one table use --by; for several studies, bayesmr meta."
-    rows.drop_duplicates([name.casefold() for name in rows.names], aligned, remedy)
-    if not table.find(*ALIASES["variant"]):
-        _drop_copies(rows, aligned)
-    rows.require_some()
-    rows.warnings += _crowding(rows) if ld is None else []
-    kept = (values[rows.keep] for values in (x, sx, y, sy))
-    side = None if odds_ratios else odds_ratio_side(*kept, log_odds=outcome_scale == "log-odds")
-    if side and not (logged_y if side == "outcome" else logged_x):
-        raise InputError(
-            f"{table.name}, column {table.require(*ALIASES[f'beta_{side}'])!r}: the values "
-            f"({listing((y if side == 'outcome' else x)[rows.keep].round(3), 3)}) are all positive and near 1, like "
-            f"odds ratios. Give their logs, or have them logged with --odds-ratios {side} (or both). "
-            "If they really are betas, say --odds-ratios neither."
-        )
-    if logged_y and case_fraction is not None:
-        raise InputError(f"{table.name} gives odds ratios, which become log odds already. Leave out case_fraction.")
-    outcome_scale, factor = resolve_outcome_scale(outcome_scale or ("log-odds" if logged_y else None), case_fraction)
-    rows.notes += conversion_notes(factor)
-    columns: dict[str, Any] = {"variant": rows.names, "effect_allele": effect, "other_allele": other}
-    columns |= dict(zip(NUMBERS, (x, sx, factor * y, factor * sy), strict=True)) | {"rho": rows.rho(rho)}
-    columns |= extras
-    frame = pd.DataFrame({name: values[rows.keep] for name, values in columns.items()})
-    names = (exposure_name or _trait_name(rows, "exposure"), outcome_name or _trait_name(rows, "outcome"))
+    if np.isfinite(found.alleles.frequency).any():
+        columns["eaf"] = found.alleles.frequency
+    for side in SIDES:
+        if column := table.find(*column_names("n", side)):
+            columns[f"n_{side}"] = rows.optional(column, whole=True)
+    names = exposure_name or _trait_name(rows, "exposure"), outcome_name or _trait_name(rows, "outcome")
     data = MRData(
-        table=frame, scale=Scale(*names, outcome_scale, per), selection=read_selection(selection), **rows.record()
+        table=pd.DataFrame({name: values[rows.keep] for name, values in columns.items()}),
+        provenance=rows.provenance(),
+        scale=Scale.of(*names, conversion.scale, per),
+        selection=read_selection(selection),
     )
-    return data if ld is None else attach_ld(data, ld, rows.keep)
-
-
-def _drop_copies(rows: Rows, values: np.ndarray) -> None:
-    """Without names, only the numbers show a repeated row; coarsely rounded ones may agree by chance."""
-    repeated = pd.DataFrame(np.where(rows.keep[:, None], values, np.nan)).duplicated().to_numpy() & rows.keep
-    copied = repeated.copy()
-    copied[repeated] = [too_precise_to_coincide(row) for row in values[repeated]]
-    rows.drop(copied, "it repeats an earlier row")
-    if doubtful := int((repeated & ~copied).sum()):
-        rows.warnings.append(
-            f"The numbers of {counted(doubtful, 'row')} repeat an earlier row's, as rounded ones can by chance. If "
-            "they are the same variants, the interval is too narrow: remove them, or add a variant column."
-        )
-
-
-def _crowding(rows: Rows) -> list[str]:
-    """A warning if the table has positions, and they show a region or an unclumped list."""
-    names = ([name + side for name in words for side in ("", "_exposure")] for words in _PLACE_COLUMNS)
-    chromosome, position = (rows.table.find(*each) for each in names)
-    if not (chromosome and position):
-        return []
-    positions = pd.to_numeric(rows.text(position), errors="coerce")
-    places = pd.DataFrame({"chromosome": rows.text(chromosome), "position": positions})[rows.keep]
-    if not crowded(places):
-        return []
-    close = has_neighbour(places)
-    return [
-        f"{close.sum():,} of the variants lie within {NEIGHBOURHOOD // 1000} kb of another, but they were taken as "
-        "independent. If they are in LD, the interval is too narrow: clump them, or give --ld."
-    ]
+    return data if ld is None else read_ld(data, ld, kept_rows=rows.keep, named=rows.named, same_strand=same_strand)
 
 
 def as_mr_data(source: MRSource) -> MRData:
@@ -148,9 +129,10 @@ def as_mr_data(source: MRSource) -> MRData:
 
 def split_analyses(source: TableSource, by: Sequence[str] = ()) -> Iterator[tuple[str | None, Table]]:
     """A table for each value of the ``by`` columns, or else for each pair that a TwoSampleMR frame stacks."""
-    table = read_table(source, known=KNOWN_NAMES)
-    for name in NUMBERS:
-        table.require(*ALIASES[name], name.replace("beta", "or"))
+    table = read_table(source, known=HEADER_NAMES)
+    for side in SIDES:
+        table.require(*estimate_names(side))
+        table.require(*column_names("se", side))
     if not by and _stacked_columns(table):
         by = [name for name in _PAIR_COLUMNS if table.find(name)]
     return split_table(table, by) if by else iter([(None, table)])
@@ -163,17 +145,4 @@ def _stacked_columns(table: Table) -> list[str]:
 
 def _trait_name(rows: Rows, side: str) -> str:
     names = set(rows.text(side)[rows.keep])
-    return (names.pop().partition(" || ")[0] if len(names) == 1 else "") or f"the {side}"
-
-
-def read_selection(selection: Any) -> float | str | None:
-    """A p-value threshold, "independent" or None, from a number or text."""
-    if selection is None or str(selection).lower() == "independent":
-        return selection and "independent"
-    try:
-        threshold = float(selection)
-    except ValueError:
-        threshold = np.nan
-    if not 0 < threshold <= 1:
-        raise InputError(f"selection is {selection!r}; give a p-value threshold such as 5e-8, or 'independent'.")
-    return threshold
+    return names.pop().partition(" || ")[0] if len(names) == 1 else ""

@@ -5,15 +5,16 @@ import pandas as pd
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError
-from bayesmr.mr.data.guesses import odds_ratio_side
 from bayesmr.mr.data.types import NUMBERS
-from bayesmr.normal import inverse_variance_mean
 
 # A linear model of a 0/1 trait is at least 4 times smaller than log odds, and usually 10 to 100.
 _FACTOR = 3.5
+# The larger-scale estimates must show at least this part of that factor, and stand this many SDs above their noise.
+_PART_SHOWN = 0.7
+_NOISE_SDS = 2.5
 
 
-def check_study_scales(table: pd.DataFrame, name: str, outcome_scale: str | None) -> None:
+def check_study_scales(table: pd.DataFrame, name: str) -> None:
     """A change of units multiplies a study's estimates and its standard errors alike.
 
     A larger sample shrinks only the standard errors, and a different effect changes only the estimates.
@@ -21,41 +22,24 @@ def check_study_scales(table: pd.DataFrame, name: str, outcome_scale: str | None
     grids = table.pivot(index="study", columns="variant", values=NUMBERS)
     x, sx, y, sy = (grids[column].to_numpy() for column in NUMBERS)
     studies = list(grids.index)
-    if whose := _odds_ratios(x, sx, y, sy, studies, outcome_scale):
-        raise InputError(
-            f"{name}: {whose} outcome estimates that are all positive and near 1, like odds ratios. Give their logs, "
-            "or name the column or_outcome to have them logged. If they really are betas, say --same-scale."
-        )
     exposure_se, exposure_odd = _compare(x, sx, np.zeros(len(x)))
     # The exposure's standard errors show how much of a difference comes from the size of the sample.
-    outcome_se, outcome_odd = _compare(y, sy, np.nan_to_num(exposure_se) * ~exposure_odd)
+    outcome_se, outcome_odd = _compare(y, sy, np.where(exposure_odd, 0, np.nan_to_num(exposure_se)))
     for side, log_ratio, odd in [("outcome", outcome_se, outcome_odd), ("exposure", exposure_se, exposure_odd)]:
         if odd.any():
             # Of two that disagree, the linear model of a 0/1 trait is the smaller.
             worst = int(np.argmax(np.where(odd, np.abs(log_ratio) - 1e-6 * log_ratio, 0)))
             study, factor = studies[worst], np.exp(abs(log_ratio[worst]))
-            linear = f" If it is a linear model of a 0/1 trait, give its share of cases: --case-fraction {study}=SHARE."
-            linear *= bool(side == "outcome" and log_ratio[worst] < 0)
+            remedy = "Convert its units or leave it out."
+            if side == "outcome" and log_ratio[worst] < 0:
+                remedy = (
+                    f"If it is a linear model of a 0/1 trait, give its share of cases: --case-fraction {study}=SHARE."
+                )
             raise InputError(
                 f"{name}: study {study!r} seems to be on another scale. Its {side} estimates and their standard errors "
                 f"are both about {factor:.0f} times {'smaller' if log_ratio[worst] < 0 else 'larger'} than the other "
-                f"studies'.{linear} Otherwise convert its units or "
-                "leave it out. If the scales do agree, say --same-scale."
+                f"studies'. {remedy} If the scales do agree, say --same-scale."
             )
-
-
-def _odds_ratios(x: Floats, sx: Floats, y: Floats, sy: Floats, studies: list[str], outcome_scale: str | None) -> str:
-    """Who seems to give odds ratios: one study with enough variants to show it, or all of them together."""
-    pooled, pooled_se = inverse_variance_mean(x, sx)
-    for study, outcome, se in zip(studies, y, sy, strict=True):
-        has = ~np.isnan(outcome)
-        if has.sum() > 2 and odds_ratio_side(pooled[has], pooled_se[has], outcome[has], se[has]) == "outcome":
-            return f"study {study!r} has"
-    if outcome_scale == "continuous" or (y <= 0).any():
-        return ""
-    has = ~np.isnan(y).all(axis=0)
-    together = pooled[has], pooled_se[has], *inverse_variance_mean(y[:, has], sy[:, has])
-    return "the studies have" if odds_ratio_side(*together, log_odds=outcome_scale == "log-odds") == "outcome" else ""
 
 
 def _compare(beta: Floats, se: Floats, expected: Floats) -> tuple[Floats, np.ndarray]:
@@ -83,5 +67,5 @@ def _compare(beta: Floats, se: Floats, expected: Floats) -> tuple[Floats, np.nda
         size, small_size = np.linalg.norm(large / large_se), np.linalg.norm(small / large_se)
         noise = np.sqrt(shared.sum())
         signal = np.sqrt(max(size**2 - noise**2, 0))
-        odd[study] = size > np.hypot(noise, small_size) + 2.5 and signal > 0.7 * _FACTOR * small_size
+        odd[study] = size > np.hypot(noise, small_size) + _NOISE_SDS and signal > _PART_SHOWN * _FACTOR * small_size
     return log_ratio, odd

@@ -1,25 +1,24 @@
 """Validated summary data for MR, and the record of where they came from."""
 
 import functools
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike, NDArray
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, counted, listing
 from bayesmr.inference.results import Result
+from bayesmr.ledger import Ledger
 from bayesmr.mr.data.scale import Scale
+from bayesmr.tables.table import Table
 
 NUMBERS = ["beta_exposure", "se_exposure", "beta_outcome", "se_outcome"]
 _NO_DROPS = pd.DataFrame(columns=["variant", "reason"], dtype="str")
-
-
-def ledger(rows: list[tuple[str, str]] | None = None) -> pd.DataFrame:
-    """A table of dropped variants from (variant, reason) pairs."""
-    return pd.DataFrame(rows, columns=["variant", "reason"], dtype="str") if rows else _NO_DROPS.copy(deep=False)
 
 
 def check_rho(rho: float) -> float:
@@ -30,18 +29,67 @@ def check_rho(rho: float) -> float:
     return float(rho)
 
 
+def read_selection(selection: float | str | None) -> float | str | None:
+    """A p-value threshold, "independent" or None, from a number or text."""
+    if selection is None or str(selection).lower() == "independent":
+        return selection and "independent"
+    try:
+        threshold = float(selection)
+    except ValueError:
+        threshold = np.nan
+    if not 0 < threshold <= 1:
+        raise InputError(f"selection is {selection!r}; give a p-value threshold such as 5e-8, or 'independent'.")
+    return threshold
+
+
+@dataclass(frozen=True, eq=False)
+class Provenance:
+    """What was read, what was done to it, and what was left out. The steps of reading add up."""
+
+    ledger: Ledger = field(default_factory=Ledger)
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    input_hashes: dict[str, str] = field(default_factory=dict)
+    input_paths: tuple[Path, ...] = ()
+
+    @classmethod
+    def of(cls, table: Table, ledger: Ledger, notes: Iterable[str], warnings: Iterable[str]) -> "Provenance":
+        hashes, paths = ({table.path.name: table.digest}, (table.path,)) if table.path else ({}, ())
+        return cls(ledger, tuple(notes), tuple(warnings), hashes, paths)
+
+    def __add__(self, later: "Provenance") -> "Provenance":
+        return Provenance(
+            self.ledger + later.ledger,
+            tuple(dict.fromkeys(self.notes + later.notes)),
+            self.warnings + later.warnings,
+            self.input_hashes | later.input_hashes,
+            self.input_paths + later.input_paths,
+        )
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class SummaryData:
     """What every kind of MR input holds. Make one with a ``read_`` function, which does the checking."""
 
     table: pd.DataFrame
-    dropped: pd.DataFrame = field(default_factory=ledger)
-    """Each variant that was left out, and why."""
+    provenance: Provenance = field(default_factory=Provenance)
     scale: Scale = field(default_factory=Scale)
-    notes: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
-    input_hashes: dict[str, str] = field(default_factory=dict)
-    input_paths: tuple[Path, ...] = ()
+    direction: str = ""
+    """Steiger's test in a sentence, where it was made."""
+
+    @functools.cached_property
+    def dropped(self) -> pd.DataFrame:
+        """Each row that was left out: its ``variant`` and the ``reason``."""
+        rows = [(name, step.reason) for step in self.provenance.ledger.steps for name in step.removed]
+        return pd.DataFrame(rows, columns=_NO_DROPS.columns, dtype="str") if rows else _NO_DROPS.copy(deep=False)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.provenance.notes
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self.provenance.warnings
 
     def __len__(self) -> int:
         return len(self.table)
@@ -68,27 +116,29 @@ class SummaryData:
     def result_fields(self, notes: list[str], warnings: list[str], **details: Any) -> dict[str, Any]:
         """The fields of a result that keeps these data, with the model's own remarks and details added."""
         record = {"scale": asdict(self.scale), "notes": list(self.notes), "warnings": list(self.warnings)}
+        record["direction"] = self.direction
         return {
             "tables": {"data": self.table, "dropped": self.dropped},
             "details": {"data": record} | details,
             "notes": (*self.remarks(), *notes),
             "warnings": (*warnings, *self.warnings),
-            "input_hashes": self.input_hashes,
-            "input_paths": self.input_paths,
+            "input_hashes": self.provenance.input_hashes,
+            "input_paths": self.provenance.input_paths,
         }
 
     @classmethod
     def from_result(cls, result: Result, **own: Any) -> Self:
         """The inverse of `result_fields`."""
-        record = result.details["data"]
+        record, dropped = result.details["data"], result.tables["dropped"]
+        notes, warnings = tuple(record["notes"]), tuple(record["warnings"])
+        ledger = Ledger().add_rows(dropped["variant"], dropped["reason"])
+        # Fits saved by 0.1.0 have Steiger's sentence only among their remarks.
+        steiger = " ".join(text for text in notes + warnings if text.startswith("Steiger"))
         return cls(
             table=result.tables["data"],
-            dropped=result.tables["dropped"],
+            provenance=Provenance(ledger, notes, warnings, result.input_hashes, result.input_paths),
             scale=Scale(**record["scale"]),
-            notes=tuple(record["notes"]),
-            warnings=tuple(record["warnings"]),
-            input_hashes=result.input_hashes,
-            input_paths=result.input_paths,
+            direction=record.get("direction", steiger),
             **own,
         )
 
@@ -99,17 +149,40 @@ class SummaryData:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class MRData(SummaryData):
-    """Each variant's associations with one exposure and one outcome, for the same allele."""
+    """Each variant's associations with one exposure and one outcome. `read_mr` and `harmonise` make it.
+
+    Attributes
+    ----------
+    table
+        A row for each variant, with both estimates for its effect allele, and their errors' correlation ``rho``.
+    dropped, notes, warnings
+        The rows that were left out and why, what was done to the others, and reasons to doubt them.
+    provenance
+        The same, with the input files and their hashes.
+    scale
+        The traits' names, the outcome's scale, and the change in the exposure that effects are reported for.
+    direction
+        Steiger's test in a sentence, where it was made.
+    ld
+        Signed correlations between the variants' effect alleles, in the table's order; None if they are independent.
+    selection
+        The p-value threshold that chose the variants in the exposure sample, ``"independent"``, or None if unknown.
+
+    Examples
+    --------
+    >>> data = bmr.read_mr(bmr.simulate.ldl_and_coronary_disease())
+    >>> data.with_rho(0.2).table.rho.tolist()
+    [0.2, 0.2, 0.2, 0.2, 0.2]
+    """
 
     ld: Floats | None = None
-    """Signed correlations between the variants' effect alleles, in the table's order."""
     selection: float | str | None = None
-    """The p-value threshold that chose the variants in the exposure sample, ``"independent"``, or None if unknown."""
 
-    def subset(self, keep: np.ndarray) -> "MRData":
-        """Only the variants where a mask holds."""
-        ld = None if self.ld is None else self.ld[np.ix_(keep, keep)]
-        return replace(self, table=self.table[keep].reset_index(drop=True), ld=ld)
+    def without(self, lost: NDArray[np.bool_], reasons: ArrayLike) -> "MRData":
+        """Less the variants where a mask holds, which join ``dropped`` with these reasons."""
+        ld = None if self.ld is None else self.ld[np.ix_(~lost, ~lost)]
+        provenance = self.provenance + Provenance(Ledger().add_rows(self.table["variant"][lost], reasons))
+        return replace(self, table=self.table[~lost].reset_index(drop=True), ld=ld, provenance=provenance)
 
     def result_fields(self, notes: list[str], warnings: list[str], **details: Any) -> dict[str, Any]:
         fields = super().result_fields(notes, warnings, selection=self.selection, **details)

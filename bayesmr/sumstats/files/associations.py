@@ -11,23 +11,21 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from scipy.special import ndtri, ndtri_exp
+from scipy.special import ndtri
 
 from bayesmr.arrays import Floats
+from bayesmr.sumstats.columns import ESTIMATES
+from bayesmr.sumstats.estimates import z_from_log_p
 from bayesmr.sumstats.files.cells import Cells
-from bayesmr.sumstats.files.formats import ESTIMATES, Flag
+from bayesmr.sumstats.files.formats import Flag
 from bayesmr.sumstats.files.layout import Layout
+from bayesmr.sumstats.variants.alleles import allele_text
 from bayesmr.sumstats.variants.names import chromosome_names, name_parts
+from bayesmr.tables.numbers import missing_codes, without_codes
 from bayesmr.tables.table import column_key
 
+_LAST_POSITION = 2**40
 NO_ESTIMATE = "no usable estimate or standard error"
-# R reads a column of Ts as TRUE, and PLINK writes 0 for an allele that it never saw.
-_MISSPELLED_ALLELES = {"TRUE": "T", "0": ""}
-
-
-def z_from_log_p(log_p: Floats | float) -> Floats:
-    """The |z| of a two-sided p-value, from its natural logarithm."""
-    return -ndtri_exp(log_p - np.log(2))
 
 
 def associations(cells: Cells, layout: Layout) -> pd.DataFrame:
@@ -129,11 +127,13 @@ def positions(cells: Cells, layout: Layout) -> Floats:
     """From their column, or else from names like ``1:100:A:G``."""
     if layout.first("chromosome") and layout.first("position"):
         values = _numbers(cells, layout, "position")
-        _refuse(cells, layout, "position", np.isinf(values) | (values > 2**40), "is not a position in base pairs.")
+        _refuse(
+            cells, layout, "position", np.isinf(values) | (values > _LAST_POSITION), "is not a position in base pairs."
+        )
     else:
         text = name_parts(names(cells, layout))["position"]
         values = pc.if_else(pc.equal(text, ""), None, text).cast(pa.float64()).to_numpy(zero_copy_only=False)
-    return np.where((values > 0) & (values <= 2**40), np.rint(values), np.nan)
+    return np.where((values > 0) & (values <= _LAST_POSITION), np.rint(values), np.nan)
 
 
 def _alleles(cells: Cells, layout: Layout) -> tuple[NDArray[np.object_], NDArray[np.object_]]:
@@ -147,8 +147,7 @@ def _alleles(cells: Cells, layout: Layout) -> tuple[NDArray[np.object_], NDArray
 
 
 def _allele(cells: Cells, layout: Layout, role: str) -> NDArray[np.object_]:
-    which, distinct = pd.factorize(_text(cells, layout, role))
-    return np.array([_MISSPELLED_ALLELES.get(text.upper(), text.upper()) for text in distinct], dtype=object)[which]
+    return allele_text(_text(cells, layout, role))
 
 
 def _frequencies(cells: Cells, layout: Layout, effect: NDArray[np.object_]) -> Floats:
@@ -195,7 +194,8 @@ def case_fraction(cells: Cells, layout: Layout) -> float | None:
 def _numbers(cells: Cells, layout: Layout, role: str) -> Floats:
     if role not in layout.columns:
         return np.full(len(cells), np.nan)
-    return cells.numbers(layout.columns[role], whole=role in ("position", "n", "cases", "controls"))
+    values = cells.numbers(layout.columns[role], whole=role in ("position", "n", "cases", "controls"))
+    return without_codes(values, missing_codes(layout.gwas.missing))
 
 
 def _text(cells: Cells, layout: Layout, role: str) -> NDArray[np.object_]:

@@ -1,39 +1,11 @@
-"""The layouts of GWAS files, as data. Column names are spelled as `tables.column_key` gives them.
+"""The layouts of GWAS files, as data. Column names are spelled as `column_key` gives them.
 
-A column's *role* is what it holds. Roles that mean the same everywhere are in `COMMON`. ``A1``, ``Allele1`` and
-``ALT`` don't, so they get a role only from a `Format` whose whole signature is in the header.
+A `Format` whose whole signature is in the header gives roles to names that `bayesmr.sumstats.columns` can't.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-# Each role's column names as regular expressions, best first.
-COMMON = {
-    "variant": "rsid rs_id rsids rs_number snp variant variant_id markername marker_name markerid marker snpid snp_id",
-    "chromosome": "chromosome chr chrom chr_name",
-    "position": "base_pair_location position pos bp chr_position",
-    "effect_allele": "effect_allele effectallele ea tested_allele coded_allele",
-    "other_allele": "other_allele otherallele non_?effect_allele nea oa non_?coded_allele",
-    "eaf": "eaf effect_allele_freq(?:uency)? freq_effect_allele freq_tested_allele coded_allele_freq(?:uency)?",
-    "minor_allele": "minor_allele",
-    "maf": "maf minor_af minor_allele_frequency",
-    "beta": "beta b effect effect_size estimate log_?or log_odds",
-    "odds_ratio": "odds_ratio or",
-    "hazard_ratio": "hazard_ratio hr",
-    "se": "standard_error se stderr std_err(?:or)? sebeta se_beta log_or_se",
-    "lower": "ci_lower l95",
-    "upper": "ci_upper u95",
-    "z": "z z_?score z_stat",
-    "minus_log10_p": "neg_log_10_p_value neglog10_pval neg_log10_p mlogp log10_?p",
-    "p": "p_value p pval pvalue p_val",
-    "n": "n samplesize sample_size n_total total_n n_samples",
-    "cases": "n_cases? ncases? n_cas nca",
-    "controls": "n_controls? ncontrols? n_con nco n_ctrl",
-    "trait": "id_exposure id_outcome trait phenotype phenotype_id molecular_trait_id",
-}
-ESTIMATES = ("beta", "odds_ratio", "hazard_ratio")
-# Pairs of allele columns whose names don't say which is the effect allele.
-AMBIGUOUS_PAIRS = (("a1", "a2"), ("allele1", "allele2"), ("allele1", "allele0"), ("a1", "a0"), ("alt", "ref"))
 # MungeSumstats starts its output so, keeps the source's other columns, and makes A2 the effect allele.
 MUNGED_START = ("snp", "chr", "bp", "a1", "a2")
 
@@ -57,7 +29,7 @@ class Format:
     signature: str
     """Regular expressions, each of which must match a column."""
     roles: Mapping[str, str] = field(default_factory=dict)
-    """These replace `COMMON`'s."""
+    """Regular expressions, which replace the common names for these roles."""
     flags: tuple[Flag, ...] = ()
     log_odds_if: str = ""
     """A column that only a logistic model writes."""

@@ -8,29 +8,53 @@ import pandas as pd
 
 from bayesmr.errors import InputError
 from bayesmr.files import PathLike
+from bayesmr.tables.numbers import Missing
 from bayesmr.tables.table import TableSource, column_key
 
 
 @dataclass(frozen=True, eq=False)
 class GWAS:
-    """Summary statistics for one trait. Wherever one is wanted, a bare path or DataFrame will do."""
+    """One trait's summary statistics. Wherever one is wanted, a bare path or DataFrame will do.
+
+    Parameters
+    ----------
+    source
+        A file (plain, compressed, Parquet or xlsx) or a DataFrame.
+    trait
+        Which of its traits or ancestries: ``"EUR"`` for ``beta_EUR``, a VCF's column, a TwoSampleMR id.
+    columns
+        Columns by role, where the header doesn't tell: ``{"effect_allele": "A2"}``. ``""`` ignores a role.
+    alleles
+        For PLINK 1.9's output, which lacks one allele or both: the cohort's .frq or .bim file.
+    sample_size
+        Used for rows that have none of their own.
+    odds_ratios
+        Whether the column named as beta really holds odds ratios. By default, one that seems to is refused.
+    from_z
+        Turn z-scores, frequencies and sample sizes into effects in standard deviations of the trait.
+    missing
+        The numbers that stand for a missing value, or ``"none"``. By default, an effect such as -999 is refused.
+    name
+        The trait's name in results.
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"SNP": ["rs1"], "A1": "G", "A2": "A", "beta": 0.1, "se": 0.01})
+    >>> ldl = bmr.GWAS(table, columns={"effect_allele": "A2"}, name="LDL")
+    >>> bmr.harmonise(ldl, ldl).table.effect_allele[0]
+    'A'
+    """
 
     source: TableSource
     trait: str | None = None
-    """Which of the file's traits or ancestries: ``"EUR"`` for ``beta_EUR``, a VCF's column, a TwoSampleMR id."""
     _: KW_ONLY
     columns: Mapping[str, str] = field(default_factory=dict)
-    """Columns by role, where the header doesn't tell: ``{"effect_allele": "A2"}``. ``""`` ignores a role."""
     alleles: PathLike | None = None
-    """For PLINK 1.9 output, which lacks one allele or both: the cohort's .frq or .bim file."""
     sample_size: float | None = None
-    """Used for rows that have none of their own."""
     odds_ratios: bool | None = None
-    """Whether the column named as beta really holds odds ratios. By default, one that seems to is refused."""
     from_z: bool = False
-    """Turn z-scores, frequencies and sample sizes into effects in standard deviations of the trait."""
+    missing: Missing = None
     name: str | None = None
-    """The trait's name in results."""
 
     def __post_init__(self) -> None:
         if self.sample_size is not None and not 2 < self.sample_size < float("inf"):

@@ -7,7 +7,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from bayesmr.errors import InputError, listing
-from bayesmr.sumstats.files.formats import AMBIGUOUS_PAIRS, COMMON, ESTIMATES, FORMATS, MUNGED_START, Flag, Format
+from bayesmr.sumstats.columns import AMBIGUOUS_PAIRS, ESTIMATES, NAMES, of_trait, traits_with
+from bayesmr.sumstats.files.formats import FORMATS, MUNGED_START, Flag, Format
 from bayesmr.sumstats.files.gwas import GWAS
 from bayesmr.sumstats.files.stream import Stream, open_stream
 from bayesmr.tables.table import column_key
@@ -15,7 +16,11 @@ from bayesmr.tables.table import column_key
 _P_ROLES = ("minus_log10_p", "log10_p", "p")
 _KNOWN = [
     name
-    for names in (*COMMON.values(), *(format.signature for format in FORMATS), "beta_outcome se_exposure se_outcome")
+    for names in (
+        *NAMES.values(),
+        *(format.signature for format in FORMATS),
+        "beta_outcome se_exposure se_outcome bx by",
+    )
     for name in names.split()
     if name.isidentifier()
 ]
@@ -71,7 +76,7 @@ def open_layout(gwas: GWAS, side: str) -> Layout:
     keys = _keys(stream.header)
     munged = tuple(keys[: len(MUNGED_START)]) == MUNGED_START
     format = FORMATS[-1] if munged else next(f for f in FORMATS if all(_has(keys, p) for p in f.signature.split()))
-    roles = COMMON | dict(format.roles)
+    roles = NAMES | dict(format.roles)
     trait, stacked_trait = _choose_trait(gwas, stream, roles, side)
     columns = {role: found[0] for role, names in roles.items() if (found := _matching(stream.header, names, trait))}
     if trait in ("exposure", "outcome"):
@@ -101,27 +106,17 @@ def _keys(header: tuple[str, ...]) -> list[str]:
 
 
 def _matching(header: tuple[str, ...], names: str, trait: str | None) -> list[str]:
-    """The columns that have one of these names, best first: those of the trait, then those with no suffix."""
-    suffixes = [f"_{trait}", ""] if trait else [""]
+    """The columns that have one of these names, best first: those of the trait, then the plain ones."""
+    patterns = [*(of_trait(names.split(), trait) if trait else []), *names.split()]
     keys = _keys(header)
-    return [
-        column
-        for suffix in suffixes
-        for name in names.split()
-        for column, key in zip(header, keys, strict=True)
-        if re.fullmatch(f"(?:{name}){suffix}", key)
-    ]
+    return [column for name in patterns for column, key in zip(header, keys, strict=True) if re.fullmatch(name, key)]
 
 
 def _traits(header: Sequence[str], roles: Mapping[str, str]) -> list[str]:
-    """The suffixes that an estimate and a standard error share, as in ``beta_ldl`` and ``se_ldl``."""
-
-    def suffixes(*wanted: str) -> list[str]:
-        pattern = "|".join(name for role in wanted for name in roles[role].split())
-        return [found[1] for name in header if (found := re.fullmatch(f"(?:{pattern})_(.+)", column_key(name)))]
-
-    errors = set(suffixes("se"))
-    return list(dict.fromkeys(suffix for suffix in suffixes(*ESTIMATES) if suffix in errors))
+    """The traits that have both an estimate and a standard error of their own, as in ``beta_ldl`` and ``se_ldl``."""
+    with_errors = traits_with(header, roles["se"].split())
+    estimated = traits_with(header, [name for role in ESTIMATES for name in roles[role].split()])
+    return [trait for trait in estimated if trait in with_errors]
 
 
 def _choose_trait(gwas: GWAS, stream: Stream, roles: Mapping[str, str], side: str) -> tuple[str | None, str | None]:
@@ -147,8 +142,8 @@ def _offer(traits: Sequence[str]) -> str:
 def _with_users_columns(columns: dict[str, str], gwas: GWAS, stream: Stream) -> dict[str, str]:
     chosen = {}
     for role, name in gwas.columns.items():
-        if role not in COMMON:
-            raise InputError(f"{role!r} is not a column's role; choose from {listing(COMMON, len(COMMON))}.")
+        if role not in NAMES:
+            raise InputError(f"{role!r} is not a column's role; choose from {listing(NAMES, len(NAMES))}.")
         alike = [column for column in stream.header if column_key(column) == column_key(name)]
         if name and not alike:
             raise InputError(f"{stream.name} has no column {name!r}; its columns are {listing(stream.header, 25)}.")

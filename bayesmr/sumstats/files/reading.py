@@ -9,13 +9,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesmr.errors import InputError, listing
-from bayesmr.sumstats.files import associations as convert
+from bayesmr.sumstats.estimates import Verdict
+from bayesmr.sumstats.files import associations
 from bayesmr.sumstats.files.cells import Cells, joined
 from bayesmr.sumstats.files.checks import check_scale
 from bayesmr.sumstats.files.formats import NOT_ADDITIVE
 from bayesmr.sumstats.files.gwas import GWAS
 from bayesmr.sumstats.files.layout import Layout, open_layout
-from bayesmr.sumstats.variants.alleles import orient
+from bayesmr.sumstats.variants.alleles import read_letters
 from bayesmr.sumstats.variants.names import Region, Wanted, pairs_by_name
 
 MOST_CANDIDATES = 1_000_000
@@ -36,6 +37,8 @@ class Reading:
     first_rows: pd.DataFrame
     log_odds: bool
     case_fraction: float | None
+    ratios: Verdict
+    """Whether the file alone shows that its betas are not odds ratios."""
     warnings: tuple[str, ...]
 
     @property
@@ -54,7 +57,7 @@ def read_strongest(layout: Layout, least_z: float, region: Region | None = None)
 
     def reasons(cells: Cells) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
         """For each row, its place in ``why`` (0 for a strong one) and its hash."""
-        beta, se = convert.estimates(cells, layout)
+        beta, se = associations.estimates(cells, layout)
         reason = np.where(np.isnan(beta), 1, np.where(np.abs(beta) < least_z * se, 2, 0))
         reason[~_inside(cells, layout, region)] = 3
         mixed = pd.util.hash_array((np.abs(beta) / se).astype(np.float32).view(np.uint32).astype(np.uint64))
@@ -65,7 +68,7 @@ def read_strongest(layout: Layout, least_z: float, region: Region | None = None)
         low = hashes <= limit
         return cells.rows(reason == 0), cells.rows(low), hashes[low], np.bincount(reason, minlength=4)
 
-    why = ("", convert.NO_ESTIMATE, WEAK, "outside the region")
+    why = ("", associations.NO_ESTIMATE, WEAK, "outside the region")
     sweep = _Pass(layout)
     strong, samples, hashes, counts = [], [], np.empty(0), np.zeros(4, dtype=int)
     for block_strong, block_sample, block_hashes, block_counts in sweep.over(split):
@@ -98,9 +101,9 @@ def _lowest(samples: list[Cells], hashes: NDArray[np.float64]) -> tuple[list[Cel
 def _inside(cells: Cells, layout: Layout, region: Region | None) -> NDArray[np.bool_]:
     if region is None:
         return np.ones(len(cells), dtype=bool)
-    position = convert.positions(cells, layout)
+    position = associations.positions(cells, layout)
     inside = (position >= region.start) & (position <= region.end)
-    inside[inside] = convert.chromosomes(cells.rows(inside), layout) == region.chromosome
+    inside[inside] = associations.chromosomes(cells.rows(inside), layout) == region.chromosome
     return inside
 
 
@@ -109,8 +112,8 @@ def read_wanted(layout: Layout, variants: pd.DataFrame) -> Reading:
     wanted = Wanted.of(variants)
 
     def split(cells: Cells) -> tuple[Cells, int]:
-        names, positions = convert.names(cells, layout), convert.positions(cells, layout)
-        keep = wanted.among(names, positions, lambda rows: convert.chromosomes(cells.rows(rows), layout))
+        names, positions = associations.names(cells, layout), associations.positions(cells, layout)
+        keep = wanted.among(names, positions, lambda rows: associations.chromosomes(cells.rows(rows), layout))
         return cells.rows(keep), int((~keep).sum())
 
     sweep = _Pass(layout)
@@ -126,6 +129,7 @@ class _Pass:
         self.skipped: Counter[str] = Counter()
         self.first: Cells | None = None
         self.first_rows = pd.DataFrame()
+        self.ratios = Verdict.BETAS
         self.warnings: list[str] = []
 
     def over[T](self, work: Callable[[Cells], T]) -> Iterator[T]:
@@ -137,8 +141,8 @@ class _Pass:
             self.skipped += skipped
             if self.first is None and len(cells):
                 self.first = cells.rows(np.arange(len(cells)) % -(-len(cells) // _ROWS_CHECKED) == 0)
-                self.first_rows = convert.associations(self.first, self.layout)
-                self.warnings = check_scale(self.first_rows, self.layout)
+                self.first_rows = associations.associations(self.first, self.layout)
+                self.ratios, self.warnings = check_scale(self.first_rows, self.layout)
             yield result
         if self.first is None:
             skipped_rows = "".join(f" {count:,} are {reason}." for reason, count in self.skipped.items())
@@ -149,7 +153,7 @@ class _Pass:
         skipped: Counter[str] = Counter()
         for column, flag in self.layout.flags.items():
             if flag.reason == NOT_ADDITIVE:
-                other = convert.rejected(cells, column, flag)
+                other = associations.rejected(cells, column, flag)
                 cells, skipped[NOT_ADDITIVE] = cells.rows(~other), int(other.sum())
         if self.layout.stacked_trait is not None:
             other = cells.text(self.layout.columns["trait"]) != self.layout.stacked_trait
@@ -159,7 +163,7 @@ class _Pass:
     def reading(self, kept: Cells, passed_over: Counter[str]) -> Reading:
         assert self.first is not None
         same = np.array_equal(kept.lines, self.first.lines)
-        rows = self.first_rows if same else convert.associations(kept, self.layout)
+        rows = self.first_rows if same else associations.associations(kept, self.layout)
         traits = sorted({*rows.trait.unique(), *self.first_rows.trait.unique()} - {""})
         if len(traits) > 1:
             raise InputError(
@@ -169,8 +173,13 @@ class _Pass:
             )
         if self.layout.gwas.alleles is not None:
             rows = _with_alleles(rows, self.layout)
-        scale = convert.holds_log_odds(self.first, self.layout), convert.case_fraction(self.first, self.layout)
-        return Reading(self.layout, rows, passed_over + self.skipped, self.first_rows, *scale, tuple(self.warnings))
+        scale = (
+            associations.holds_log_odds(self.first, self.layout),
+            associations.case_fraction(self.first, self.layout),
+        )
+        return Reading(
+            self.layout, rows, passed_over + self.skipped, self.first_rows, *scale, self.ratios, tuple(self.warnings)
+        )
 
 
 def _with_alleles(rows: pd.DataFrame, layout: Layout) -> pd.DataFrame:
@@ -186,7 +195,7 @@ def _with_alleles(rows: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     pairs = pairs_by_name(rows, known).drop_duplicates("left", keep=False)
     own, theirs = rows.iloc[pairs.left], known.iloc[pairs.right].set_axis(rows.index[pairs.left])
     effect = own.effect_allele.mask(own.effect_allele == "", theirs.effect_allele)
-    sign, _ = orient(effect, own.other_allele, theirs.effect_allele, theirs.other_allele, same_strand=True)
+    sign, *_ = read_letters(effect, own.other_allele, theirs.effect_allele, theirs.other_allele)
     found = pd.DataFrame(
         {
             "effect_allele": effect,

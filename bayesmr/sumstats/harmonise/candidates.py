@@ -7,19 +7,19 @@ import numpy as np
 import pandas as pd
 
 from bayesmr.errors import InputError, counted
-from bayesmr.sumstats.files.associations import z_from_log_p
+from bayesmr.sumstats.estimates import GENOME_WIDE_P, SHORT_LIST, z_from_log_p
 from bayesmr.sumstats.files.layout import Layout
 from bayesmr.sumstats.files.reading import WEAK, Reading, read_strongest
-from bayesmr.sumstats.harmonise.settings import GENOME_WIDE_P, Settings
+from bayesmr.sumstats.harmonise.settings import InstrumentSettings
 from bayesmr.sumstats.variants.alleles import NO_ALLELE
 from bayesmr.sumstats.variants.matching import CONFLICT, match, refuse_conflicts
 from bayesmr.sumstats.variants.names import labels, parse_region
-from bayesmr.sumstats.variants.places import crowded, placed
+from bayesmr.sumstats.variants.places import placed, unclumped
 
 REPEATED = "an exact repeat of another row"
-# A file of up to this many rows can't be a scan of the genome, however weak its variants.
-SHORT_LIST = 200
 _LONGEST_LIST = 5000
+# The median |z| of variants taken at random is about 0.7.
+_CHOSEN_Z = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class Candidates:
     """None for a list of instruments, taken as given."""
 
 
-def find_candidates(layout: Layout, settings: Settings, *, has_panel: bool) -> Candidates:
+def find_candidates(layout: Layout, settings: InstrumentSettings, *, has_panel: bool) -> Candidates:
     """Read an exposure file, and apply the threshold unless the file is already a list of chosen instruments."""
     region = parse_region(settings.region) if settings.region else None
     p_threshold = settings.p_threshold or GENOME_WIDE_P
@@ -68,16 +68,16 @@ def find_candidates(layout: Layout, settings: Settings, *, has_panel: bool) -> C
 
 
 def _is_chosen_list(rows: pd.DataFrame, total: int, has_panel: bool) -> bool:
-    """In a scan the typical variant is null, and in a slice of one the variants are crowded."""
+    """In a scan the typical variant is null, and in a slice of one the variants are neighbours."""
     if total > _LONGEST_LIST:
         return False
     selected = mostly_associated(rows.strength) or (total <= SHORT_LIST and not has_panel)
-    return selected and not crowded(rows)
+    return selected and not unclumped(rows)
 
 
 def mostly_associated(z: pd.Series) -> bool:
     """Whether the typical z-score is too large for variants taken at random."""
-    return bool(z.notna().any() and z.abs().median() >= 2)
+    return bool(z.notna().any() and z.abs().median() >= _CHOSEN_Z)
 
 
 def _without_repeats(rows: pd.DataFrame, strong: pd.Series, source: str, total: int) -> pd.DataFrame:

@@ -3,26 +3,27 @@
 import numpy as np
 import pandas as pd
 
+from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, counted, listing
+from bayesmr.sumstats.estimates import SHORT_LIST
 from bayesmr.sumstats.files.layout import Layout
-from bayesmr.sumstats.harmonise.candidates import SHORT_LIST
-from bayesmr.sumstats.harmonise.result import labelled_ld
-from bayesmr.sumstats.harmonise.settings import MOST_CORRELATED_VARIANTS
-from bayesmr.sumstats.harmonise.state import Work
+from bayesmr.sumstats.harmonise.state import Harmonisation
 from bayesmr.sumstats.ld.clumping import clump
+from bayesmr.sumstats.ld.matrix import MOST_CORRELATED_VARIANTS
 from bayesmr.sumstats.ld.panel import Panel
 from bayesmr.sumstats.ld.proxies import proxy_estimates
 from bayesmr.sumstats.variants.matching import ABSENT
-from bayesmr.sumstats.variants.places import NEIGHBOURHOOD, crowded, has_neighbour, placed
+from bayesmr.sumstats.variants.places import neighbour_warnings, placed, unclumped
 
 
-def choose(work: Work, outcome: Layout, *, from_scan: bool) -> None:
+def choose(work: Harmonisation, outcome: Layout, *, from_scan: bool) -> None:
     """Leave one usable variant for each independent signal."""
-    obstacle, panel, settings = _obstacles(work), work.panel, work.settings
+    panel, settings = work.panel, work.settings
+    obstacle, cause = _obstacles(work)
     blocked = obstacle.index[obstacle != ""]
     if panel is None:
         # Dropping these first lets the next strongest variant stand for a signal.
-        work.drop(blocked, obstacle)
+        work.drop(blocked, obstacle, cause=cause)
         _thin_by_distance(work, from_scan=from_scan)
         return
     unknown = work.live[work.live.panel_row < 0]
@@ -33,41 +34,38 @@ def choose(work: Work, outcome: Layout, *, from_scan: bool) -> None:
     elif len(unknown):
         work.warnings.append(f"{panel.name} lacks {listing(unknown.label)}: kept, but not checked for LD.")
     if settings.correlated:
-        work.drop(blocked, obstacle)
+        work.drop(blocked, obstacle, cause=cause)
         _drop_unsigned(work, panel)
     if settings.clump:
         _clump_on_panel(work, panel, obstacle)
     lacking = work.live.index.intersection(blocked)
     if settings.proxy_r2 is not None:
         lacking = lacking.difference(_use_proxies(work, panel, outcome, lacking, settings.proxy_r2))
-    work.drop(lacking, obstacle)
+    work.drop(lacking, obstacle, cause=cause)
 
 
-def _obstacles(work: Work) -> pd.Series:
-    """Why each live variant can't be used with all the traits; ``""`` if it can."""
-    obstacle = pd.Series("", work.live.index, dtype="str")
+def _obstacles(work: Harmonisation) -> tuple[pd.Series, pd.Series]:
+    """Why each live variant can't be used with all the traits, with and without the trait's name; ``""`` if it can."""
+    obstacle = cause = pd.Series("", work.live.index, dtype="str")
     for name, trait in work.traits.items():
         found = trait.loc[obstacle.index]
         where = f"the {name}" if name in ("exposure", "outcome") else name
         reason = (f"in {where}: " + found.reason).mask(found.reason == ABSENT, f"not in {where}")
         obstacle = obstacle.mask(found.sign == 0, reason)
-    return obstacle
+        cause = cause.mask(found.sign == 0, found.reason)
+    return obstacle, cause
 
 
-def _thin_by_distance(work: Work, *, from_scan: bool) -> None:
+def _thin_by_distance(work: Harmonisation, *, from_scan: bool) -> None:
     live, settings = work.live, work.settings
     # Only the outcome's positions may have shown that a supposed list is a slice of a scan.
-    if not (settings.clump and (from_scan or crowded(live))):
+    if not (settings.clump and (from_scan or unclumped(live))):
         if settings.clump and len(live) > SHORT_LIST and not placed(live).any():
             work.warnings.append(
                 f"No file has positions, so the {len(live):,} variants were taken to be clumped already. If they "
                 "aren't, the interval is far too narrow: give --reference."
             )
-        if (close := has_neighbour(live)).any():
-            work.warnings.append(
-                f"{listing(live.label[close])} lie within {NEIGHBOURHOOD // 1000} kb of one another and were taken as "
-                "independent. Give --reference to check their LD."
-            )
+        work.warnings += neighbour_warnings(live, live.label, "give --reference")
         return
     unplaced = live[~placed(live)]
     if len(unplaced) == len(live) > 1:
@@ -78,7 +76,8 @@ def _thin_by_distance(work: Work, *, from_scan: bool) -> None:
             )
         work.warnings.append(f"{work.source.name} has no positions, so its variants were taken as independent.")
         return
-    work.drop(unplaced.index[: None if len(live) > 1 else 0], "no position to clump by")
+    if len(live) > 1:
+        work.drop(unplaced.index, "no position to clump by")
     live = work.live
     leads = clump(live, 1000 * settings.clump_kb).lead
     _drop_followers(work, leads, f"within {settings.clump_kb:,g} kb of a stronger variant")
@@ -87,12 +86,12 @@ def _thin_by_distance(work: Work, *, from_scan: bool) -> None:
     work.warnings.append("Without a panel, variants were clumped by distance alone. Give --reference to clump on LD.")
 
 
-def _drop_followers(work: Work, leads: pd.Series, reason: str) -> None:
+def _drop_followers(work: Harmonisation, leads: pd.Series, reason: str) -> None:
     followers = leads[leads != leads.index]
     work.drop(followers.index, reason, "led by " + work.variants.label[followers].set_axis(followers.index))
 
 
-def _clump_on_panel(work: Work, panel: Panel, obstacle: pd.Series) -> None:
+def _clump_on_panel(work: Harmonisation, panel: Panel, obstacle: pd.Series) -> None:
     """Clump as PLINK does. An unusable lead gives way to a close follower, which has estimates of its own."""
     settings, live = work.settings, work.live[work.live.panel_row >= 0]
     clumps = clump(live, 1000 * settings.clump_kb, panel, settings.r2)
@@ -116,7 +115,7 @@ def _clump_on_panel(work: Work, panel: Panel, obstacle: pd.Series) -> None:
         work.steps.append(f"Replaced {counted(len(stand_ins), 'lead')} by a variant of its clump in close LD.")
 
 
-def _use_proxies(work: Work, panel: Panel, outcome: Layout, lacking: pd.Index, least_r2: float) -> pd.Index:
+def _use_proxies(work: Harmonisation, panel: Panel, outcome: Layout, lacking: pd.Index, least_r2: float) -> pd.Index:
     """Give these variants a proxy's outcome estimate where possible, and return those that got one."""
     exposed = np.all([t.sign[lacking] != 0 for name, t in work.traits.items() if name != "outcome"], axis=0)
     leads = work.variants.loc[lacking[exposed]].query("panel_row >= 0")
@@ -138,14 +137,14 @@ def _use_proxies(work: Work, panel: Panel, outcome: Layout, lacking: pd.Index, l
     return found.index
 
 
-def _drop_unsigned(work: Work, panel: Panel) -> None:
+def _drop_unsigned(work: Harmonisation, panel: Panel) -> None:
     if len(live := work.live):
         found = panel.signs(live, work.source.name, work.strand())
-        work.drop(live.index[found.sign == 0], "in the reference panel: " + found.reason)
+        work.drop(live.index[found.sign == 0], "in the reference panel: " + found.reason, cause=found.reason)
         work.variants["panel_sign"] = found.sign
 
 
-def ld_matrix(work: Work, panel: Panel) -> pd.DataFrame | None:
+def ld_matrix(work: Harmonisation, panel: Panel) -> Floats | None:
     """The instruments' signed correlations, if there are two or more."""
     live = work.live
     if len(live) > MOST_CORRELATED_VARIANTS:
@@ -160,4 +159,4 @@ def ld_matrix(work: Work, panel: Panel) -> pd.DataFrame | None:
     # Between chromosomes, a panel's correlations are only noise.
     matrix = panel.correlations(rows) * np.outer(live.panel_sign, live.panel_sign) * (chromosome[:, None] == chromosome)
     work.steps.append(f"Computed the instruments' signed LD matrix from {panel.name}.")
-    return labelled_ld(live.assign(variant=live.label), matrix)
+    return matrix

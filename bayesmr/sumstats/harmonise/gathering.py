@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from bayesmr.errors import counted, listing
-from bayesmr.sumstats.files.associations import z_from_log_p
+from bayesmr.sumstats.estimates import z_from_log_p
 from bayesmr.sumstats.files.layout import Layout
 from bayesmr.sumstats.files.reading import Reading, read_wanted
 from bayesmr.sumstats.harmonise.candidates import Candidates
 from bayesmr.sumstats.harmonise.overlap import FEWEST_VARIANTS
-from bayesmr.sumstats.harmonise.state import Work
+from bayesmr.sumstats.harmonise.state import Harmonisation
 from bayesmr.sumstats.ld.panel import Panel
 from bayesmr.sumstats.variants.matching import (
     CONFLICT,
@@ -24,8 +24,11 @@ from bayesmr.sumstats.variants.matching import (
 from bayesmr.sumstats.variants.names import labels
 from bayesmr.sumstats.variants.places import placed
 
+# With a panel, a list this short may have nothing but proxies in a file.
+_MAY_ALL_BE_ABSENT = 20
 
-def pool(work: Work, found: Sequence[Candidates]) -> Counter[str]:
+
+def pool(work: Harmonisation, found: Sequence[Candidates]) -> Counter[str]:
     """Gather the exposures' candidates, each variant once and with its greatest strength."""
     work.source_rows = found[0].reading.total
     pooled, counts = found[0].rows, Counter[str]()
@@ -45,12 +48,14 @@ def pool(work: Work, found: Sequence[Candidates]) -> Counter[str]:
     sample = found[0].sample
     sample = sample[~sample.line.isin(found[0].rows.line)].iloc[: None if len(sample) >= FEWEST_VARIANTS else 0]
     parts = [pooled.assign(candidate=True, label=labels(pooled)), sample.assign(candidate=False, label="")]
-    work.variants = pd.concat(parts, ignore_index=True).assign(detail="", proxy="", panel_row=-1)
+    work.variants = pd.concat(parts, ignore_index=True).assign(
+        detail="", cause=lambda rows: rows.problem, proxy="", panel_row=-1
+    )
     work.variants.loc[len(found[0].rows) : len(pooled) - 1, "sampled"] = False
     return counts
 
 
-def place_in_panel(work: Work, panel: Panel) -> None:
+def place_in_panel(work: Harmonisation, panel: Panel) -> None:
     """Find the variants in the panel, and take from it the names, places and other alleles that they lack."""
     variants = work.variants
     rows, found = panel.locate(variants, work.source.name)
@@ -66,7 +71,7 @@ def place_in_panel(work: Work, panel: Panel) -> None:
         variants.loc[own.index[lone], "other_allele"] = theirs[partner][lone]
 
 
-def look_up(work: Work, name: str, layout: Layout) -> Reading:
+def look_up(work: Harmonisation, name: str, layout: Layout) -> Reading:
     """Align one trait's estimates to the variants."""
     reading = read_wanted(layout, work.variants)
     found = _matched(work, work.variants, reading, work.strand(layout))
@@ -90,7 +95,7 @@ def look_up(work: Work, name: str, layout: Layout) -> Reading:
     return reading
 
 
-def screen_against(work: Work, layout: Layout) -> None:
+def screen_against(work: Harmonisation, layout: Layout) -> None:
     """Drop the instruments that are associated with another trait."""
     live, p = work.live, work.settings.screen_p
     if live.empty:
@@ -105,18 +110,17 @@ def screen_against(work: Work, layout: Layout) -> None:
         work.warnings.append(f"{layout.name} has no estimate for {listing(live.label[z.isna()])}: kept, unscreened.")
 
 
-def _matched(work: Work, variants: pd.DataFrame, reading: Reading, strand: Strand) -> pd.DataFrame:
+def _matched(work: Harmonisation, variants: pd.DataFrame, reading: Reading, strand: Strand) -> pd.DataFrame:
     _record(work, reading)
     found = match(variants, reading.rows, (work.source.name, reading.layout.name), strand)
     examples = (work.source.name, variants), (reading.layout.name, reading.first_rows)
-    # With a panel, a short list may have nothing but proxies in the file.
-    if work.panel is None or len(variants) > 20 or (found.found.row >= 0).any():
+    if work.panel is None or len(variants) > _MAY_ALL_BE_ABSENT or (found.found.row >= 0).any():
         check_same_genome(found, min(1, reading.total / work.source_rows), examples)
     work.warnings += found.warnings
     return found.found
 
 
-def _record(work: Work, reading: Reading) -> None:
+def _record(work: Harmonisation, reading: Reading) -> None:
     layout = reading.layout
     role = layout.first("beta", "odds_ratio", "hazard_ratio") if not layout.gwas.from_z else "z"
     effect = {"beta": "{}", "z": "{}, in standard deviations"}.get(str(role), "ln {}").format(layout.columns[str(role)])

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
+
+from bayesmr.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +30,8 @@ class Harmonised:
     """The threshold applied to the exposure; None for a list taken as given."""
     error_correlation: pd.DataFrame
     """Between the traits' estimates, by name. Zero where no overlap of samples was found."""
-    ld: pd.DataFrame | None
-    """Signed correlations of the instruments' effect alleles, as `labelled_ld`, where they may be in LD."""
+    ld: Floats | None
+    """Signed correlations of the instruments' effect alleles, in the table's order, where they may be in LD."""
     log_odds: frozenset[str]
     """The traits whose files show that their effects are log odds ratios."""
     linear: frozenset[str]
@@ -45,9 +46,3 @@ class Harmonised:
         return "\n".join(
             [*self.steps, "", "Rows of the exposure:", *counts, *(f"\nWarning: {n}" for n in self.warnings)]
         )
-
-
-def labelled_ld(table: pd.DataFrame, matrix: np.ndarray) -> pd.DataFrame:
-    """An LD matrix after columns of its variants' names and alleles, which is how ``--ld`` reads it."""
-    alleles = table[["variant", "effect_allele", "other_allele"]].reset_index(drop=True)
-    return pd.concat([alleles, pd.DataFrame(matrix, columns=list(table.variant))], axis=1)

@@ -4,27 +4,31 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesmr.errors import InputError, counted, listing
 from bayesmr.genotypes.io.sources import GenotypeSource
+from bayesmr.sumstats.estimates import Reported, Verdict, faults, judge_ratios
+from bayesmr.sumstats.files.checks import check_file_not_ratios
 from bayesmr.sumstats.files.gwas import GWAS, GWASSource, as_gwas, as_several, named_exposures
 from bayesmr.sumstats.files.layout import Layout, check_complete, open_layout
+from bayesmr.sumstats.files.reading import Reading
 from bayesmr.sumstats.harmonise.candidates import find_candidates, mostly_associated
 from bayesmr.sumstats.harmonise.choosing import choose, ld_matrix
 from bayesmr.sumstats.harmonise.gathering import look_up, place_in_panel, pool, screen_against
 from bayesmr.sumstats.harmonise.overlap import FEWEST_VARIANTS, PRECISE_SE, estimate_overlap
 from bayesmr.sumstats.harmonise.result import Harmonised
-from bayesmr.sumstats.harmonise.settings import Settings
-from bayesmr.sumstats.harmonise.state import Work
+from bayesmr.sumstats.harmonise.settings import CLUMP_KB, PROXY_R2, SCREEN_P, InstrumentSettings
+from bayesmr.sumstats.harmonise.state import Harmonisation
 from bayesmr.sumstats.ld.panel import open_panel
-from bayesmr.sumstats.variants import alleles
-from bayesmr.sumstats.variants.matching import CLASH, CONFLICT
+from bayesmr.sumstats.variants.alignment import loss_warnings
+from bayesmr.sumstats.variants.matching import CONFLICT
 
 KEPT = "kept as instruments"
+# Rarer variants' z-scores are far from normal, and understate the correlation of errors.
+_LEAST_MAF_FOR_RHO = 0.01
 
 
 def harmonise_table(
@@ -34,19 +38,50 @@ def harmonise_table(
     reference: GenotypeSource | None = None,
     screen: GWASSource | Sequence[GWASSource] = (),
     estimate_rho: bool = True,
-    **options: Any,
+    p_threshold: float | None = None,
+    clump: bool = True,
+    clump_r2: float | None = None,
+    clump_kb: float = CLUMP_KB,
+    region: str | None = None,
+    proxy_r2: float | None = PROXY_R2,
+    screen_p: float = SCREEN_P,
+    same_strand: bool = False,
 ) -> Harmonised:
     """Like `harmonise`, but for one exposure or several, and giving the plain table with its full account.
 
-    Several exposures come as a list or by name. Their candidates are pooled, and clumped by their largest |z|.
+    Parameters
+    ----------
+    exposure
+        One GWAS; or several, as a list or by name, whose candidates are pooled and clumped by their largest z.
+    estimate_rho
+        Estimate the correlations of the traits' errors, which shared samples cause.
+    outcome, reference, screen, p_threshold, clump, clump_r2, clump_kb, region, proxy_r2, screen_p, same_strand
+        As for `harmonise`.
+
+    Returns
+    -------
+    Harmonised
+        With the instruments' ``table``, the candidates ``dropped``, and ``counts`` of every row's fate.
+        `read_multivariable` takes it.
+
+    Examples
+    --------
+    >>> ldl = pd.DataFrame({"rsid": ["rs1", "rs2"], "ea": "A", "oa": "G", "beta": [0.1, 0.2], "se": 0.01})
+    >>> found = bmr.harmonise_table({"ldl": ldl, "tg": ldl.assign(beta=[0.3, 0.1])}, ldl[:1].assign(beta=0.05))
+    >>> found.table[["variant", "beta_ldl", "beta_tg", "beta_outcome"]]
+      variant  beta_ldl  beta_tg  beta_outcome
+    0     rs1       0.1      0.3          0.05
+    >>> list(found.dropped.reason)
+    ['not in the outcome']
     """
-    settings, exposures = Settings(**options), named_exposures(exposure)
+    settings = InstrumentSettings(p_threshold, clump, clump_r2, clump_kb, region, proxy_r2, screen_p, same_strand)
+    exposures = named_exposures(exposure)
     layouts = {name: _opened(gwas, "exposure") for name, gwas in exposures.items()}
     layouts["outcome"] = _opened(as_gwas(outcome), "outcome")
     screen_layouts = [_opened(gwas, "screen") for gwas in as_several(screen)]
     if reference is None and settings.clump_r2 is not None:
         raise InputError("Clumping on r2 needs genotypes. Give --reference, or leave out --clump-r2.")
-    work = Work(settings, None if reference is None else open_panel(reference), next(iter(layouts.values())))
+    work = Harmonisation(settings, None if reference is None else open_panel(reference), next(iter(layouts.values())))
 
     found = [find_candidates(layouts[name], settings, has_panel=work.panel is not None) for name in exposures]
     counts = pool(work, found)
@@ -69,6 +104,7 @@ def harmonise_table(
     if work.live.empty:
         why = "; ".join(f"{reason} ({listing(rows.label, 3)})" for reason, rows in lost.groupby("problem"))
         raise InputError(" ".join([f"No instrument is left: {why}.", *work.warnings, *_loss_warnings(lost)]))
+    _check_instruments(work, readings)
     everything = [*layouts.values(), *screen_layouts]
     paths = [layout.stream.path for layout in everything if layout.stream.path]
     paths += [Path(layout.gwas.alleles).resolve() for layout in everything if layout.gwas.alleles]
@@ -96,12 +132,13 @@ def _opened(gwas: GWAS, side: str) -> Layout:
     return layout
 
 
-def _error_correlation(work: Work, wanted: bool) -> pd.DataFrame:
+def _error_correlation(work: Harmonisation, wanted: bool) -> pd.DataFrame:
     names, unknown = list(work.traits), []
     correlation = pd.DataFrame(np.eye(len(names)), names, names)
     variants = work.variants
-    # Rare variants' z-scores are far from normal, and understate the correlation.
-    sample = variants[variants.sampled & (variants.problem == "") & ~((variants.eaf - 0.5).abs() > 0.49)]
+    sample = variants[
+        variants.sampled & (variants.problem == "") & ~((variants.eaf - 0.5).abs() > 0.5 - _LEAST_MAF_FOR_RHO)
+    ]
     order = sample.sort_values(["chromosome", "position", "line"]).index
     z = pd.DataFrame({name: trait.beta / trait.se for name, trait in work.traits.items()}).loc[order]
     for first, second in combinations(names, 2) if wanted else ():
@@ -123,24 +160,30 @@ def _error_correlation(work: Work, wanted: bool) -> pd.DataFrame:
     return correlation
 
 
+def _check_instruments(work: Harmonisation, readings: Mapping[str, Reading]) -> None:
+    """The checks that a harmonised table gets. Odds ratios that a file alone didn't show may show beside the others."""
+    live = work.live
+    found = [trait.loc[live.index] for trait in work.traits.values()]
+    traits = [Reported((x.beta * x.sign).to_numpy(), x.se.to_numpy(), x.sign.to_numpy()) for x in found]
+    for which, (name, trait) in enumerate(zip(work.traits, traits, strict=True)):
+        layout = readings[name].layout
+        for role, bad, problem in faults(trait.beta, trait.se, codes_known=layout.gwas.missing is not None):
+            if bad.any():
+                value = getattr(trait, role)[bad][0]
+                raise InputError(f"{layout.name}, variant {live.label[bad].iloc[0]}: its {role}, {value:g}, {problem}")
+        if readings[name].ratios is Verdict.UNSURE:
+            work.warnings += check_file_not_ratios(judge_ratios(traits, which), layout, trait.beta)
+
+
 def _loss_warnings(lost: pd.DataFrame) -> list[str]:
     """Losses that the user can or should do something about."""
-    lost = lost[~lost.detail.str.startswith("replaced")]
-    warnings = []
-    for reasons, advice in (
-        (
-            (alleles.NO_FREQUENCY, alleles.NEAR_HALF),
-            "as palindromic with no telling frequency. If all the files are on one strand, --same-strand keeps them.",
-        ),
-        ((CLASH,), "because the files' allele frequencies clash: an allele may be mislabelled."),
-        ((CONFLICT,), "for being listed more than once with different estimates."),
-    ):
-        if len(names := lost.label[lost.problem.str.endswith(reasons)].unique()):
-            warnings.append(f"Dropped {counted(len(names), 'variant')} ({listing(names, 3)}) {advice}")
+    warnings = loss_warnings(lost.label.to_numpy(), lost.cause.to_numpy())
+    if len(names := lost.label[lost.cause == CONFLICT].unique()):
+        warnings.append(f"Dropped {counted(len(names), 'variant')} ({listing(names, 3)}), {CONFLICT}.")
     return warnings
 
 
-def _table(work: Work, correlation: pd.DataFrame) -> pd.DataFrame:
+def _table(work: Harmonisation, correlation: pd.DataFrame) -> pd.DataFrame:
     live = work.live
     table = live[["label", "chromosome", "position", "effect_allele", "other_allele", "eaf"]]
     table = table.rename(columns={"label": "variant"}).astype({"position": "Int64"})

@@ -4,32 +4,27 @@ from dataclasses import dataclass
 
 from bayesmr.errors import InputError
 
-GENOME_WIDE_P = 5e-8
-GENOME_WIDE_Z = 5.4513
-MOST_CORRELATED_VARIANTS = 2000
 INDEPENDENT_R2 = 0.001
 REGION_R2 = 0.3
+CLUMP_KB = 10_000
+PROXY_R2 = 0.8
+SCREEN_P = 0.01
 # Instruments that may be more correlated than this get an LD matrix.
 _NEGLIGIBLE_R2 = 0.01
 
 
-@dataclass(frozen=True, kw_only=True)
-class Settings:
+@dataclass(frozen=True)
+class InstrumentSettings:
     """The options of `harmonise` that concern variants."""
 
-    p_threshold: float | None = None
-    """Keep variants whose |z| gives a two-sided p below this. Default: 5e-8, or none for a list of instruments."""
-    clump: bool = True
-    clump_r2: float | None = None
-    """Default: 0.001, or 0.3 within a region."""
-    clump_kb: float = 10_000
-    region: str | None = None
-    """``CHROMOSOME:START-END``, for a cis analysis."""
-    proxy_r2: float | None = 0.8
-    """The least r-squared of a proxy; None for no proxies."""
-    screen_p: float = 0.01
-    same_strand: bool = False
-    """All the files give alleles on one strand, so palindromic variants can be aligned by their letters."""
+    p_threshold: float | None
+    clump: bool
+    clump_r2: float | None
+    clump_kb: float
+    region: str | None
+    proxy_r2: float | None
+    screen_p: float
+    same_strand: bool
 
     def __post_init__(self) -> None:
         for name in "p_threshold", "clump_r2", "proxy_r2", "screen_p":

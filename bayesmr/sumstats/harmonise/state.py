@@ -5,21 +5,22 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from bayesmr.sumstats.files.layout import Layout
-from bayesmr.sumstats.harmonise.settings import Settings
+from bayesmr.sumstats.harmonise.settings import InstrumentSettings
 from bayesmr.sumstats.ld.panel import Panel
 from bayesmr.sumstats.variants.matching import Strand
 
 
 @dataclass
-class Work:
+class Harmonisation:
     """One analysis under way. A variant is lost once it has a problem."""
 
-    settings: Settings
+    settings: InstrumentSettings
     panel: Panel | None
     source: Layout
     """The first exposure, whose effect alleles the table uses."""
     variants: pd.DataFrame = field(default_factory=pd.DataFrame)
-    """The candidates, and after them the sample from which rho is estimated."""
+    """The candidates, and after them the sample from which rho is estimated. A lost one has a ``problem``, perhaps a
+    ``detail``, and a ``cause`` if it could not be matched or aligned and nothing took its place."""
     traits: dict[str, pd.DataFrame] = field(default_factory=dict)
     """Each trait's aligned estimates for those variants."""
     source_rows: int = 0
@@ -32,9 +33,11 @@ class Work:
         """The candidates that are still in."""
         return self.variants[self.variants.candidate.to_numpy() & (self.variants.problem == "").to_numpy()]
 
-    def drop(self, which: pd.Index, reason: str | pd.Series, detail: str | pd.Series = "") -> None:
+    def drop(
+        self, which: pd.Index, problem: str | pd.Series, detail: str | pd.Series = "", cause: str | pd.Series = ""
+    ) -> None:
         """Record why these variants are lost."""
-        for column, text in [("problem", reason), ("detail", detail)] if len(which) else []:
+        for column, text in [("problem", problem), ("detail", detail), ("cause", cause)] if len(which) else []:
             self.variants.loc[which, column] = text if isinstance(text, str) else text.loc[which].to_numpy()
 
     def strand(self, layout: Layout | None = None) -> Strand:

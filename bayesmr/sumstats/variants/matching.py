@@ -8,18 +8,21 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayesmr.errors import InputError, counted, listing
+from bayesmr.errors import InputError, listing
 from bayesmr.sumstats.variants import alleles
+from bayesmr.sumstats.variants.alignment import BY_FREQUENCY, Alleles, align
 from bayesmr.sumstats.variants.names import as_strings, name_parts, pairs_by_name, pairs_by_place, plain_names
 from bayesmr.sumstats.variants.places import placed
 
 ABSENT = "absent"
 CONFLICT = "listed more than once, with different estimates"
-CLASH = "allele frequencies clash, so an allele may be mislabelled"
-_UNSURE_INDEL = "an indel at the same position has its alleles swapped, and frequencies don't show it to be the same"
 _MENDABLE_ROWS = 1000
+# Between two genome builds, chance matches fewer positions than this, or than this part of what the sizes allow.
+_CHANCE_SHARE, _CHANCE_PART = 0.05, 0.1
+# Chance matches have other alleles more often than this, which shows from this many matches up.
+_UNLIKE_SHARE, _FEWEST_MATCHES = 0.25, 8
 _UNLIKE = (alleles.DIFFERENT, alleles.UNLIKE_INDEL)
-_AS_SPELLED = (alleles.SAME, alleles.SWAPPED, alleles.BY_STRAND, alleles.BY_FREQUENCY)
+_AS_SPELLED = (alleles.SAME, alleles.SWAPPED, alleles.BY_STRAND, BY_FREQUENCY)
 
 # How to align palindromes: by frequency, by their letters, or anyhow because only the size of an effect is wanted.
 type Strand = Literal["unknown", "same", "irrelevant"]
@@ -47,7 +50,19 @@ def match(variants: pd.DataFrame, rows: pd.DataFrame, sources: tuple[str, str], 
     pairs = pd.concat([identified.assign(named=True), named.assign(named=False), by_place.assign(named=False)])
     pairs = pairs.drop_duplicates(["left", "right"], ignore_index=True)
     mine, theirs = variants.iloc[pairs.left].reset_index(), rows.iloc[pairs.right].reset_index()
-    sign, reason, warnings = _align(mine, theirs, pairs.named.to_numpy(), sources, strand)
+    own, reference = Alleles.of(theirs), Alleles.of(mine)
+    if strand == "irrelevant":
+        sign, reason, _ = alleles.read_letters(own.effect, own.other, reference.effect, reference.other)
+        warnings: list[str] = []
+    else:
+        sign, reason, warnings = align(
+            own,
+            reference,
+            same_strand=strand == "same",
+            names=plain_names(mine).to_numpy(),
+            sources=(sources[1], sources[0]),
+            identified=pairs.named.to_numpy(),
+        )
     disowned = (theirs.problem != "").to_numpy() & ~np.isin(reason, _UNLIKE)
     reason[disowned], sign[disowned] = theirs.problem.to_numpy()[disowned], 0
     if builds_differ:
@@ -89,66 +104,6 @@ def _builds_differ(mine: pd.DataFrame, theirs: pd.DataFrame) -> bool:
     return bool(both.any() and moved.mean() > 0.5)
 
 
-def _align(
-    mine: pd.DataFrame, theirs: pd.DataFrame, named: NDArray[np.bool_], sources: tuple[str, str], strand: Strand
-) -> tuple[NDArray[np.int64], NDArray[np.object_], list[str]]:
-    letters = theirs.effect_allele, theirs.other_allele, mine.effect_allele, mine.other_allele
-    spelled, how = alleles.orient(*letters, same_strand=True)
-    if strand == "irrelevant":
-        return spelled, how, []
-    same_strand = strand == "same"
-    # At one position AT/A and A/AT can be an insertion and a deletion.
-    indel = (mine.effect_allele.str.len() != mine.other_allele.str.len()) & (mine.other_allele != "")
-    doubtful = indel.to_numpy() & ~named & (spelled < 0)
-    plain = (spelled != 0) & (how != alleles.BY_STRAND) & ~doubtful
-    my_eaf, their_eaf = mine.eaf.to_numpy(), theirs.eaf.to_numpy()
-    usable, verified, warnings = _audit_frequencies(spelled[plain], my_eaf[plain], their_eaf[plain], sources)
-    if not usable:
-        my_eaf = their_eaf = np.full(len(mine), np.nan)
-    sign, reason = alleles.orient(*letters, frequency=their_eaf, reference_frequency=my_eaf, same_strand=same_strand)
-
-    flipped = np.isin(how, (alleles.FLIPPED, alleles.FLIPPED_AND_SWAPPED)) & named
-    if same_strand and flipped.sum() > 0.02 * plain.sum() and (how == alleles.BY_STRAND).any():
-        warnings.append(
-            f"{sources[0]} and {sources[1]} were said to be on one strand, but {flipped.sum():,} of "
-            f"{counted(int(plain.sum()), 'variant')} are not. Palindromic variants may have the wrong sign: "
-            "leave out --same-strand."
-        )
-    turned = (reason == alleles.BY_FREQUENCY) & (sign != spelled)
-    if turned.any() and not verified and not ((my_eaf > 0.5).any() and (their_eaf > 0.5).any()):
-        warnings.append(
-            f"The strand of {listing(plain_names(mine[turned]))} was inferred from frequencies, but none in "
-            f"{sources[int((my_eaf > 0.5).any())]} exceeds 0.5. If they are minor allele frequencies, not the effect "
-            "allele's, the sign is wrong: map eaf to nothing (eaf=)."
-        )
-    unsure = doubtful & ~(np.abs(1 - their_eaf - my_eaf) < 0.2)
-    reason[unsure], sign[unsure] = _UNSURE_INDEL, 0
-    clash = alleles.frequencies_clash(sign, their_eaf, my_eaf)
-    reason[clash], sign[clash] = CLASH, 0
-    return sign, reason, warnings
-
-
-def _audit_frequencies(
-    sign: NDArray[np.int64], mine: NDArray[np.float64], theirs: NDArray[np.float64], sources: tuple[str, str]
-) -> tuple[bool, bool, list[str]]:
-    """Judge the frequency columns by variants whose letters align them: are they usable, and were they tested?"""
-    clashes, total, opposite = alleles.count_clashes(sign, theirs, mine)
-    if opposite:
-        raise InputError(
-            f"Allele frequencies in {sources[0]} and {sources[1]} are opposite for {clashes:,} of {total:,} "
-            "variants. In one of them, the effect allele or the frequency was read the wrong way round, and the first "
-            "would reverse the result. Check their documentation, and map effect_allele, or eaf to nothing (eaf=)."
-        )
-    for source, frequency in (sources[1], theirs), (sources[0], mine):
-        if clashes >= max(1 + (total == 1), 0.1 * total) and not (frequency > 0.5).any():
-            warning = (
-                f"No frequency in {source} exceeds 0.5, and {clashes:,} clash with the other file's. They were taken "
-                "for minor allele frequencies and not used; if they are not, alleles are mislabelled."
-            )
-            return False, False, [warning]
-    return True, total >= 5, []
-
-
 def check_same_genome(found: Match, expected_share: float, sources: Sequence[tuple[str, pd.DataFrame]]) -> None:
     """Refuse a match that found nothing, or only what chance would find between two genome builds.
 
@@ -157,7 +112,8 @@ def check_same_genome(found: Match, expected_share: float, sources: Sequence[tup
     """
     there = found.found[found.found.row >= 0]
     share, unlike = len(there) / len(found.found), there.reason.isin(_UNLIKE).mean()
-    by_chance = share < min(0.05, 0.1 * expected_share) or (len(there) >= 8 and unlike > 0.25)
+    by_chance = share < min(_CHANCE_SHARE, _CHANCE_PART * expected_share)
+    by_chance |= len(there) >= _FEWEST_MATCHES and unlike > _UNLIKE_SHARE
     if len(there) and not (found.by_position_alone and by_chance):
         return
     examples = [_described(*source) for source in sources]

@@ -113,7 +113,7 @@ def test_the_mle_maximises_the_dense_likelihood(region, rho, tolerance):
 def test_leaving_one_out_equals_refitting(region):
     data = bmr.read_mr(region[0], ld=region[1])
     for each in (data, bmr.read_mr(region[0])):
-        refits = [bmr.ivw(each.subset(np.arange(8) != k)).row for k in range(8)]
+        refits = [bmr.ivw(each.without(np.arange(8) == k, "left out")).row for k in range(8)]
         assert bmr.leave_one_out(each).to_numpy() == pytest.approx(np.array(refits))
 
 

@@ -87,11 +87,10 @@ def test_a_two_sample_mr_frame(three):
     frame[["effect_allele.exposure", "other_allele.exposure"]] = "A", "G"
     frame[["effect_allele.outcome", "other_allele.outcome"]] = [["A", "G"], ["g", "a"], ["A", "G"]]
     frame["beta.outcome"] *= [1, -1, 1]
-    frame["eaf.exposure"], frame["eaf.outcome"] = 0.1, [0.1, 0.9, 0.9]
+    frame["eaf.exposure"], frame["eaf.outcome"] = 0.1, [0.1, 0.9, 0.1]
     data = bmr.read_mr(frame)
     assert bmr.ivw(data).estimate == pytest.approx(IVW, abs=1e-6)
     assert (data.scale.exposure, data.scale.outcome) == ("BMI", "CHD")
-    assert "for rs3: an allele may be mislabelled" in data.warnings[0]
     with pytest.raises(bmr.InputError, match="several exposure-outcome pairs"):
         bmr.read_mr(pd.concat([frame.assign(**{"id.outcome": name}) for name in "bc"]))
 
@@ -145,7 +144,8 @@ def test_doubtful_tables_are_flagged(three):
 def test_unnamed_rows_that_repeat_to_many_digits_count_once():
     table = bmr.simulate.summary_data("few", random_seed=1).drop(columns="variant")
     data = bmr.read_mr(pd.concat([table, table[:2]]))
-    assert bmr.ivw(data) == bmr.ivw(table) and len(data.dropped) == 2
+    assert bmr.ivw(data) == bmr.ivw(table) and len(data.dropped) == 2 and "--keep-copies" in data.notes[0]
+    assert len(bmr.read_mr(pd.concat([table, table[:2]]), keep_copies=True)) == len(table) + 2
 
 
 def recoded(three, names):
@@ -251,7 +251,7 @@ def test_columns_that_would_change_the_answer_are_not_passed_over(three):
 def test_a_study_with_its_alleles_the_wrong_way_round_is_refused(three):
     first = three[["variant", *NUMBERS]].assign(ea="A", oa="G", eaf=0.2)
     second = first.assign(ea="G", oa="A", beta_exposure=1.1 * first.beta_exposure, se_outcome=0.9 * first.se_outcome)
-    with pytest.raises(bmr.InputError, match=r"study 2 are opposite.*3 of 3"):
+    with pytest.raises(bmr.InputError, match="study 2 and an earlier study are opposite for 3 of 3"):
         bmr.read_studies([first, second])
     elsewhere = first.assign(variant=["1:1", "1:2", "1:3"]).drop(columns=["beta_exposure", "se_exposure"])
     assert "No row of study 2" in bmr.read_studies([first, elsewhere]).warnings[0]

@@ -162,10 +162,10 @@ def test_alleles_are_aligned_across_studies():
     table["effect_allele"], table["other_allele"] = zip(*alleles, strict=True)
     table["eaf"] = [0.2] * 3 + [0.8, 0.2, 0.8] + [0.2, 0.8, 0.2] + [0.2, 0.2, 0.8]
     coded = table.copy()
-    coded.loc[[3, 5, 7], ["beta_exposure", "beta_outcome"]] *= -1
+    coded.loc[[3, 5, 7, 11], ["beta_exposure", "beta_outcome"]] *= -1
     data = bmr.read_studies(coded)
-    assert list(data.dropped.variant) == ["rs1 in study 4", "rs3 in study 4"]
-    assert data.table.beta_outcome.tolist() == table.beta_outcome.drop([9, 11]).tolist()
+    assert list(data.dropped.variant) == ["rs1 in study 4"]
+    assert data.table.beta_outcome.tolist() == table.beta_outcome.drop(9).tolist()
 
 
 @pytest.mark.parametrize(("columns", "factor"), [(OUTCOME, 0.03), (OUTCOME, 0.2), (EXPOSURE, 38.67)])
@@ -192,7 +192,7 @@ def test_a_linear_study_converts_and_a_large_one_is_no_other_scale():
 def test_bad_tables_are_explained():
     table = study_data(variants=2, studies=2, random_seed=1)
     for bad, message in [
-        (pd.concat([table, table[:1].assign(beta_outcome=9.0)]), "already has another outcome estimate"),
+        (pd.concat([table, table[:1].assign(beta_outcome=9.0)]), "repeats .* with different values"),
         (table.drop(columns="study"), "no column 'study'"),
         (table.assign(beta_outcome=np.nan), "no variant with both"),
     ]:
@@ -259,6 +259,7 @@ def test_one_exposure_gwas_beside_several_outcomes_counts_once():
     found, expected = bmr.read_studies(pasted), bmr.read_studies(once)
     pd.testing.assert_frame_equal(found.table, expected.table)
     assert len(found.dropped) == 18
+    assert bmr.read_studies(pasted, keep_copies=True).table.beta_exposure.count() == 24
 
 
 def test_null_instruments_get_a_warning():

@@ -94,7 +94,7 @@ def test_odds_ratios_follow_from_the_effects():
 
 
 def test_an_exposure_with_a_misnamed_column_is_pointed_out():
-    data = bmr.read_multivariable(multivariable_data(random_seed=1).assign(b_x3=0.1, se_x3=0.01))
+    data = bmr.read_multivariable(multivariable_data(random_seed=1).assign(coef_x3=0.1, se_x3=0.01))
     assert "has no beta_x3" in data.warnings[0]
 
 

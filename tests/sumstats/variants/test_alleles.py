@@ -3,7 +3,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bayesmr.sumstats.variants.alleles import frequencies_clash, orient
+from bayesmr.sumstats.variants.alignment import CLASH, Alleles, align
+
+
+def orient(*letters, frequency=np.nan, reference_frequency=np.nan, same_strand=False):
+    *letters, own, theirs = np.broadcast_arrays(
+        *(np.array(x, object, ndmin=1) for x in letters), frequency, reference_frequency
+    )
+    sides = Alleles(*letters[:2], own), Alleles(*letters[2:], theirs)
+    return align(*sides, same_strand=same_strand, names=np.arange(len(own)), sources=("one", "the other"))[:2]
 
 
 @pytest.mark.parametrize(
@@ -24,11 +32,21 @@ def test_palindromes_need_telling_frequencies_or_one_strand():
     sign, reason = orient(["G"] * 4, "C", "G", "C", **frequencies)
     assert list(sign) == [-1, 1, 0, 0]
     assert "0.5" in reason[2] and "no frequency" in reason[3]
-    assert list(orient(["G"] * 4, "C", "G", "C", **frequencies, same_strand=True)[0]) == [1] * 4
+    assert list(orient(["G"] * 4, "C", "G", "C", same_strand=True)[0]) == [1] * 4
+    assert list(orient(["G"] * 4, "C", "G", "C", **frequencies, same_strand=None)[0]) == [-1, 1, 1, 1]
 
 
 def test_only_opposite_frequencies_clash():
-    assert list(frequencies_clash([1, -1, 1, 1], [0.9, 0.9, 0.45, np.nan], 0.1)) == [True, False, False, False]
+    frequencies = {"frequency": [0.9, 0.9, 0.45, np.nan, 0.1, 0.1, 0.8], "reference_frequency": [0.1] * 6 + [0.8]}
+    _, reason = orient(list("AGAAAAA"), list("GAGGGGG"), "A", "G", **frequencies)
+    assert list(reason == CLASH) == [True, *[False] * 6]
+
+
+@pytest.mark.parametrize(("same_strand", "palindrome"), [(None, 1), (False, 0)])
+def test_between_ancestries_frequencies_overrule_no_letters(same_strand, palindrome):
+    frequencies = {"frequency": [0.3, 0.6, 0.1, 0.7, 0.3], "reference_frequency": [0.1, 0.8, 0.3, 0.2, 0.8]}
+    sign, _ = orient("A", list("GGGGT"), "A", list("GGGGT"), **frequencies, same_strand=same_strand)
+    assert list(sign) == [1, 1, 1, 1, palindrome]
 
 
 allele = st.sampled_from(["A", "C", "G", "T", "AT", "TA", "ATT", "-", "D", "I", "R", "1", "<DEL>"])

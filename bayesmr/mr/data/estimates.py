@@ -1,0 +1,163 @@
+"""The row checks under the three MR readers: from a table's cells to aligned estimates of each trait."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, get_args
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bayesmr.arrays import Floats
+from bayesmr.errors import check_choice, counted
+from bayesmr.mr.data.alleles import align_traits
+from bayesmr.mr.data.repeats import KEEP_COPIES, REPEATED, repeated_rows, unnamed_repeats
+from bayesmr.mr.data.rows import Rows
+from bayesmr.sumstats.columns import column_names
+from bayesmr.sumstats.estimates import Reported, check_not_ratios, faults, judge_ratios, z_from_log_p
+from bayesmr.sumstats.variants.alignment import Alleles
+from bayesmr.sumstats.variants.places import neighbour_warnings, unclumped
+
+MOST_VARIANTS = 50_000
+
+type OddsRatios = Literal["outcome", "exposure", "both", "neither"]
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """The user's word on what the readers would otherwise judge from the numbers. `read_mr` explains each."""
+
+    odds_ratios: OddsRatios | None = None
+    same_strand: bool | None = None
+    keep_copies: bool = False
+    outcome_scale: str | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("odds_ratios", self.odds_ratios, [None, *get_args(OddsRatios.__value__)])
+
+    def are_ratios(self, side: str) -> bool:
+        return self.odds_ratios in (side, "both")
+
+    def check_ratios(self, traits: Sequence[Reported], which: int, where: str) -> list[str]:
+        """Refuse, or warn of, a trait whose betas seem to be odds ratios. The outcome is the last of ``traits``."""
+        side = _side(which, traits)
+        if self.odds_ratios or (side == "outcome" and self.outcome_scale == "continuous"):
+            return []
+        verdict = judge_ratios(traits, which, log_odds=self.outcome_scale == "log-odds")
+        remedy = f"Have them logged with --odds-ratios {side} (or both); if they are betas, say --odds-ratios neither."
+        return check_not_ratios(verdict, where, traits[which].beta, remedy)
+
+
+class TraitColumns(NamedTuple):
+    """One trait's columns. Where a row lacks the estimate or its standard error, both are NaN."""
+
+    beta: Floats
+    se: Floats
+    column: str
+    logged: bool
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """Arrays with a row for each trait, the outcome last, and a column for each row of the table."""
+
+    beta: Floats
+    """For the effect allele of ``alleles``."""
+    se: Floats
+    signs: Floats
+    alleles: Alleles
+    read: Sequence[TraitColumns]
+
+    @classmethod
+    def aligned(
+        cls, rows: Rows, traits: Sequence[str], read: Sequence[TraitColumns], overrides: Overrides
+    ) -> "Estimates":
+        alleles, signs = align_traits(rows, traits, overrides.same_strand)
+        return cls(signs * np.array([x.beta for x in read]), np.array([x.se for x in read]), signs, alleles, read)
+
+
+def estimate_names(trait: str | None) -> tuple[str, ...]:
+    return *column_names("beta", trait), *column_names("odds_ratio", trait)
+
+
+def read_estimate(
+    rows: Rows, trait: str | None, *, ratios: bool, among: NDArray[np.bool_] | bool = True
+) -> TraitColumns:
+    """A trait's estimates, or the table's plain ones. Odds ratios, by their column's name or ``ratios``, are logged."""
+    table = rows.table
+    columns = {"beta": table.require(*estimate_names(trait)), "se": table.require(*column_names("se", trait))}
+    beta, se = (np.where(rows.keep & among, table.numbers(column), np.nan) for column in columns.values())
+    for role, bad, problem in faults(beta, se, codes_known=table.missing is not None):
+        rows.refuse(columns[role], bad, problem)
+    ratio_column = table.find(*column_names("odds_ratio", trait))
+    logged = ratios or ratio_column == columns["beta"]
+    if logged:
+        rows.refuse(columns["beta"], beta <= 0, "is not an odds ratio, which must be positive.")
+        rows.notes.append(
+            f"The odds ratios in {columns['beta']} were logged; their standard errors are taken to be of the log."
+        )
+    elif ratio_column:
+        lone = np.isnan(beta) & ~np.isnan(se) & ~np.isnan(rows.optional(ratio_column))
+        rows.refuse(ratio_column, lone, f"has no {columns['beta']}, which other rows have. Put its log there.")
+    missing = np.isnan(beta + se)
+    beta, se = (np.where(missing, np.nan, values) for values in (np.log(beta) if logged else beta, se))
+    return TraitColumns(beta, se, columns["beta"], logged)
+
+
+def complete_estimates(rows: Rows, traits: Sequence[str], overrides: Overrides, *, has_ld: bool = False) -> Estimates:
+    """Read one study's traits, and keep one row of each variant that has them all."""
+    read = [read_estimate(rows, trait, ratios=overrides.are_ratios(_side(i, traits))) for i, trait in enumerate(traits)]
+    for trait, estimate in zip(traits, read, strict=True):
+        rows.drop(np.isnan(estimate.beta), f"its {trait} estimate or standard error is missing")
+    found = Estimates.aligned(rows, traits, read, overrides)
+    rows.require_some()
+    _drop_repeats(rows, found, overrides)
+    if not has_ld:
+        rows.warnings += _neighbours(rows, traits[0])
+    reported = []
+    for trait, estimate, sign in zip(traits, read, found.signs, strict=True):
+        p_column = rows.table.find(*column_names("p", trait))
+        p = rows.table.parsed(p_column).values[rows.keep] if p_column else np.nan
+        stated_z = z_from_log_p(np.log(np.where((p > 0) & (p <= 1), p, np.nan))) if p_column else None
+        reported.append(Reported(estimate.beta[rows.keep], estimate.se[rows.keep], sign[rows.keep], stated_z))
+    for which in reversed(range(len(traits))):
+        if not read[which].logged:
+            rows.warnings += overrides.check_ratios(
+                reported, which, f"{rows.table.name}, column {read[which].column!r}"
+            )
+    return found
+
+
+def _side(which: int, traits: Sequence[object]) -> str:
+    return "outcome" if which == len(traits) - 1 else "exposure"
+
+
+def _drop_repeats(rows: Rows, found: Estimates, overrides: Overrides) -> None:
+    kept = np.flatnonzero(rows.keep)
+    beta, se, repeated = found.beta[:, kept], found.se[:, kept], np.zeros_like(rows.keep)
+    if rows.named:
+        keys = np.array([name.casefold() for name in rows.names[kept]], dtype=object)
+        repeated[kept] = repeated_rows(keys, beta, se, lambda row: rows.where(kept[row]))
+    elif not overrides.keep_copies:
+        repeated[kept], doubtful = unnamed_repeats(beta, se)
+        if repeated.any():
+            rows.notes.append(f"Rows with no variant's name and an earlier row's numbers count once. {KEEP_COPIES}")
+        if doubtful.any():
+            rows.warnings.append(
+                f"The numbers of {counted(int(doubtful.sum()), 'row')} repeat an earlier row's, as rounded ones can by "
+                "chance. If they are the same variants, the interval is too narrow: remove them, or name the variants."
+            )
+    rows.drop(repeated, REPEATED)
+
+
+def _neighbours(rows: Rows, exposure: str) -> list[str]:
+    """A warning if the table has positions, and they show a region or an unclumped list."""
+    chromosome, position = (
+        rows.table.find(*column_names(role), *column_names(role, exposure)) for role in ("chromosome", "position")
+    )
+    if not (chromosome and position):
+        return []
+    places = pd.DataFrame(
+        {"chromosome": rows.text(chromosome), "position": rows.optional(position, whole=True), "name": rows.names}
+    )[rows.keep]
+    return neighbour_warnings(places, places["name"], "clump them, or give --ld") if unclumped(places) else []
