@@ -50,14 +50,14 @@ from .mr.meta.model import MultiStudyModel as MultiStudyModel
 from .mr.meta.plots import plot_studies as plot_studies
 from .mr.meta.plots import plot_study_data as plot_study_data
 from .mr.multivariable.model import MultivariableModel as MultivariableModel
+from .mr.plots import plot_leave_one_out as plot_leave_one_out
+from .mr.plots import plot_methods as plot_methods
 from .mr.screens.screen import screen as screen
 from .mr.single.mle import rho_sweep as rho_sweep
 from .mr.single.model import MRModel as MRModel
 from .mr.single.plots import plot_forest as plot_forest
 from .mr.single.plots import plot_funnel as plot_funnel
 from .mr.single.plots import plot_invalid as plot_invalid
-from .mr.single.plots import plot_leave_one_out as plot_leave_one_out
-from .mr.single.plots import plot_methods as plot_methods
 from .mr.single.plots import plot_rho_sweep as plot_rho_sweep
 from .mr.single.plots import plot_scatter as plot_scatter
 from .registry import load as load

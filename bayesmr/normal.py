@@ -9,6 +9,11 @@ HALF_CHI_SQUARE_95 = Z_95**2 / 2
 """How far a profile log likelihood falls at its 95% limits."""
 
 
+def normal_rows(estimates: Floats, se: Floats) -> Floats:
+    """A row of (estimate, se, lower, upper) for each estimate."""
+    return np.column_stack([estimates, se, estimates - Z_95 * se, estimates + Z_95 * se])
+
+
 def inverse_variance_mean(estimates: Floats, se: Floats) -> tuple[Floats, Floats]:
     """The fixed-effect mean along the first axis, and its standard error. NaN marks a missing estimate."""
     weights = np.nan_to_num(se**-2.0)

@@ -1,34 +1,23 @@
 """Plots of a heritability result. Each takes and returns matplotlib axes."""
 
 from statistics import NormalDist
-from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
-from bayesmr.errors import InputError
+from bayesmr.errors import InputError, check_choice
 from bayesmr.inference.results import Posterior, Result
-from bayesmr.report.drawing import (
-    BLUE,
-    GREY,
-    INK,
-    LINE_COLOURS,
-    LINE_STYLES,
-    ORANGE,
-    PALE_BLUE,
-    intervals,
-    legend,
-    plain,
-    prepared,
-    tall,
-)
+from bayesmr.normal import HALF_CHI_SQUARE_95, Z_95
+from bayesmr.report.drawing import BLUE, INK, LINES, ORANGE, band, guide, legend, plain, prepared
+from bayesmr.report.forest import intervals, tall
 from bayesmr.report.plots import smooth_density
 
 _SCALES = {"h2_liability": "Liability", "h2_liability_lee": "Liability by eq. 23", "h2": "Observed scale"}
 
 
-def _table(fit: Result, name: str, needs: str) -> Any:
+def _table(fit: Result, name: str, needs: str) -> pd.DataFrame:
     if name not in fit.tables:
         raise InputError(f"This plot needs {needs}.")
     return fit.tables[name]
@@ -39,18 +28,17 @@ def plot_heritability(fit: Result, ax: Axes | None = None) -> Axes:
     if isinstance(fit, Posterior) and "h2" in fit.draws.values:
         ax = prepared(ax, "Heritability", "Posterior density")
         names = [name for name in _SCALES if name in fit.draws.values]
-        for name, colour, style in zip(names, LINE_COLOURS, LINE_STYLES, strict=False):
-            ax.plot(*smooth_density(fit.draws[name]), color=colour, linestyle=style, label=_SCALES[name])
+        for name, style in zip(names, LINES, strict=False):
+            ax.plot(*smooth_density(fit.draws[name]), label=_SCALES[name], **style)
         ax.set(xlim=(0, max(1, ax.get_xlim()[1])), ylim=(0, None), yticks=[])
         if len(names) > 1:
             legend(ax)
         return ax
     profile = _table(fit, "likelihood", "a heritability fit with one GRM").query("log_likelihood > -10")
-    ax = prepared(
-        ax, "Heritability" + " on the observed scale" * ("cases" in fit.details), "Log likelihood, less its maximum"
-    )
+    label = "Heritability on the observed scale" if "cases" in fit.details else "Heritability"
+    ax = prepared(ax, label, "Log likelihood, less its maximum")
     ax.plot(profile["h2"], profile["log_likelihood"], color=BLUE, label="REML profile")
-    ax.axhline(-1.92, color=ORANGE, linestyle="--", label="95% cut")
+    ax.axhline(-HALF_CHI_SQUARE_95, color=ORANGE, linestyle="--", label="95% cut")
     legend(ax)
     return ax
 
@@ -64,19 +52,12 @@ def plot_liability(fit: Result, ax: Axes | None = None) -> Axes:
     liability = np.sort([*np.linspace(-3.5, max(3.5, threshold + 1.5), 200), threshold - 1e-9, threshold + 1e-9])
     density, is_case = np.exp(-0.5 * liability**2) / np.sqrt(2 * np.pi), liability > threshold
     sampled = density * np.where(is_case, share / prevalence, (1 - share) / (1 - prevalence))
-    ax.fill_between(
-        liability, sampled, where=~is_case, color=PALE_BLUE, linewidth=0, label=f"Controls ({1 - share:.0%})"
-    )
-    ax.fill_between(liability, sampled, where=is_case, color=ORANGE, linewidth=0, label=f"Cases ({share:.0%})")
+    band(ax, liability, sampled, 0, where=~is_case, label=f"Controls ({1 - share:.0%})")
+    band(ax, liability, sampled, 0, where=is_case, color=ORANGE, label=f"Cases ({share:.0%})")
     ax.plot(liability, density, color=INK, label="Population")
     ax.axvline(threshold, color=INK, linewidth=0.8, linestyle=":")
-    ax.annotate(
-        f"prevalence {100 * prevalence:.3g}% ",
-        (threshold, 0.95),
-        xycoords=("data", "axes fraction"),
-        ha="right",
-        fontsize=9,
-    )
+    label = f"prevalence {100 * prevalence:.3g}% "
+    ax.annotate(label, (threshold, 0.95), xycoords=("data", "axes fraction"), ha="right", fontsize=9)
     ax.set(ylim=(0, 1.12 * max(sampled.max(), density.max())), yticks=[])
     legend(ax)
     return ax
@@ -87,10 +68,10 @@ def plot_prevalence(fit: Result, ax: Axes | None = None) -> Axes:
     table = _table(fit, "prevalence_sensitivity", "a disease with a prevalence")
     ax = prepared(ax, "Prevalence (%)", "Heritability of liability")
     percent = 100 * table.index.to_numpy()
-    ax.fill_between(percent, table["lower"], table["upper"], color=PALE_BLUE, linewidth=0, label="95% interval")
+    band(ax, percent, table["lower"], table["upper"])
     ax.plot(percent, table["h2_liability"], color=BLUE, marker="o", label="Recommended")
     ax.plot(percent, table["h2_liability_lee"], color=ORANGE, linestyle="--", marker="s", label="Eq. 23")
-    ax.axvline(100 * fit.details["prevalence"], color=GREY, linewidth=0.8, linestyle=":")
+    guide(ax, 100 * fit.details["prevalence"])
     ax.set(xscale="log", ylim=(min(0, ax.get_ylim()[0]), None))
     ax.set_xticks(percent, [f"{value:.2g}" for value in percent])
     ax.xaxis.set_minor_locator(NullLocator())
@@ -100,19 +81,12 @@ def plot_prevalence(fit: Result, ax: Axes | None = None) -> Axes:
 
 def plot_grm(fit: Result, ax: Axes | None = None, *, part: str = "off-diagonal") -> Axes:
     """Histograms of the GRM's ``"off-diagonal"`` or ``"diagonal"`` entries, within and between groups."""
+    check_choice("part", part, ["off-diagonal", "diagonal"])
     table = _table(fit, "grm_histograms", "a fit made from a GRM").query("part == @part")
     ax = prepared(ax, "Relationship between two people" if part != "diagonal" else "Relationship with oneself", "Share")
-    for (group, bins), colour, style in zip(
-        table.groupby("group", sort=False), LINE_COLOURS, LINE_STYLES, strict=False
-    ):
-        ax.stairs(
-            bins["share"],
-            [*bins["left"], bins["right"].iloc[-1]],
-            color=colour,
-            linestyle=style,
-            linewidth=1.3,
-            label=plain(group, 20),
-        )
+    for (group, bins), style in zip(table.groupby("group", sort=False), LINES, strict=False):
+        edges = [*bins["left"], bins["right"].iloc[-1]]
+        ax.stairs(bins["share"], edges, linewidth=1.3, label=plain(group, 20), **style)
     legend(ax)
     return ax
 
@@ -122,12 +96,12 @@ def plot_partition(fit: Result, ax: Axes | None = None) -> Axes:
     table = _table(fit, "partition", "a fit with several GRMs")
     name = "h2_liability" if "h2_liability" in fit.estimates.index else "h2"
     table = table.loc[name]
-    ax = tall(ax, len(table), "Heritability" + " of liability" * (name != "h2"))
+    ax = tall(ax, len(table), "Heritability" if name == "h2" else "Heritability of liability")
     intervals(ax, table, list(table.index), label="Estimate")
     if table["snps"].notna().all():
         expected = fit.estimates["estimate"][name] * table["snps"] / table["snps"].sum()
         ax.plot(expected, range(len(table)), linestyle="none", marker="X", color=ORANGE, label="In proportion to SNPs")
-    ax.axvline(0, color=GREY, linewidth=0.8, linestyle=":")
+    guide(ax, 0)
     legend(ax)
     return ax
 
@@ -138,18 +112,10 @@ def plot_ladder(fit: Result, ax: Axes | None = None) -> Axes:
     name = "h2_adjusted" if "h2_adjusted" in table else "h2"
     table = table.reindex(columns=[name, f"{name}_se"])
     ax = prepared(ax, "Most missing calls in a SNP", "h2, adjusted for SNP number" if name != "h2" else "h2")
-    for shift, (maf, rungs), colour, marker in zip(
-        (-0.06, 0.06), table.groupby("maf"), LINE_COLOURS, "os", strict=False
-    ):
-        places = np.arange(len(rungs))
-        ax.errorbar(
-            places + shift,
-            rungs[name],
-            1.96 * rungs[f"{name}_se"],
-            color=colour,
-            marker=marker,
-            label=f"MAF over {maf:g}",
-        )
+    styles = [(-0.06, BLUE, "o"), (0.06, ORANGE, "s")]
+    for (maf, rungs), (shift, colour, marker) in zip(table.groupby("maf"), styles, strict=False):
+        places, errors = np.arange(len(rungs)), Z_95 * rungs[f"{name}_se"]
+        ax.errorbar(places + shift, rungs[name], errors, color=colour, marker=marker, label=f"MAF over {maf:g}")
         ax.set_xticks(places, list(map(str, rungs.index.get_level_values("most_missing"))))
     ax.set_ylim(min(0, ax.get_ylim()[0]), None)
     legend(ax)

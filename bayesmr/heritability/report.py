@@ -1,9 +1,17 @@
-"""The parts of a report that are about heritability. Each appears if the result has its table."""
+"""The report on a heritability fit. Each plot or table appears if the result has what it needs."""
 
+from typing import ClassVar
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from bayesmr.arrays import Floats
+from bayesmr.errors import counted, listing
 from bayesmr.heritability import plots
 from bayesmr.inference.results import Posterior, Result
-from bayesmr.report.blocks import Grid, Section, grid, picture
-from bayesmr.report.checks import predicts_people
+from bayesmr.report.base import Report
+from bayesmr.report.blocks import Check, Picture, Section, TextTable, text_table
+from bayesmr.report.drawing import draw_agreement, prepared
 from bayesmr.report.plots import plot_predictive
 
 _ESTIMATE_TABLES = {
@@ -21,64 +29,116 @@ _DATA_TABLES = {
 }
 
 
-def heritability_sections(fit: Result) -> list[Section]:
-    has, estimate, data = fit.tables.keys(), [], []
-    if "likelihood" in has or (isinstance(fit, Posterior) and "h2" in fit.draws.values):
-        estimate.append(
-            picture(
-                "Heritability",
-                "The share of variance that the SNPs explain, after the covariates.",
-                plots.plot_heritability,
-                fit,
-            )
-        )
-    if "prevalence_sensitivity" in has:
-        estimate += [
-            picture(
-                "The liability model",
-                "Cases lie past a threshold. Oversampling them is why the two scales differ.",
-                plots.plot_liability,
-                fit,
-            ),
-            picture("Prevalence", "The dotted line is the stated prevalence.", plots.plot_prevalence, fit),
-        ]
-    if "partition" in has:
-        estimate.append(picture("Partition", "Fitted jointly, with 95% intervals.", plots.plot_partition, fit))
-    if predicts_people(fit):
-        estimate.append(
-            picture(
-                "Predictions",
-                "Each person is predicted from all the others. Points should follow the line.",
-                plot_predictive,
-                fit,
-            )
-        )
-    if "ladder" in has:
-        data.append(
-            picture("The ladder", "An estimate that keeps falling is partly genotyping error.", plots.plot_ladder, fit)
-        )
-    if "grm_histograms" in has:
-        data += [
-            picture(
-                "Relationships",
-                "A shift between groups points to ancestry or to genotyping batches.",
-                plots.plot_grm,
-                fit,
-            ),
-            picture(
-                "Diagonal",
-                "Values far from 1 come from rare variants, inbreeding or bad calls.",
-                plots.plot_grm,
-                fit,
-                part="diagonal",
-            ),
-        ]
-    sections = [
-        Section("The estimate", [], estimate, _grids(fit, _ESTIMATE_TABLES)),
-        Section("The data", [], data, _grids(fit, _DATA_TABLES)),
-    ]
-    return [section for section in sections if section.pictures or section.grids]
+class HeritabilityReport(Report[Result]):
+    kind = "heritability"
+    estimator = "restricted maximum likelihood"
+    meanings: ClassVar = {
+        "h2": "Heritability of the trait as recorded",
+        "vg": "Genetic variance",
+        "ve": "Residual variance",
+        "h2_liability": "Heritability of liability (recommended)",
+        "h2_liability_lee": "The same by Lee 2011, eq. 23",
+    }
+    references: ClassVar = {
+        "Lee et al. 2011": "Lee SH, Wray NR, Goddard ME, Visscher PM (2011). Estimating missing heritability for "
+        "disease from genome-wide association studies. Am J Hum Genet 88:294-305.",
+        "Golan et al. 2014": "Golan D, Lander ES, Rosset S (2014). Measuring missing heritability: inferring the "
+        "contribution of common variants. Proc Natl Acad Sci USA 111:E5272-E5281.",
+    }
 
+    def methods(self) -> list[str]:
+        details, people = self.fit.details, counted(self.fit.n, "person", "people")
+        grms = len(details.get("components", [1]))
+        matrices = counted(grms, "genomic relationship matrix", "genomic relationship matrices")
+        covariates = f" Covariates were {listing(details['covariates'], 8)}." if details.get("covariates") else ""
+        sentences = [
+            f"We estimated SNP heritability in {people} with the linear mixed model of Lee et al. 2011 (eq. 9) and "
+            f"{matrices}.{covariates}"
+        ]
+        if details.get("adjusted"):
+            sentences.append("Relationships were adjusted for the finite number of SNPs, as in that paper.")
+        if details.get("recipe"):
+            sentences.append(f"Quality control followed the same paper and left {details['snps']:,} SNPs.")
+        if details.get("scale") == "liability":
+            sentences.append(
+                f"For {details['cases']:,} cases, {details['controls']:,} controls and a prevalence of "
+                f"{details['prevalence']:.3g}, heritability of liability came from phenotype-correlation "
+                "genotype-correlation regression (Golan et al. 2014), which stays unbiased when cases are oversampled; "
+                "the transformation of Lee et al. 2011 (eq. 23) is given beside it."
+            )
+        if prior := details.get("prevalence_prior"):
+            sentences.append(f"The interval allows for uncertainty in the prevalence, through the prior {prior}.")
+        return sentences
 
-def _grids(fit: Result, known: dict[str, tuple[str, str]]) -> list[Grid]:
-    return [grid(*words, fit.tables[name]) for name, words in known.items() if len(fit.tables.get(name, ()))]
+    def sections(self) -> list[Section]:
+        sections = [
+            Section("The estimate", [], self._estimate_pictures(), self._tables(_ESTIMATE_TABLES)),
+            Section("The data", [], self._data_pictures(), self._tables(_DATA_TABLES)),
+        ]
+        return [section for section in sections if section.pictures or section.tables]
+
+    def checks(self) -> list[Check]:
+        """Uniform priors can't be checked by power-scaling, so the fit holds its answers under others."""
+        table = self.fit.tables.get("prior_sensitivity")
+        if table is None:
+            return []
+        most = (table["estimate"] - table["estimate"].iloc[0]).abs().max() / table["se"].iloc[0]
+        finding = f"Other priors move the heritability by up to {most:.2f} SD."
+        if most < 1:
+            return [Check("passed", "Priors", finding)]
+        return [Check("caution", "Priors", f"{finding} State yours with the result.")]
+
+    def main_quantity(self, fit: Posterior) -> str:
+        return "h2_liability" if "h2_liability" in fit.draws.values else "h2"
+
+    def predictive_scores(self) -> Floats | None:
+        if not self._predicts_people or "cases" in self.fit.details:
+            return None
+        return self.fit.tables["people"]["loo_z"].dropna().to_numpy()
+
+    def draw_predictions(self, ax: Axes | None) -> Axes:
+        """A disease's residuals are not normal, so its predictions are set against the share of cases."""
+        if not self._predicts_people or "cases" not in self.fit.details:
+            return super().draw_predictions(ax)
+        people = self.fit.tables["people"].dropna(subset="loo_prediction").sort_values("loo_prediction")
+        tenths = np.array_split(people[["loo_prediction", "phenotype"]].to_numpy(), min(10, len(people)))
+        expected, found = np.array([tenth.mean(axis=0) for tenth in tenths]).T
+        ax = prepared(ax, "Predicted from everyone else, in tenths", "Share of cases")
+        return draw_agreement(ax, expected, found)
+
+    @property
+    def _predicts_people(self) -> bool:
+        return "loo_z" in self.fit.tables.get("people", ())
+
+    def _estimate_pictures(self) -> list[Picture]:
+        fit, pictures = self.fit, []
+        if "likelihood" in fit.tables or isinstance(fit, Posterior):
+            caption = "The share of variance that the SNPs explain, after the covariates."
+            pictures.append(self.picture(plots.plot_heritability, "Heritability", caption))
+        if "prevalence_sensitivity" in fit.tables:
+            caption = "Cases lie past a threshold. Oversampling them is why the two scales differ."
+            pictures.append(self.picture(plots.plot_liability, "The liability model", caption))
+            caption = "The dotted line is the stated prevalence."
+            pictures.append(self.picture(plots.plot_prevalence, "Prevalence", caption))
+        if "partition" in fit.tables:
+            pictures.append(self.picture(plots.plot_partition, "Partition", "Fitted jointly, with 95% intervals."))
+        if self._predicts_people:
+            caption = "Each person is predicted from all the others. Points should follow the line."
+            pictures.append(self.picture(plot_predictive, "Predictions", caption))
+        return pictures
+
+    def _data_pictures(self) -> list[Picture]:
+        pictures = []
+        if "ladder" in self.fit.tables:
+            caption = "An estimate that keeps falling is partly genotyping error."
+            pictures.append(self.picture(plots.plot_ladder, "The ladder", caption))
+        if "grm_histograms" in self.fit.tables:
+            caption = "A shift between groups points to ancestry or to genotyping batches."
+            pictures.append(self.picture(plots.plot_grm, "Relationships", caption))
+            caption = "Values far from 1 come from rare variants, inbreeding or bad calls."
+            pictures.append(self.picture(plots.plot_grm, "Diagonal", caption, part="diagonal"))
+        return pictures
+
+    def _tables(self, words: dict[str, tuple[str, str]]) -> list[TextTable]:
+        tables = self.fit.tables
+        return [text_table(tables[name], *words[name]) for name in words if len(tables.get(name, ()))]

@@ -58,12 +58,17 @@ class Diagnostics:
     def ok(self) -> bool:
         return not self.problems
 
-    def __str__(self) -> str:
+    @property
+    def figures(self) -> str:
+        """The values behind the verdict, as text."""
         draws = f"{min(self.ess_bulk, self.ess_tail):,.0f} effective draws"
         if self.pareto_k is not None:
-            return f"Importance sampling passed: Pareto k {self.pareto_k:.2f}, {draws}."
-        verdict = "passed" if self.ok else "FAILED"
-        return f"Sampler checks {verdict}: R-hat {self.r_hat:.3f}, {draws}, {counted(self.divergences, 'divergence')}."
+            return f"Pareto k {self.pareto_k:.2f}, {draws}."
+        return f"R-hat {self.r_hat:.3f}, {draws}, {counted(self.divergences, 'divergence')}."
+
+    def __str__(self) -> str:
+        checks = "Sampler checks" if self.pareto_k is None else "Importance sampling"
+        return f"{checks} {'passed' if self.ok else 'FAILED'}: {self.figures}"
 
 
 def diagnose(draws: Mapping[str, Floats], divergences: int, attempts: int) -> Diagnostics:

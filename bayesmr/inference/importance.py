@@ -16,12 +16,16 @@ from bayesmr.inference.program import Program
 from bayesmr.inference.sampling import Draws, resolve_seed
 
 _FREEDOM = 7.0
+_T_SCALE = 0.9  # Of a covariance. 5/7 would match it; more keeps the proposal wider than the posterior.
 _COMPONENTS = 6
+_LEAST_SHARE = 0.01  # So that no component dies out.
 _ROUNDS = (600, 800, 1200, 1600, 2400, 2400, 3200, 3200, 4000, 4000, 6000, 8000, 12000, 16000)
 _EFFECTIVE_DRAWS = 1000
 _EFFECTIVE_TAIL_DRAWS = 2500
 _LIMIT_ERROR = 0.038  # In posterior SDs.
 _TAIL_EMPHASIS = 30
+_TAIL_SHARE = 0.04  # The probability over which that emphasis fades.
+_REFIT_DRAWS = 1000
 _FEWEST_TO_LEARN_FROM = 80
 _KEPT_DRAWS = 4000
 
@@ -43,9 +47,8 @@ class _Mixture:
     def parts(self, points: Floats) -> Floats:
         """Each component's share of the density at each point."""
         size, inverse = len(points), np.linalg.inv(self.roots)
-        scaled = (inverse.reshape(-1, size) @ points).reshape(-1, size, points.shape[1]) - inverse @ self.means[
-            ..., None
-        ]
+        rotated = (inverse.reshape(-1, size) @ points).reshape(-1, size, points.shape[1])
+        scaled = rotated - inverse @ self.means[..., None]
         distance = np.einsum("cdn,cdn->cn", scaled, scaled)
         constant = gammaln((_FREEDOM + size) / 2) - gammaln(_FREEDOM / 2) - size / 2 * np.log(np.pi * _FREEDOM)
         heights = self.shares * np.exp(constant) * np.diagonal(inverse, axis1=1, axis2=2).prod(axis=1)
@@ -59,7 +62,7 @@ class _Mixture:
         overall = (centred * weights) @ centred.T
         overall += (size / effective + 1e-9) * np.diag(np.diag(overall) + 1e-12) / 2
         if components == 1:
-            return _Mixture(np.ones(1), centre[None], np.linalg.cholesky(0.9 * overall)[None])
+            return _Mixture(np.ones(1), centre[None], np.linalg.cholesky(_T_SCALE * overall)[None])
         mixture, products = self, (centred[:, None] * centred).reshape(size * size, -1)
         if len(self.shares) < components:
             seeds = points[:, rng.choice(len(weights), components, p=weights)].T
@@ -70,13 +73,11 @@ class _Mixture:
             parts *= weights / parts.sum(axis=0)
             shares, borrowed = parts.sum(axis=1) + 1e-12, 2 / effective
             means = parts @ centred.T / shares[:, None]
-            scatter = (parts @ products.T).reshape(-1, size, size) - shares[:, None, None] * means[:, None] * means[
-                ..., None
-            ]
+            squares = (parts @ products.T).reshape(-1, size, size)
+            scatter = squares - shares[:, None, None] * means[:, None] * means[..., None]
             covariances = (scatter + borrowed * overall) / (shares + borrowed)[:, None, None]
-            mixture = _Mixture(
-                (shares + 0.01) / (shares + 0.01).sum(), centre + means, np.linalg.cholesky(0.9 * covariances)
-            )
+            floored = shares + _LEAST_SHARE
+            mixture = _Mixture(floored / floored.sum(), centre + means, np.linalg.cholesky(_T_SCALE * covariances))
         return mixture
 
 
@@ -126,10 +127,11 @@ def importance_sample(
         order = np.argsort(focus)
         rank = np.cumsum(guide[order]) - guide[order] / 2
         # Draws far out in either tail count for more, since the interval's limits rest on them.
-        emphasis = 1 + _TAIL_EMPHASIS * np.exp(-np.minimum(rank, 1 - rank) / 0.04)
-        chosen, repeats = np.unique(order[_resample(guide[order] * emphasis, 1000, rng)], return_counts=True)
+        emphasis = 1 + _TAIL_EMPHASIS * np.exp(-np.minimum(rank, 1 - rank) / _TAIL_SHARE)
+        chosen, repeats = np.unique(order[_resample(guide[order] * emphasis, _REFIT_DRAWS, rng)], return_counts=True)
+        guides, shares = pooled[:, chosen], repeats / _REFIT_DRAWS
         proposals = [
-            proposal.refitted(pooled[:, chosen][block], repeats / 1000, _COMPONENTS if awkward[block[0]] else 1, rng)
+            proposal.refitted(guides[block], shares, _COMPONENTS if awkward[block[0]] else 1, rng)
             for block, proposal in zip(blocks, proposals, strict=True)
         ]
     return None

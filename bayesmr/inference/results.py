@@ -61,7 +61,7 @@ class Result:
     headline: str
     """The answer in a sentence."""
     n: int
-    """The number of variants or people."""
+    """The number of observations, such as variants or people."""
     estimates: pd.DataFrame
     warnings: tuple[str, ...] = ()
     """Reasons to doubt the answer."""
@@ -139,15 +139,15 @@ class MaximumLikelihood(Result):
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Posterior(Result):
-    """Posterior medians, SDs and credible intervals, and the draws behind them.
-
-    Whoever builds one puts ``draws.diagnostics.problems`` first in ``warnings``.
-    """
+    """Posterior medians, SDs and credible intervals, and the draws behind them."""
 
     method = "posterior"
     column_labels: ClassVar = ["median", "SD", "95% credible interval"]
 
     draws: Draws
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "warnings", tuple(dict.fromkeys([*self.diagnostics.problems, *self.warnings])))
 
     @property
     def diagnostics(self) -> Diagnostics:

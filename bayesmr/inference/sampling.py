@@ -17,7 +17,8 @@ from bayesmr.parallel import local_workers
 
 DEFAULT_SEED = 1
 MOST_STORED_VALUES = 10**9
-_CELLS_AT_ONCE = 50_000
+_STATISTICS_A_DRAW = 30  # What nutpie keeps beside the point.
+_NUMBERS_AT_ONCE = 50_000
 # A chain whose region holds under 1% of the best chain's posterior mass is stuck in a minor mode.
 _NEGLIGIBLE_LOG_MASS = np.log(0.01)
 
@@ -71,11 +72,12 @@ class Draws:
         return cls(values, dims, coords, program.priors, *rest)
 
 
-def draw_batches(values: Values, cells: int, most: int | None = None) -> Iterator[dict[str, Floats]]:
-    """A few draws at a time, chains end to end, for work that takes ``cells`` numbers a draw. ``most`` thins them."""
+def draw_chunks(values: Values, numbers: int, most: int | None = None) -> Iterator[dict[str, Floats]]:
+    """A few draws at a time, chains end to end, for work on this many ``numbers`` a draw. ``most`` thins them."""
     flat = {name: array.reshape(-1, *array.shape[2:]) for name, array in values.items()}
     total = len(next(iter(flat.values())))
-    chosen, size = np.arange(0, total, max(1, total // (most or total))), max(1, _CELLS_AT_ONCE // cells)
+    chosen = np.arange(0, total, max(1, total // (most or total)))
+    size = max(1, _NUMBERS_AT_ONCE // numbers)
     for start in range(0, len(chosen), size):
         yield {name: array[chosen[start : start + size]] for name, array in flat.items()}
 
@@ -97,7 +99,7 @@ def sample(program: Program, start: Callable[[np.random.Generator, int], Values]
     density = Density(program)
     seed = resolve_seed(asked.random_seed)
     chains, steps = asked.chains, asked.draws + asked.tune
-    if chains * steps * (density.dimension + 30) > MOST_STORED_VALUES:
+    if chains * steps * (density.dimension + _STATISTICS_A_DRAW) > MOST_STORED_VALUES:
         raise InputError(f"{chains} chains of {steps:,} draws would need over 8 GB. Ask for fewer.")
     rng = np.random.default_rng(seed)
     starts = np.array([program.flatten(start(rng, chain)) for chain in range(chains)])

@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,9 @@ from bayesmr.files import PathLike, atomic_paths
 from bayesmr.inference.diagnostics import Diagnostics
 from bayesmr.inference.priors import Prior
 from bayesmr.inference.sampling import Draws
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 FORMAT_VERSION = 1
 _PLAIN_FIELDS = ["title", "headline", "n", "warnings", "notes", "details", "input_hashes", "versions"]
@@ -75,7 +78,7 @@ def read_result(path: PathLike) -> tuple[str, str, dict[str, Any]]:
         raise InputError(f"{path} is not a whole saved fit ({error}). Copy or save it again.") from error
 
 
-def _fields(tree: Any, record: dict[str, Any]) -> dict[str, Any]:
+def _fields(tree: "xr.DataTree", record: dict[str, Any]) -> dict[str, Any]:
     fields = {name: record[name] for name in _PLAIN_FIELDS}
     fields |= {"warnings": tuple(record["warnings"]), "notes": tuple(record["notes"])}
     tables = []

@@ -10,14 +10,20 @@ from scipy.special import chdtrc, ndtr
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, check_choice
+from bayesmr.formatting import figure
+from bayesmr.inference.results import ESTIMATE_COLUMNS
 from bayesmr.inference.sampling import resolve_seed
 from bayesmr.mr.data.single import MRSource, as_mr_data
 from bayesmr.mr.data.types import MRData
 from bayesmr.mr.whitening import independent, whitener
-from bayesmr.normal import Z_95
+from bayesmr.normal import Z_95, normal_rows
 
-_MODE_BINS, _MODE_BANDWIDTHS = 512, 80
-_CELLS_AT_ONCE = 2_000_000
+# Of (mean F - 1) sqrt(K), on which the precision of every estimator that allows for weak instruments depends.
+_LEAST_JOINT_STRENGTH = 6
+_MODE_BINS = 512
+_MODE_BANDWIDTHS = 80  # The width of all the bins together.
+_NUMBERS_AT_ONCE = 2_000_000
+_MAD_TO_SD = 1.4826
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,10 @@ def heterogeneity(q: float, df: int) -> dict[str, float]:
     return {"q": q, "df": df, "p": float(chdtrc(df, q)), "i2": 1 - df / max(q, df), "dispersion": max(1.0, q / df)}
 
 
+def heterogeneity_note(spread: dict[str, float]) -> str:
+    return f"Heterogeneity: Q = {figure(spread['q'])} on {spread['df']} df, p = {spread['p']:.2g}."
+
+
 def regress(design: Floats, response: Floats) -> tuple[Floats, Floats, dict[str, float]]:
     """Least squares on rows with unit error variance: coefficients, fixed-effect SEs and heterogeneity."""
     norms = np.linalg.norm(design, axis=0)
@@ -75,9 +85,8 @@ def ivw(data: MRSource, *, model: str = "random") -> Estimate:
     check_choice("model", model, ["random", "fixed"])
     x, _, y, sy, *_ = independent(data)
     (slope,), (se,), spread = regress((x / sy)[:, None], y / sy)
-    return Estimate(
-        f"IVW, {model} effects", slope, se * (spread["dispersion"] if model == "random" else 1) ** 0.5, spread
-    )
+    dispersion = spread["dispersion"] if model == "random" else 1
+    return Estimate(f"IVW, {model} effects", slope, se * dispersion**0.5, spread)
 
 
 def egger(data: MRSource) -> Estimate:
@@ -94,13 +103,8 @@ def egger(data: MRSource) -> Estimate:
     se = se * spread["dispersion"] ** 0.5
     intercept = Estimate("intercept", coefficients[1], se[1])
     i2_gx = regress((sy / sx)[:, None], np.abs(x) / sx)[2]["i2"]
-    details = {
-        "intercept": intercept.estimate,
-        "intercept_se": intercept.se,
-        "intercept_p": intercept.p,
-        "i2_gx": i2_gx,
-    }
-    return Estimate("MR-Egger", coefficients[0], se[0], spread | details)
+    details = {"intercept": intercept.estimate, "intercept_se": intercept.se, "intercept_p": intercept.p}
+    return Estimate("MR-Egger", coefficients[0], se[0], spread | details | {"i2_gx": i2_gx})
 
 
 def debiased_ivw(data: MRSource) -> Estimate:
@@ -121,10 +125,11 @@ def weighted_median(data: MRSource, *, bootstrap: int = 2000, random_seed: int |
     """The weighted median of the ratios (Bowden 2016), with a parametric bootstrap SE."""
     data = as_mr_data(data)
     x, sx, y, sy = _canonical(data, "The weighted median")
-    rng, weights = np.random.default_rng(resolve_seed(random_seed)), (x / sy) ** 2
+    rng = np.random.default_rng(resolve_seed(random_seed))
+    weights = (x / sy) ** 2
     draws = [
         weighted_quantile(rng.normal(y, sy, shape) / rng.normal(x, sx, shape), weights)
-        for shape in _batches(bootstrap, x)
+        for shape in _chunk_shapes(bootstrap, x)
     ]
     return Estimate("Weighted median", weighted_quantile((y / x)[None], weights)[0], np.concatenate(draws).std(ddof=1))
 
@@ -133,9 +138,10 @@ def weighted_mode(data: MRSource, *, bootstrap: int = 2000, random_seed: int | N
     """The peak of the ratios' weighted kernel density (Hartwig 2017); the SE is the bootstrap's scaled MAD."""
     data = as_mr_data(data)
     x, sx, y, sy = _canonical(data, "The weighted mode")
-    rng, ratio = np.random.default_rng(resolve_seed(random_seed)), y / x
+    rng = np.random.default_rng(resolve_seed(random_seed))
+    ratio = y / x
     se = np.hypot(sy, ratio * sx) / x
-    draws = [_mode(rng.normal(ratio, se, shape), se**-2) for shape in _batches(bootstrap, x)]
+    draws = [_mode(rng.normal(ratio, se, shape), se**-2) for shape in _chunk_shapes(bootstrap, x)]
     return Estimate("Weighted mode", _mode(ratio[None], se**-2)[0], float(_mad(np.concatenate(draws))))
 
 
@@ -158,7 +164,7 @@ def compare_methods(data: MRSource, *, random_seed: int | None = None) -> pd.Dat
             rows.append([*[np.nan] * 5, str(reason)])
         else:
             rows.append([*found.row, found.p, _egger_note(found, data) if name == "MR-Egger" else ""])
-    return pd.DataFrame(rows, pd.Index(methods, name="method"), ["estimate", "se", "lower", "upper", "p", "note"])
+    return pd.DataFrame(rows, pd.Index(methods, name="method"), [*ESTIMATE_COLUMNS, "p", "note"])
 
 
 def _egger_note(found: Estimate, data: MRData) -> str:
@@ -195,9 +201,14 @@ def mean_f(data: MRData) -> float:
     return float(z @ (z if data.ld is None else np.linalg.solve(data.ld, z)) / len(z))
 
 
+def too_weak(strength: float, variants: int) -> bool:
+    """Whether instruments with this mean F statistic say next to nothing, even together."""
+    return not (strength - 1) * np.sqrt(variants) > _LEAST_JOINT_STRENGTH
+
+
 def weakness(strength: float, variants: int) -> list[str]:
-    """A warning if instruments with this mean F statistic say next to nothing, even together."""
-    if (strength - 1) * np.sqrt(variants) > 6 or strength > 10:
+    """The warning for instruments that are `too_weak`."""
+    if not too_weak(strength, variants):
         return []
     return [
         f"The instruments are weak (mean F = {strength:.1f}) and too few to make up for it, so the data can hardly "
@@ -220,8 +231,7 @@ def leave_one_out(data: MRSource) -> pd.DataFrame:
     with np.errstate(divide="ignore", invalid="ignore"):
         slope = xy / xx
         se = np.sqrt((np.maximum(1, (yy - slope * xy) / (len(data) - 2)) if len(data) > 2 else 1) / xx)
-        columns = {"estimate": slope, "se": se, "lower": slope - Z_95 * se, "upper": slope + Z_95 * se}
-    return pd.DataFrame(columns, index=pd.Index(data.table["variant"], name="without"))
+        return pd.DataFrame(normal_rows(slope, se), pd.Index(data.table["variant"], name="without"), ESTIMATE_COLUMNS)
 
 
 def weighted_quantile(values: Floats, weights: Floats, level: float = 0.5) -> Floats:
@@ -251,19 +261,20 @@ def _canonical(data: MRData, method: str) -> Floats:
     return rows[:, np.lexsort(rows)]
 
 
-def _batches(replicates: int, x: Floats) -> list[tuple[int, int]]:
-    size = max(1, _CELLS_AT_ONCE // max(len(x), _MODE_BINS))
+def _chunk_shapes(replicates: int, x: Floats) -> list[tuple[int, int]]:
+    size = max(1, _NUMBERS_AT_ONCE // max(len(x), _MODE_BINS))
     return [(min(size, replicates - start), len(x)) for start in range(0, replicates, size)]
 
 
 def _mad(values: Floats) -> Floats:
-    return 1.4826 * np.median(np.abs(values - np.median(values, axis=-1, keepdims=True)), axis=-1)
+    return _MAD_TO_SD * np.median(np.abs(values - np.median(values, axis=-1, keepdims=True)), axis=-1)
 
 
 def _mode(ratios: Floats, weights: Floats) -> Floats:
     """Of each row: the highest bin of a smoothed histogram, then mean-shift steps to the peak itself."""
     count = ratios.shape[1]
     centre = weighted_quantile(ratios, weights)[:, None]
+    # Silverman's rule.
     bandwidth = 0.9 * np.minimum(ratios.std(axis=1, ddof=1), _mad(ratios))[:, None] / count**0.2
     scaled = (ratios - centre) / np.where(bandwidth > 0, bandwidth, np.inf)
     step = _MODE_BANDWIDTHS / _MODE_BINS

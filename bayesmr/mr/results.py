@@ -1,21 +1,49 @@
 """What the results of the MR models share."""
 
 from dataclasses import replace
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from bayesmr.inference.results import ESTIMATE_COLUMNS, Result
+from bayesmr.arrays import Floats
+from bayesmr.inference.results import ESTIMATE_COLUMNS, Result, draws_dataset
 from bayesmr.mr.data.scale import Scale
+from bayesmr.mr.data.types import SummaryData
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
-class EffectResult(Result):
-    """A result with one causal effect."""
+class CausalResult(Result):
+    """The result of any MR model."""
+
+    @cached_property
+    def data(self) -> SummaryData:
+        """The data that were fitted."""
+        raise NotImplementedError
 
     @property
     def scale(self) -> Scale:
-        return Scale(**self.details["data"]["scale"])
+        """The traits' names, and the units in which effects are reported."""
+        return self.data.scale
+
+    def compare(self) -> pd.DataFrame:
+        """This fit above the classical estimators, indexed by ``method``, and by ``exposure`` if there are several."""
+        raise NotImplementedError
+
+
+class EffectResult(CausalResult):
+    """A result with one causal effect."""
+
+    def leave_one_out(self) -> pd.DataFrame:
+        """The effect without each variant or study in turn."""
+        raise NotImplementedError
+
+    def leave_none_out(self) -> pd.Series:
+        """The row to compare those of `leave_one_out` with."""
+        raise NotImplementedError
 
     def effect_per(self, per: float | str) -> pd.Series:
         """The effect of a stated change in the exposure: a number of units, or ``"-30%"`` if it is a natural log."""
@@ -39,3 +67,8 @@ class EffectResult(Result):
     def _converted(self, scale: Scale) -> pd.Series:
         row = scale.convert_row(self.estimates.loc["effect", ESTIMATE_COLUMNS].to_numpy(dtype=float))
         return pd.Series(row, ESTIMATE_COLUMNS, name=scale.per_phrase)
+
+
+def outcome_draws(values: Floats, data: SummaryData) -> "xr.Dataset":
+    """Values shaped (chain, draw, variant), as a group of ``idata`` about the outcome estimates."""
+    return draws_dataset({"beta_outcome": values}, {"beta_outcome": "variant"}, {"variant": data.table["variant"]})

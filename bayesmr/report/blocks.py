@@ -5,11 +5,12 @@ import io
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import matplotlib
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayesmr.formatting import figure
@@ -26,6 +27,13 @@ _RENDERING: Any = {
 
 
 @dataclass(frozen=True)
+class Check:
+    status: Literal["passed", "caution", "failed"]
+    name: str
+    finding: str
+
+
+@dataclass(frozen=True)
 class Picture:
     title: str
     caption: str
@@ -34,7 +42,7 @@ class Picture:
 
 
 @dataclass(frozen=True)
-class Grid:
+class TextTable:
     title: str
     caption: str
     header: list[str]
@@ -47,58 +55,53 @@ class Section:
     title: str
     paragraphs: list[str] = field(default_factory=list)
     pictures: list[Picture] = field(default_factory=list)
-    grids: list[Grid] = field(default_factory=list)
+    tables: list[TextTable] = field(default_factory=list)
     code: str = ""
     references: list[str] = field(default_factory=list)
 
 
-def picture(title: str, caption: str, plot: Callable[..., Any], *arguments: Any, **options: Any) -> Picture:
-    """Draw ``plot`` on a figure that pyplot never sees."""
+def picture(plot: Callable[..., Axes], title: str, caption: str) -> Picture:
+    """Call ``plot(ax=...)`` on a figure that pyplot never sees."""
     with matplotlib.rc_context(_RENDERING), warnings.catch_warnings():
         # The reader's browser draws the text, in whatever font has the characters.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         canvas, stream = Figure(FIGURE_SIZE), io.BytesIO()
         ax = canvas.add_subplot(gid="report")
-        plot(*arguments, ax=ax, **options)
+        plot(ax=ax)
         _fit_margins(canvas, ax)
         canvas.savefig(stream, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
     return Picture(title, caption, "data:image/svg+xml;base64," + base64.b64encode(stream.getvalue()).decode())
 
 
-def _fit_margins(canvas: Figure, ax: Any) -> None:
-    """Margins from the labels' lengths: a layout engine would draw everything twice."""
+def _fit_margins(canvas: Figure, ax: Axes) -> None:
+    """Margins, in inches, from the labels' lengths: a layout engine would draw everything twice."""
     width, height = canvas.get_size_inches()
-    left_labels = ax.yaxis.get_major_formatter().format_ticks(ax.get_yticks())
-    left = 0.2 + 0.3 * bool(ax.get_ylabel()) + 0.075 * max(map(len, left_labels), default=0) + 0.08
+    left_labels = ax.yaxis.get_major_formatter().format_ticks(list(ax.get_yticks()))
+    left = (0.5 if ax.get_ylabel() else 0.2) + 0.075 * max(map(len, left_labels), default=0) + 0.08
     turned = ax.xaxis.get_tick_params().get("rotation") == 90
     below = 0.55 + (0.065 * max((len(label.get_text()) for label in ax.get_xticklabels()), default=0) if turned else 0)
     key = ax.get_legend()
-    above = 0.15 if key is None else 0.35 + 0.2 * (len(key.get_texts()) > 3)
+    above = 0.15 if key is None else 0.55 if len(key.get_texts()) > 3 else 0.35
     canvas.subplots_adjust(left=left / width, right=1 - 0.15 / width, bottom=below / height, top=1 - above / height)
 
 
-def grid(title: str, caption: str, table: pd.DataFrame, most: int = MOST_ROWS) -> Grid:
+def text_table(table: pd.DataFrame, title: str = "", caption: str = "") -> TextTable:
     """A table as text. The index is shown if it is named."""
     flat = table.reset_index(drop=not any(table.index.names))
-    if len(flat) > most:
-        caption = f"{caption} The first {most} of {len(flat):,} rows are shown; the saved fit has them all.".strip()
-    rows = [
-        [_cell(name, value) for name, value in zip(flat.columns, row, strict=True)]
-        for row in flat[:most].itertuples(index=False)
-    ]
+    if len(flat) > MOST_ROWS:
+        caption = (
+            f"{caption} The first {MOST_ROWS} of {len(flat):,} rows are shown; the saved fit has them all.".strip()
+        )
+    rows = [list(map(_cell, flat.columns, row)) for row in flat[:MOST_ROWS].itertuples(index=False)]
     header = [str(name).replace("_", " ") for name in flat.columns]
-    return Grid(title, caption, header, rows, [dtype.kind in "fiu" for dtype in flat.dtypes])
+    return TextTable(title, caption, header, rows, [dtype.kind in "fiu" for dtype in flat.dtypes])
 
 
-def _cell(column: object, value: Any) -> str:
+def _cell(column: object, value: object) -> str:
     if isinstance(value, float):
         if np.isnan(value):
             return ""
-        return (
-            f"{value:.3f}"
-            if column == "r_hat"
-            else f"{value:,.0f}"
-            if value.is_integer() and abs(value) < 1e9
-            else figure(value)
-        )
+        if column == "r_hat":
+            return f"{value:.3f}"
+        return f"{value:,.0f}" if value.is_integer() and abs(value) < 1e9 else figure(value)
     return f"{value:,}" if isinstance(value, int) and not isinstance(value, bool) else str(value)

@@ -1,110 +1,111 @@
 """The checks behind a report's verdict, through ArviZ's array functions."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-from scipy.special import bdtrc, ndtri
+from scipy.special import bdtrc
 
 from bayesmr.arrays import Floats
-from bayesmr.errors import InputError, counted, listing
-from bayesmr.inference.diagnostics import MOST_PARETO_K
-from bayesmr.inference.priors import Prior
-from bayesmr.inference.results import Posterior, Result
+from bayesmr.errors import counted, listing
+from bayesmr.inference.diagnostics import FEWEST_EFFECTIVE_DRAWS, MOST_PARETO_K, MOST_R_HAT
+from bayesmr.inference.results import Posterior
+from bayesmr.normal import Z_95
+from bayesmr.report.base import Report, main_draws
+from bayesmr.report.blocks import Check, TextTable, text_table
 
-_MAIN = ["effect", "rg", "h2_liability", "h2"]
+_WORST_FIRST = ["failed", "caution", "passed"]
 _LOWEST_BFMI = 0.3
+_POWERS = (0.99, 1.01)
 _MOST_SENSITIVITY = 0.05
 _LOO_DRAWS = 1000
+_MOST_SHIFT = 1.0  # In posterior SDs. Among a handful each one matters, so only a shift of this size counts.
+_MOST_OUTSIDE = 0.065  # Of the 95% predictive intervals, however many observations there are.
 
 
-@dataclass(frozen=True)
-class Check:
-    status: str
-    """passed, caution or failed."""
-    name: str
-    finding: str
-
-
-@dataclass(frozen=True)
+@dataclass
 class Review:
+    """The checks, and the figures behind those of a posterior."""
+
     checks: list[Check]
-    tables: dict[str, pd.DataFrame]
+    paragraphs: list[str] = field(default_factory=list)
+    tables: list[TextTable] = field(default_factory=list)
 
     @property
     def status(self) -> str:
-        found = {check.status for check in self.checks}
-        return next((status for status in ("failed", "caution") if status in found), "passed")
+        return min((check.status for check in self.checks), key=_WORST_FIRST.index)
 
 
-def review(fit: Result) -> Review:
-    """Every check that applies to this kind of result, worst first."""
+def review(report: Report) -> Review:
+    """Every check that applies to this result, worst first."""
+    fit = report.fit
     problems = fit.diagnostics.problems if isinstance(fit, Posterior) else []
-    checks = [Check("failed", "Sampler", problem) for problem in problems]
-    checks += [Check("caution", "Data and model", warning) for warning in fit.warnings if warning not in problems]
-    tables = {}
+    found = Review([Check("failed", "Sampler", problem) for problem in problems])
+    found.checks += [Check("caution", "Data and model", text) for text in fit.warnings if text not in problems]
     if isinstance(fit, Posterior):
-        checks += [] if problems else [Check("passed", "Sampler", str(fit.diagnostics).partition(": ")[2])]
-        if fit.draws.statistics:
-            tables["sampler"] = _sampler_table(fit)
-            checks.append(_energy_check(fit))
-        # A flat prior is the same at any power, so a model with those refits under others instead.
-        if any(prior.family not in ("Uniform", "Flat") for prior in _beliefs(fit).values()):
-            tables["sensitivity"] = prior_sensitivity(fit)
-            checks.append(_sensitivity_check(tables["sensitivity"], fit.details.get("left_to_priors", [])))
-        if "prior_sensitivity" in fit.tables:
-            checks.append(_other_priors_check(fit.tables["prior_sensitivity"]))
-        if "log_likelihood" in fit.idata.children and fit.n > 2:
-            tables["influence"] = influence(fit)
-            checks.append(_influence_check(tables["influence"]))
-    if hasattr(fit, "posterior_predictive") or (predicts_people(fit) and "cases" not in fit.details):
-        checks.append(_predictive_check(predictive_scores(fit)))
-    if not checks:
-        checks.append(Check("passed", "Fit", "The likelihood has a proper maximum, and the data raised no warning."))
-    return Review(sorted(checks, key=lambda check: ["failed", "caution", "passed"].index(check.status)), tables)
+        _review_sampler(found, fit)
+        _review_priors(found, fit, report.main_quantity(fit))
+        _review_influence(found, fit)
+    found.checks += report.checks()
+    if (scores := report.predictive_scores()) is not None:
+        found.checks.append(_predictive_check(scores))
+    if not found.checks:
+        finding = "The likelihood has a proper maximum, and the data raised no warning."
+        found.checks.append(Check("passed", "Fit", finding))
+    found.checks.sort(key=lambda check: _WORST_FIRST.index(check.status))
+    return found
 
 
-def main_draws(fit: Posterior) -> dict[str, Floats]:
-    """The draws of what the analysis is about."""
-    name = next(name for name in [*_MAIN, *fit.draws.values] if name in fit.draws.values)
-    if fit.draws[name].ndim == 2:
-        return {name: fit.draws[name]}
-    return {
-        f"{name}_{label}": fit.draws[name][..., i] for i, label in enumerate(fit.draws.coords[fit.draws.dims[name]])
-    }
+def _review_sampler(found: Review, fit: Posterior) -> None:
+    if fit.diagnostics.ok:
+        found.checks.append(Check("passed", "Sampler", fit.diagnostics.figures))
+    if fit.draws.statistics:
+        caption = f"R-hat should be under {MOST_R_HAT}, and effective sample sizes over {FEWEST_EFFECTIVE_DRAWS}."
+        found.tables.append(text_table(_sampler_table(fit), "Convergence", caption))
+        found.checks.append(_energy_check(fit))
 
 
-def _beliefs(fit: Posterior) -> dict[str, Prior]:
-    """The priors to question. Those of vectors of offsets are a hierarchy's structure, not a belief."""
-    return {name: prior for name, prior in fit.priors.items() if name not in fit.draws.dims or name == "effect"}
+def _review_priors(found: Review, fit: Posterior, main: str) -> None:
+    # The priors of vectors of offsets are a hierarchy's structure, not a belief to question.
+    beliefs = [name for name in fit.priors if name not in fit.draws.dims or name == main]
+    # A flat prior is the same at any power, so a model with only those must check its own.
+    if any(fit.priors[name].family not in ("Uniform", "Flat") for name in beliefs):
+        table = prior_sensitivity(fit, beliefs)
+        caption = f"Over {_MOST_SENSITIVITY} means that the priors matter to the answer."
+        found.tables.append(text_table(table, "Power-scaling the priors", caption))
+        found.checks.append(_sensitivity_check(table, fit.details.get("left_to_priors", [])))
 
 
-def prior_sensitivity(fit: Posterior) -> pd.DataFrame:
+def _review_influence(found: Review, fit: Posterior) -> None:
+    if "log_likelihood" not in fit.idata.children or fit.n <= 2:
+        return
+    table = influence(fit)
+    unit, total = table.index.name, table["elpd_loo"].sum()
+    caption = f"the answer's move without the {unit}, in posterior SDs; rough where Pareto k is over {MOST_PARETO_K}"
+    found.tables.append(text_table(table[:10], "Leave-one-out (LOO)", f"Shift: {caption}."))
+    found.paragraphs.append(f"The expected log predictive density by LOO, over all {unit}s, is {total:,.1f}.")
+    found.checks.append(_influence_check(table))
+
+
+def prior_sensitivity(fit: Posterior, priors: list[str]) -> pd.DataFrame:
     """How far the posterior moves when the priors are raised to a power near 1 (Kallioinen et al. 2024)."""
     from arviz_stats.base import array_stats
 
-    densities = [x.to_numpy() for name, x in fit.idata["log_prior"].items() if name in _beliefs(fit)]
+    densities = [x.to_numpy() for name, x in fit.idata["log_prior"].items() if name in priors]
     log_prior = sum((x.reshape(*x.shape[:2], -1).sum(axis=2) for x in densities), np.zeros(1))
-    rows = {}
-    for name, draws in main_draws(fit).items():
-        rows[name] = 0.0
-        if np.ptp(log_prior) > 1e-9:
-            weights = [
-                np.exp(array_stats.power_scale_lw(log_prior, alpha=alpha, axis=(0, 1))) for alpha in (0.99, 1.01)
-            ]
-            rows[name] = float(
-                array_stats.power_scale_sense(
-                    draws, *(w / w.sum() for w in weights), 0.99, 1.01, chain_axis=0, draw_axis=1
-                )
-            )
+    rows = dict.fromkeys(main := main_draws(fit), 0.0)
+    if np.ptp(log_prior) > 1e-9:
+        weights = [np.exp(array_stats.power_scale_lw(log_prior, alpha=power, axis=(0, 1))) for power in _POWERS]
+        weights = [each / each.sum() for each in weights]
+        for name, draws in main.items():
+            rows[name] = float(array_stats.power_scale_sense(draws, *weights, *_POWERS, chain_axis=0, draw_axis=1))
     return pd.Series(rows, name="sensitivity").rename_axis("quantity").to_frame()
 
 
 def influence(fit: Posterior) -> pd.DataFrame:
-    """Leave-one-variant-out by Pareto-smoothed importance sampling, the most influential first.
+    """Leave-one-out by Pareto-smoothed importance sampling, the most influential first.
 
-    ``shift`` is how far the main posterior mean moves without the variant, in posterior SDs.
+    ``shift`` is how far the main posterior mean moves without that term of the likelihood, in posterior SDs.
     """
     from arviz_stats.base import array_stats
 
@@ -119,25 +120,8 @@ def influence(fit: Posterior) -> pd.DataFrame:
         "pareto_k": pareto_k,
         "elpd_loo": np.logaddexp.reduce(log_weights + log_likelihood, axis=1),
     }
-    table = pd.DataFrame(columns, pd.Index(terms["variant"].to_numpy(), name="variant"))
+    table = pd.DataFrame(columns, terms[terms.dims[2]].to_index())
     return table.sort_values("shift", key=np.abs, ascending=False)
-
-
-def predicts_people(fit: Result) -> bool:
-    return "loo_z" in fit.tables.get("people", ())
-
-
-def predictive_scores(fit: Any) -> Floats:
-    """Where each observation falls among the model's predictions of it, as a z score."""
-    if predicts_people(fit):
-        return fit.tables["people"]["loo_z"].dropna().to_numpy()
-    if not hasattr(fit, "posterior_predictive"):
-        raise InputError("Predictive checks need an MR posterior, or heritability from one GRM.")
-    tree = fit.posterior_predictive()
-    replicates, observed = (
-        tree[group]["beta_outcome"].to_numpy() for group in ("posterior_predictive", "observed_data")
-    )
-    return ndtri(((replicates < observed).sum(axis=(0, 1)) + 0.5) / (replicates[..., 0].size + 1))
 
 
 def _sampler_table(fit: Posterior) -> pd.DataFrame:
@@ -172,35 +156,22 @@ def _sensitivity_check(table: pd.DataFrame, left_to_priors: list[str]) -> Check:
         return Check("caution", "Priors", " ".join([*left_to_priors, advice]))
     if most <= _MOST_SENSITIVITY:
         return Check("passed", "Priors", f"Power-scaling them hardly moves the answer (sensitivity {most:.3f}).")
-    return Check(
-        "caution", "Priors", f"They affect {name} (sensitivity {most:.2f}, above {_MOST_SENSITIVITY}). {advice}"
-    )
-
-
-def _other_priors_check(table: pd.DataFrame) -> Check:
-    most = (table["estimate"] - table["estimate"].iloc[0]).abs().max() / table["se"].iloc[0]
-    finding = f"Other priors move the heritability by up to {most:.2f} SD."
-    return (
-        Check("passed", "Priors", finding)
-        if most < 1
-        else Check("caution", "Priors", f"{finding} State yours with the result.")
-    )
+    finding = f"They affect {name} (sensitivity {most:.2f}, above {_MOST_SENSITIVITY})."
+    return Check("caution", "Priors", f"{finding} {advice}")
 
 
 def _influence_check(table: pd.DataFrame) -> Check:
-    # Among a handful of variants each one matters, so only a shift that changes the conclusion's size counts.
-    strong = table[(table["shift"].abs() > 1) | ((table["pareto_k"] > MOST_PARETO_K) & (table["shift"].abs() > 0.5))]
-    if strong.empty:
-        finding = f"The most influential, {table.index[0]}, moves the answer by {abs(table['shift'].iloc[0]):.2f} SD."
-        return Check("passed", "Single variants", finding)
-    return Check(
-        "caution", "Single variants", f"The answer leans on {listing(strong.index)}. Refit without, and report both."
-    )
+    name, shift = f"Single {table.index.name}s", table["shift"].abs()
+    # Where the weights are unreliable the shift is understated, so half as much counts.
+    strong = table.index[shift > np.where(table["pareto_k"] > MOST_PARETO_K, _MOST_SHIFT / 2, _MOST_SHIFT)]
+    if len(strong):
+        return Check("caution", name, f"The answer leans on {listing(strong)}. Refit without, and report both.")
+    return Check("passed", name, f"The most influential, {table.index[0]}, moves the answer by {shift.iloc[0]:.2f} SD.")
 
 
 def _predictive_check(scores: Floats) -> Check:
-    outside = int(np.sum(np.abs(scores) > 1.96))
+    outside = int(np.sum(np.abs(scores) > Z_95))
     finding = f"{outside:,} of {counted(len(scores), 'observation')} fall outside their 95% predictive intervals."
-    if outside <= 0.065 * len(scores) or bdtrc(outside - 1, len(scores), 0.05) > 0.01:
+    if outside <= _MOST_OUTSIDE * len(scores) or bdtrc(outside - 1, len(scores), 0.05) > 0.01:
         return Check("passed", "Predictions", finding)
     return Check("caution", "Predictions", f"{finding} The model allows too little scatter; look for outliers.")

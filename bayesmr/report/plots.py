@@ -1,29 +1,13 @@
 """Plots that check any posterior. Each takes and returns matplotlib axes."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
-from scipy.special import betaincinv, ndtri
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, listing
-from bayesmr.inference.results import Posterior
-from bayesmr.report.checks import main_draws, predictive_scores, predicts_people
-from bayesmr.report.drawing import (
-    BLUE,
-    GREY,
-    INK,
-    LINE_COLOURS,
-    LINE_STYLES,
-    ORANGE,
-    PALE_BLUE,
-    dots,
-    legend,
-    plain,
-    prepared,
-    require,
-)
+from bayesmr.inference.results import Posterior, Result
+from bayesmr.report.base import main_draws, report_of
+from bayesmr.report.drawing import BLUE, GREY, LINES, ORANGE, band, legend, plain, prepared, require
 
 
 def smooth_density(draws: Floats) -> tuple[Floats, Floats]:
@@ -50,11 +34,9 @@ def plot_posterior(fit: Posterior, ax: Axes | None = None, *, name: str | None =
     ax = prepared(ax, plain(name), "Density")
     values, density = smooth_density(draws)
     lower, upper = np.quantile(draws, [0.025, 0.975])
-    ax.fill_between(
-        values, density, where=(values >= lower) & (values <= upper), color=PALE_BLUE, linewidth=0, label="95% interval"
-    )
+    band(ax, values, density, 0, where=(values >= lower) & (values <= upper))
     ax.plot(values, density, color=BLUE, label="Posterior")
-    prior = fit.priors.get("effect" if name.startswith("effect_") else name)
+    prior = fit.priors.get(report_of(fit).main_quantity(fit) if name in main_draws(fit) else name)
     if prior and prior.family != "Flat":
         margin = (values[-1] - values[0]) / 4
         wider = np.linspace(max(values[0] - margin, prior.support[0]), min(values[-1] + margin, prior.support[1]), 100)
@@ -73,14 +55,7 @@ def plot_trace(fit: Posterior, ax: Axes | None = None, *, name: str | None = Non
         ax.plot(places[chain, ::step], values[::step], color=(BLUE, GREY)[chain % 2], linewidth=0.4)
     diverging = fit.draws.statistics.get("diverging", np.zeros(draws.shape, dtype=bool))
     if diverging.any():
-        ax.plot(
-            places[diverging][:500],
-            draws[diverging][:500],
-            linestyle="none",
-            marker="x",
-            color=ORANGE,
-            label="Divergence",
-        )
+        ax.plot(places[diverging][:500], draws[diverging][:500], "x", color=ORANGE, label="Divergence")
         legend(ax)
     return ax
 
@@ -93,28 +68,13 @@ def plot_energy(fit: Posterior, ax: Axes | None = None) -> Axes:
     energy = fit.draws.statistics["energy"]
     ax = prepared(ax, "Energy, centred", "Density")
     series = {"Energy": energy - energy.mean(), "Change between draws": np.diff(energy)}
-    for (label, values), colour, style in zip(series.items(), LINE_COLOURS, LINE_STYLES, strict=False):
-        ax.plot(*smooth_density(values), color=colour, linestyle=style, label=label)
+    for (label, values), style in zip(series.items(), LINES, strict=False):
+        ax.plot(*smooth_density(values), label=label, **style)
     ax.set(ylim=(0, None), yticks=[])
     legend(ax)
     return ax
 
 
-def plot_predictive(fit: Any, ax: Axes | None = None) -> Axes:
+def plot_predictive(fit: Result, ax: Axes | None = None) -> Axes:
     """Do the data look like the model's predictions? The points should follow the line."""
-    if "cases" in fit.details and predicts_people(fit):
-        people = fit.tables["people"].dropna(subset="loo_prediction").sort_values("loo_prediction")
-        groups = np.array_split(people[["loo_prediction", "phenotype"]].to_numpy(), min(10, len(people)))
-        expected, found = np.array([group.mean(axis=0) for group in groups]).T
-        ax = prepared(ax, "Predicted from everyone else, in tenths", "Share of cases")
-    else:
-        found = np.sort(predictive_scores(fit))
-        expected = ndtri((np.arange(len(found)) + 0.5) / len(found))
-        ax = prepared(ax, "Expected if the model is right (z)", "Observed (z)")
-        ranks = np.unique(np.linspace(1, len(found), 100).astype(int))
-        band = [ndtri(betaincinv(ranks, len(found) + 1 - ranks, level)) for level in (0.025, 0.975)]
-        ax.fill_between(expected[ranks - 1], *band, color=PALE_BLUE, linewidth=0)
-    ends = [min(expected.min(), found.min()), max(expected.max(), found.max())]
-    ax.plot(ends, ends, color=BLUE, linewidth=1)
-    ax.plot(expected, found, marker="o", color=INK, **dots(len(found)))
-    return ax
+    return report_of(fit).draw_predictions(ax)

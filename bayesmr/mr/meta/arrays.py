@@ -1,4 +1,4 @@
-"""Several studies' data as (study, variant) arrays, and the rough estimates that guide the fit."""
+"""What the meta-analysis works out from the data alone: (study, variant) arrays, scaled priors and starting values."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,9 +16,12 @@ from bayesmr.mr.default_priors import direct_prior, effect_prior
 from bayesmr.mr.meta import likelihood
 from bayesmr.normal import inverse_variance_mean
 
+# From this many the posterior is close to a standard normal in the sampler's coordinates, where longer steps pay.
+_MANY_VARIANTS = 50
+
 
 @dataclass(frozen=True)
-class Grid:
+class StudyArrays:
     """NaN marks a missing estimate."""
 
     x: Floats
@@ -28,7 +31,7 @@ class Grid:
     rho: Floats
 
     @classmethod
-    def of(cls, data: StudyData) -> "Grid":
+    def of(cls, data: StudyData) -> "StudyArrays":
         (study, studies), (variant, variants) = (pd.factorize(data.table[column]) for column in ("study", "variant"))
         grids = np.full((5, len(studies), len(variants)), np.nan)
         grids[:, study, variant] = [*data.arrays, data.rho]
@@ -40,7 +43,7 @@ class Grid:
         return inverse_variance_mean(self.x, self.sx)
 
     def likelihood_arrays(self) -> dict[str, Any]:
-        """The data as `hierarchy` takes them."""
+        """The data as the likelihood takes them."""
         x, y, per_x, per_y = map(np.nan_to_num, (self.x, self.y, 1 / self.sx, 1 / self.sy))
         free = 1 - self.rho**2
         l_xx, l_xy, l_yy = per_x**2 / free, -self.rho * per_x * per_y / free, per_y**2 / free
@@ -62,7 +65,7 @@ class Sizes:
     """The standard error of a variant's outcome estimate, pooled over studies."""
 
     @classmethod
-    def of(cls, grid: Grid) -> "Sizes":
+    def of(cls, grid: StudyArrays) -> "Sizes":
         pooled, se = grid.pooled_exposure()
         squares, weights = np.maximum(pooled**2, se**2), np.nan_to_num(grid.sy**-2.0)
         effect = np.sqrt(max(np.nansum(weights * grid.y**2), np.count_nonzero(weights)) / np.sum(weights * squares))
@@ -70,15 +73,15 @@ class Sizes:
         return cls(float(np.sqrt(squares.mean())), float(effect), float(np.median(totals[totals > 0] ** -0.5)))
 
 
-def variant_moments(v: Values) -> tuple[Floats, Floats, Floats, likelihood.Variants]:
+def variant_moments(v: Values) -> tuple[Floats, Floats, Floats, likelihood.VariantTerms]:
     """Given the parameters: the mean and variance of each mu_k, and the mean of each direct effect."""
-    found = likelihood.variants(np, v)
+    found = likelihood.variant_terms(np, v)
     variance = 1 / (found.precision + v["exposure_scale"][..., None] ** -2.0)
     mean = variance * found.score
     return mean, variance, found.direct_variance * (found.direct_score - found.coupling * mean), found
 
 
-def pilot(grid: Grid, *, direct: bool) -> dict[str, Any]:
+def pilot(grid: StudyArrays, *, direct: bool) -> dict[str, Any]:
     """Each study's own estimate and the error that they share, for `likelihood.coordinates`."""
     pooled, se = grid.pooled_exposure()
     weights, y = np.nan_to_num(grid.sy**-2.0), np.nan_to_num(grid.y)
@@ -98,18 +101,20 @@ def pilot(grid: Grid, *, direct: bool) -> dict[str, Any]:
     # Where a study has its own exposure estimate, less of xi's heterogeneity reaches Y.
     unseen = between * np.nan_to_num(grid.sx**2 / (grid.sx**2 + between), nan=1)
     influence = weights.sum(axis=0) * mean / information.sum()
+    absent = np.mean(np.isnan(grid.x), axis=0)
     return {
         "own_effect": own,
         "own_precision": (weights / (1 + weights * unseen * own[:, None] ** 2)) @ mean**2,
         "shared_variance": (level**2 + 1 / information.sum()) * np.sum((influence * se) ** 2),
         "direct_leverage": np.sum(influence**2),
-        "exposure_leverage": level**2
-        * np.sum(influence**2 * np.mean(np.isnan(grid.x), axis=0) / np.isfinite(grid.x).sum(axis=0)),
+        "exposure_leverage": level**2 * np.sum(influence**2 * absent / np.isfinite(grid.x).sum(axis=0)),
     }
 
 
 @dataclass(frozen=True)
-class MultiProgram:
+class MetaProgram:
+    """All that a fit needs. Results build one too, to refit without a study."""
+
     program: Program
     sizes: Sizes
 
@@ -122,8 +127,8 @@ class MultiProgram:
         pleiotropy: str,
         fixed_effect: bool,
         fixed_exposure: bool,
-    ) -> "MultiProgram":
-        grid = Grid.of(data)
+    ) -> "MetaProgram":
+        grid = StudyArrays.of(data)
         sizes = Sizes.of(grid)
         # With one study there are no others for its exposure associations to differ from.
         fixed_exposure = fixed_exposure or len(data.studies) == 1
@@ -151,8 +156,7 @@ class MultiProgram:
 
     @property
     def target_accept(self) -> float:
-        # With many variants the posterior is close to a standard normal, where longer steps pay.
-        return 0.7 if len(self.program.coords["variant"]) >= 50 else 0.8
+        return 0.7 if len(self.program.coords["variant"]) >= _MANY_VARIANTS else Sampling.target_accept
 
     def draw(self, sampling: Sampling) -> Draws:
         return sample(self.program, self._start, sampling)
@@ -174,8 +178,13 @@ class MultiProgram:
         return start | offsets | {name: size * rng.lognormal(0, 0.5) for name, size in scales.items()}
 
 
-def _parameters(grid: Grid, sizes: Sizes, pleiotropy: str, fixed_effect: bool, fixed_exposure: bool) -> list[Parameter]:
-    """Weakly informative priors, scaled by the data's magnitudes so that units don't matter."""
+def _parameters(
+    grid: StudyArrays, sizes: Sizes, pleiotropy: str, fixed_effect: bool, fixed_exposure: bool
+) -> list[Parameter]:
+    """Weakly informative priors, scaled by the data's magnitudes so that units don't matter.
+
+    The studies' effects may well differ by more than their own size; a variant's associations, by a fifth of theirs.
+    """
     standard = Prior("Normal", 0, 1)
     unit = max(np.nanmedian(grid.sy) / np.nanmedian(grid.sx), sizes.effect)
     parameters = [Parameter("effect", effect_prior(np.array([unit])), "the overall causal effect, mu_beta")]
@@ -185,15 +194,13 @@ def _parameters(grid: Grid, sizes: Sizes, pleiotropy: str, fixed_effect: bool, f
             Parameter("study_offset", standard, "each study's departure, in those SDs", "study"),
         ]
     if not fixed_exposure:
+        own_sd = f"each variant's SD is exp({likelihood.LOG_TAU_SD} x this) times that"
         parameters += [
             Parameter("tau_exposure", Prior("HalfStudentT", 4, sizes.exposure / 5), "typical SD of xi between studies"),
-            Parameter("exposure_offset", standard, "each variant's SD is exp(0.6 x this) times that", "variant"),
+            Parameter("exposure_offset", standard, own_sd, "variant"),
         ]
     if pleiotropy != "none":
-        parameters += [
-            Parameter("tau_direct", direct_prior(grid.x.shape[1], sizes.direct), "SD of direct effects on Y")
-        ]
-    return [
-        *parameters,
-        Parameter("exposure_scale", Prior("LogNormal", np.log(sizes.exposure), 1), "SD of the mean xi"),
-    ]
+        prior = direct_prior(grid.x.shape[1], sizes.direct)
+        parameters.append(Parameter("tau_direct", prior, "SD of direct effects on Y"))
+    parameters.append(Parameter("exposure_scale", Prior("LogNormal", np.log(sizes.exposure), 1), "SD of the mean xi"))
+    return parameters

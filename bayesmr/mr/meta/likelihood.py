@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 from bayesmr.inference.program import Values
 
-# How much the variants differ in their heterogeneity: the SD of log tau_k.
-_LOG_SPREAD = 0.6
+# How much the variants differ in their heterogeneity: the SD of log tau_k, so that 95% are within about 3 times.
+LOG_TAU_SD = 0.6
 
 
-class Cells(NamedTuple):
+class StudyTerms(NamedTuple):
     """What one study's estimates say about xi_km."""
 
     precision: Any
@@ -26,7 +26,7 @@ class Cells(NamedTuple):
     shrinkage: Any
 
 
-class Variants(NamedTuple):
+class VariantTerms(NamedTuple):
     """What all studies say about mu_k once alpha_k is integrated out, and about alpha_k given mu_k."""
 
     log_density: Any
@@ -42,29 +42,29 @@ def study_effects(xp: Any, v: Values) -> Any:
     return effect + v["tau_effect"][..., None] * v["study_offset"] if "study_offset" in v else effect
 
 
-def cells(xp: Any, v: Values) -> Cells:
+def study_terms(xp: Any, v: Values) -> StudyTerms:
     beta = study_effects(xp, v)[..., None]
     coupling = v["l_xy"] + beta * v["l_yy"]
     precision = v["l_xx"] + beta * (v["l_xy"] + coupling)
     variance = v["tau_exposure"][..., None, None] ** 2
     if "exposure_offset" in v:
-        variance = variance * xp.exp(2 * _LOG_SPREAD * v["exposure_offset"])[..., None, :]
-    return Cells(precision, v["h_x"] + beta * v["h_y"], coupling, variance, 1 / (1 + variance * precision))
+        variance = variance * xp.exp(2 * LOG_TAU_SD * v["exposure_offset"])[..., None, :]
+    return StudyTerms(precision, v["h_x"] + beta * v["h_y"], coupling, variance, 1 / (1 + variance * precision))
 
 
-def variants(xp: Any, v: Values) -> Variants:
-    precision, score, coupling, variance, shrinkage = cells(xp, v)
+def variant_terms(xp: Any, v: Values) -> VariantTerms:
+    precision, score, coupling, variance, shrinkage = study_terms(xp, v)
     left = variance * shrinkage
     log_density = (xp.log(shrinkage) + left * score**2).sum(axis=-2)
     mean_precision, mean_score = (shrinkage * precision).sum(axis=-2), (shrinkage * score).sum(axis=-2)
     if "tau_direct" not in v:
-        return Variants(log_density, mean_precision, mean_score, 0.0, 0.0, 0.0)
+        return VariantTerms(log_density, mean_precision, mean_score, 0.0, 0.0, 0.0)
     prior_variance = v["tau_direct"][..., None] ** 2
     inflation = 1 + prior_variance * (v["l_yy_total"] - (left * coupling**2).sum(axis=-2))
     direct_variance = prior_variance / inflation
     direct_score = v["h_y_total"] - (left * coupling * score).sum(axis=-2)
     cross = (shrinkage * coupling).sum(axis=-2)
-    return Variants(
+    return VariantTerms(
         log_density - xp.log(inflation) + direct_variance * direct_score**2,
         mean_precision - direct_variance * cross**2,
         mean_score - direct_variance * cross * direct_score,
@@ -76,7 +76,7 @@ def variants(xp: Any, v: Values) -> Variants:
 
 def log_likelihood(xp: Any, v: Values, maximise_means: bool) -> Any:
     """Each variant's log density over all studies. For the MLE, each mu_k is at its best value and has no prior."""
-    log_density, precision, score, *_ = variants(xp, v)
+    log_density, precision, score, *_ = variant_terms(xp, v)
     if maximise_means:
         return v["constant"] + 0.5 * (log_density + score**2 / precision)
     prior_variance = v["exposure_scale"][..., None] ** 2
@@ -116,8 +116,6 @@ def coordinates(xp: Any, v: Values, maximise_means: bool) -> tuple[dict[str, Any
     strength = shared / (1 + shared * weight.sum())
     root = xp.sqrt((1 + shared * total) / (1 + shared * weight.sum()))
     stretch = strength / (root * (1 + root)) * (direction * v["study_offset"]).sum(axis=-1)
-    offset = (direction * (own - level[..., None]) + v["study_offset"] + stretch[..., None] * direction) / xp.sqrt(
-        dilution
-    )
+    scaled = direction * (own - level[..., None]) + v["study_offset"] + stretch[..., None] * direction
     log_jacobian = log_jacobian - 0.5 * xp.log(dilution).sum(axis=-1) - xp.log(root)
-    return {"effect": effect, "study_offset": offset}, log_jacobian
+    return {"effect": effect, "study_offset": scaled / xp.sqrt(dilution)}, log_jacobian

@@ -1,4 +1,4 @@
-"""The MLE of the multi-study model, with the random effects integrated out and each mu_k at its best value."""
+"""The meta-analysis's MLE; and the usual two stages, IVW in each study and then DerSimonian and Laird across them."""
 
 from dataclasses import dataclass, replace
 
@@ -11,35 +11,37 @@ from bayesmr.inference.compiled.density import Density
 from bayesmr.inference.laplace import Marginal
 from bayesmr.inference.optimise import curvature, maximise, profile_interval
 from bayesmr.inference.priors import Prior
+from bayesmr.inference.results import ESTIMATE_COLUMNS
 from bayesmr.mr.classical import Estimate, regress
 from bayesmr.mr.data.meta import StudyData
-from bayesmr.mr.meta.arrays import Grid, MultiProgram
-from bayesmr.normal import Z_95, inverse_variance_mean
+from bayesmr.mr.meta.arrays import MetaProgram, StudyArrays
+from bayesmr.normal import Z_95, inverse_variance_mean, normal_rows
 
 
 @dataclass(frozen=True)
-class MultiMaximum:
+class MetaMaximum:
     rows: dict[str, list[float]]
     values: dict[str, Floats]
     """Every parameter at the maximum, the studies' offsets included."""
     study_se: Floats
 
 
-def maximum_likelihood(core: MultiProgram) -> MultiMaximum:
-    """Maximise the posterior's likelihood, with one tau for all variants.
+def maximum_likelihood(meta: MetaProgram) -> MetaMaximum:
+    """Maximise the posterior's likelihood, with the random effects integrated out, each mu_k at its best value, and
+    one tau for all variants.
 
     Every tau enters as its square or times a symmetric offset, so it needs no bound at zero.
     """
-    posterior, sizes, studies_with_outcome = core.program, core.sizes, core.studies_with_outcome
+    posterior, sizes, studies_with_outcome = meta.program, meta.sizes, meta.studies_with_outcome
     own, weight = posterior.data["own_effect"], posterior.data["own_precision"]
     level = own @ weight / weight.sum()
     spread = np.sqrt((own - level) ** 2 @ weight / weight.sum() + 1 / weight.max())
-    unused = ["exposure_scale"] + ["tau_effect", "study_offset"] * (studies_with_outcome == 1)
+    unused = ["exposure_scale"] if studies_with_outcome > 1 else ["exposure_scale", "tau_effect", "study_offset"]
     fixed = [p for p in posterior.parameters if not p.dim and p.name not in unused]
     offsets = [p for p in posterior.parameters if p.dim == "study" and p.name not in unused]
     guesses = {"effect": level, "tau_effect": spread, "tau_exposure": sizes.exposure / 5, "tau_direct": sizes.direct}
     start = np.array([guesses[p.name] for p in fixed])
-    rough_se = np.sqrt(spread**2 * bool(offsets) / studies_with_outcome + 1 / weight.sum())
+    rough_se = np.sqrt((spread**2 / studies_with_outcome if offsets else 0) + 1 / weight.sum())
     scale = np.array([rough_se if p.name == "effect" else guesses[p.name] / 3 for p in fixed])
     program = replace(
         posterior,
@@ -48,7 +50,7 @@ def maximum_likelihood(core: MultiProgram) -> MultiMaximum:
         options={"maximise_means": True},
         coordinates=None,
     )
-    marginal = Marginal(Density(program), len(own) * bool(offsets), scale)
+    marginal = Marginal(Density(program), len(own) if offsets else 0, scale)
     best, _ = maximise(marginal, start, scale, tolerance=1e-4 if offsets else 1e-8)
     best[1:] = np.where(np.abs(best) > 1e-3 * scale, np.abs(best), 0)[1:]
     information = curvature(marginal, best, 30 * scale) * np.outer(scale, scale)
@@ -61,7 +63,7 @@ def maximum_likelihood(core: MultiProgram) -> MultiMaximum:
     marginal(best)
     values = program.expand(np.concatenate([best, marginal.mode]))
     if not offsets:
-        return MultiMaximum(rows, values, np.full(len(own), se[0]))
+        return MetaMaximum(rows, values, np.full(len(own), se[0]))
 
     shrunk = np.linalg.inv(marginal.information)
     study_se = np.sqrt(best[1] ** 2 * np.diag(shrunk) + (shrunk.sum(axis=1) * se[0]) ** 2)
@@ -75,25 +77,19 @@ def maximum_likelihood(core: MultiProgram) -> MultiMaximum:
         return maximise(conditional, best[others] + 0.1 * scale[others], scale[others], tolerance=1e-2)[1]
 
     rows["tau_effect"] = [best[1], se[1], *profile_interval(profile, best[1], scale[1], (0, np.inf), tolerance=1e-3)]
-    return MultiMaximum(rows, values, study_se)
+    return MetaMaximum(rows, values, study_se)
 
 
 def study_estimates(data: StudyData) -> pd.DataFrame:
     """Each study's fixed-effect IVW. Where it has no exposure estimate, the other studies' pooled one stands in."""
-    grid = Grid.of(data)
+    grid = StudyArrays.of(data)
     x, weights = np.where(np.isnan(grid.x), grid.pooled_exposure()[0], grid.x), np.nan_to_num(grid.sy**-2.0)
     information = np.sum(weights * x**2, axis=1)
     information[information == 0] = np.nan
     estimate, se = np.nansum(weights * x * grid.y, axis=1) / information, information**-0.5
-    columns = {
-        "exposure_variants": np.isfinite(grid.x).sum(axis=1),
-        "outcome_variants": np.isfinite(grid.y).sum(axis=1),
-        "ivw": estimate,
-        "ivw_se": se,
-        "ivw_lower": estimate - Z_95 * se,
-        "ivw_upper": estimate + Z_95 * se,
-    }
-    return pd.DataFrame(columns, index=pd.Index(data.studies, name="study"))
+    counts = {"exposure_variants": np.isfinite(grid.x).sum(1), "outcome_variants": np.isfinite(grid.y).sum(1)}
+    own = dict(zip(["ivw", "ivw_se", "ivw_lower", "ivw_upper"], normal_rows(estimate, se).T, strict=True))
+    return pd.DataFrame(counts | own, index=pd.Index(data.studies, name="study"))
 
 
 def pool(estimate: Floats, se: Floats, *, random: bool) -> Estimate:
@@ -113,7 +109,7 @@ def two_stage(data: StudyData) -> pd.DataFrame:
     estimate, se = study_estimates(data)[["ivw", "ivw_se"]].dropna().to_numpy().T
     found = [pool(estimate, se, random=random) for random in (False, True)]
     rows = [[*each.row, *(each.details[name] for name in ("tau", "q", "df", "p", "i2"))] for each in found]
-    columns = ["estimate", "se", "lower", "upper", "tau", "q", "df", "q_p", "i2"]
+    columns = [*ESTIMATE_COLUMNS, "tau", "q", "df", "q_p", "i2"]
     return pd.DataFrame(rows, pd.Index([each.method for each in found], name="method"), columns)
 
 
@@ -121,4 +117,4 @@ def leave_each_out(data: StudyData) -> pd.DataFrame:
     """The random-effects answer without each study's estimate in turn."""
     studies = study_estimates(data)[["ivw", "ivw_se"]].dropna()
     rows = [pool(*np.delete(studies.to_numpy(), row, axis=0).T, random=True).row for row in range(len(studies))]
-    return pd.DataFrame(rows, studies.index.rename("without"), ["estimate", "se", "lower", "upper"])
+    return pd.DataFrame(rows, studies.index.rename("without"), ESTIMATE_COLUMNS)

@@ -14,11 +14,13 @@ from bayesmr.inference.results import ESTIMATE_COLUMNS, estimate_table, summaris
 from bayesmr.inference.sampling import Sampling
 from bayesmr.mr.classical import weakness
 from bayesmr.mr.data.meta import StudyData, StudySource, read_studies
-from bayesmr.mr.default_priors import TOO_FEW_VARIANTS
-from bayesmr.mr.meta.arrays import Grid, MultiProgram
+from bayesmr.mr.default_priors import FEWEST_TO_SHOW_PLEIOTROPY, TOO_FEW_VARIANTS
+from bayesmr.mr.meta.arrays import MetaProgram, StudyArrays
 from bayesmr.mr.meta.mle import maximum_likelihood, study_estimates
-from bayesmr.mr.meta.results import MetaMaximumLikelihood, MetaPosterior
-from bayesmr.normal import Z_95
+from bayesmr.mr.meta.results import SETTINGS, MetaMaximumLikelihood, MetaPosterior
+from bayesmr.normal import normal_rows
+
+_FEWEST_TO_SHOW_HETEROGENEITY = 3
 
 
 class MultiStudyModel(Model[MetaPosterior]):
@@ -51,24 +53,20 @@ class MultiStudyModel(Model[MetaPosterior]):
     ) -> None:
         check_choice("pleiotropy", pleiotropy, ["balanced", "none"])
         data = data if isinstance(data, StudyData) else read_studies(data)
-        settings: dict[str, Any] = {
-            "pleiotropy": pleiotropy,
-            "fixed_effect": fixed_effect,
-            "fixed_exposure": fixed_exposure,
-        }
-        core = MultiProgram.of(data, priors, **settings)
+        settings: dict[str, Any] = dict(zip(SETTINGS, (pleiotropy, fixed_effect, fixed_exposure), strict=True))
+        meta = MetaProgram.of(data, priors, **settings)
         size = f"{counted(len(data.variants), 'variant')} in {counted(len(data.studies), 'study', 'studies')}"
         effects = "fixed effect" if fixed_effect else "random effects"
         title = f"Mendelian randomization meta-analysis: {size}, {effects}, pleiotropy {pleiotropy}"
         self.data = data
         self.settings = settings
-        self.program = core.program
-        self._core = core
-        self._target_accept = core.target_accept
-        super().__init__(title, core.program.parameters)
+        self.program = meta.program
+        self._meta = meta
+        self._target_accept = meta.target_accept
+        super().__init__(title, meta.program.parameters)
 
     def _sample(self, sampling: Sampling) -> MetaPosterior:
-        draws = self._core.draw(sampling)
+        draws = self._meta.draw(sampling)
         effect, each = summarise(draws["effect"]), draws.values.get("study_effect", draws["effect"][..., None])
         rows = self.data.scale.rows(effect)
         if "tau_effect" in draws.values:
@@ -76,13 +74,16 @@ class MultiStudyModel(Model[MetaPosterior]):
             draws = draws.including(new_study_effect=draws["effect"] + draws["tau_effect"] * noise)
         names = ["tau_effect", "new_study_effect", "tau_exposure", "tau_direct"]
         rows |= {name: summarise(draws[name]) for name in names if name in draws.values}
-        return MetaPosterior(
-            draws=draws, **self._fields(rows, summarise(each).T, "credible", draws.diagnostics.problems)
-        )
+        notes = []
+        if "tau_effect" in rows and self._meta.studies_with_outcome < _FEWEST_TO_SHOW_HETEROGENEITY:
+            notes.append("So few studies can't show how much effects vary: the interval allows for it by the prior.")
+        if "tau_direct" in rows and len(self.data.variants) < FEWEST_TO_SHOW_PLEIOTROPY:
+            notes.append(TOO_FEW_VARIANTS)
+        return MetaPosterior(draws=draws, **self._fields(rows, summarise(each).T, "credible", notes, []))
 
     def mle(self) -> MetaMaximumLikelihood:
         """Maximum likelihood with the random effects integrated out, and one ``tau_exposure`` for all variants."""
-        found, warnings = maximum_likelihood(self._core), []
+        found, warnings = maximum_likelihood(self._meta), []
         if "tau_effect" not in found.rows and not self.settings["fixed_effect"]:
             warnings.append("One study's outcome estimates can't show heterogeneity, so this is its own effect alone.")
         rows = self.data.scale.rows(np.array(found.rows["effect"])) | found.rows
@@ -91,31 +92,21 @@ class MultiStudyModel(Model[MetaPosterior]):
             half_width = (upper - effect) / se * np.hypot(se, tau)
             rows["new_study_effect"] = [effect, np.hypot(se, tau), effect - half_width, effect + half_width]
         each = np.broadcast_to(found.values.get("study_effect", found.values["effect"]), found.study_se.shape)
-        shrunken = np.array([each, found.study_se, each - Z_95 * found.study_se, each + Z_95 * found.study_se]).T
-        fields = self._fields(rows, shrunken, "confidence", warnings)
+        fields = self._fields(rows, normal_rows(each, found.study_se), "confidence", [], warnings)
         fields["details"]["maximum"] = {name: value.tolist() for name, value in found.values.items()}
         return MetaMaximumLikelihood(**fields)
 
-    def _fields(self, rows: dict[str, Any], shrunken: np.ndarray, interval: str, warnings: list[str]) -> dict[str, Any]:
+    def _fields(
+        self, rows: dict[str, Any], shrunken: np.ndarray, interval: str, notes: list[str], warnings: list[str]
+    ) -> dict[str, Any]:
         studies = study_estimates(self.data)
         own = pd.DataFrame(np.broadcast_to(shrunken, (len(studies), 4)), studies.index, ESTIMATE_COLUMNS)
-        notes, headline = [], self.data.scale.sentence(rows["effect"], interval)
+        headline = self.data.scale.sentence(rows["effect"], interval)
         if "new_study_effect" in rows:
             lower, upper = map(figure, self.data.scale.convert_row(rows["new_study_effect"])[2:])
             headline += f" In a new study it would lie between {lower} and {upper} (95% prediction interval)."
-            if self._core.studies_with_outcome < 3 and interval == "credible":
-                notes.append(
-                    "So few studies can't show how much effects vary: the interval allows for it by the prior."
-                )
-        if len(self.data.variants) < 3 and "tau_direct" in rows and interval == "credible":
-            notes.append(TOO_FEW_VARIANTS)
-        pooled, se = Grid.of(self.data).pooled_exposure()
+        pooled, se = StudyArrays.of(self.data).pooled_exposure()
         warnings = warnings + weakness(float(np.mean((pooled / se) ** 2)), len(se))
         fields = self.data.result_fields(notes, warnings, left_to_priors=notes, **self.settings)
         fields["tables"]["studies"] = pd.concat([own.where(studies["outcome_variants"] > 0, axis=0), studies], axis=1)
-        return fields | {
-            "title": self.title,
-            "headline": headline,
-            "n": len(self.data.variants),
-            "estimates": estimate_table(rows),
-        }
+        return dict(fields, title=self.title, headline=headline, n=len(pooled), estimates=estimate_table(rows))

@@ -5,23 +5,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 
-from bayesmr.mr.meta.arrays import Grid
+from bayesmr.mr.meta.arrays import StudyArrays
 from bayesmr.mr.meta.results import MetaResult
-from bayesmr.mr.single.plots import effect_label
-from bayesmr.report.drawing import (
-    BLUE,
-    GREY,
-    INK,
-    MOST_LABELS,
-    ORANGE,
-    PALE_BLUE,
-    frame_intervals,
-    intervals,
-    legend,
-    plain,
-    require,
-    tall,
-)
+from bayesmr.mr.plots import effect_label
+from bayesmr.report.drawing import BLUE, GREY, INK, ORANGE, PALE_BLUE, guide, legend, plain, require
+from bayesmr.report.forest import MOST_INTERVALS, MOST_LABELS, frame_intervals, intervals, tall
 
 
 def plot_studies(fit: MetaResult, ax: Axes | None = None) -> Axes:
@@ -33,7 +21,7 @@ def plot_studies(fit: MetaResult, ax: Axes | None = None) -> Axes:
     rows = pd.concat([studies, pooled])
     labels = [*studies.index, "Overall", "A new study"][: len(rows)]
     ax = tall(ax, len(rows), effect_label(fit))
-    ax.axvline(0, color=GREY, linewidth=0.8, linestyle=":")
+    guide(ax, 0)
     ax.axvline(pooled["estimate"].iloc[0], color=BLUE, linewidth=0.8)
     intervals(ax, own, shift=-0.18, color=GREY, markerfacecolor="white", label="Study alone")
     intervals(ax, studies, shift=0.18, label="Shrunken")
@@ -47,12 +35,12 @@ def plot_studies(fit: MetaResult, ax: Axes | None = None) -> Axes:
 def plot_study_data(fit: MetaResult, ax: Axes | None = None) -> Axes:
     """Which study has which estimates of each variant."""
     require(fit, MetaResult, "a meta-analysis")
-    grid, studies, variants = Grid.of(fit.data), fit.data.studies, fit.data.variants
+    grid, studies, variants = StudyArrays.of(fit.data), fit.data.studies, fit.data.variants
     ax = tall(ax, len(studies) + 3, "Variants")
     colours = {"Neither": "white", "Exposure only": PALE_BLUE, "Outcome only": ORANGE, "Both": BLUE}
     has = np.isfinite(grid.x) + 2 * np.isfinite(grid.y)
     ax.imshow(has, cmap=ListedColormap(list(colours.values())), vmin=0, vmax=3, aspect="auto", interpolation="none")
-    for axis, names, most in [(ax.xaxis, variants, MOST_LABELS // 2), (ax.yaxis, studies, 2 * MOST_LABELS)]:
+    for axis, names, most in [(ax.xaxis, variants, MOST_LABELS // 2), (ax.yaxis, studies, MOST_INTERVALS)]:
         shown = names if len(names) <= most else []
         axis.set_ticks(range(len(shown)), [plain(name, 16) for name in shown], fontsize=8)
     ax.tick_params(axis="x", rotation=90)

@@ -11,10 +11,10 @@ from bayesmr.arrays import Floats
 from bayesmr.errors import InputError
 from bayesmr.inference.program import Values
 from bayesmr.inference.results import ESTIMATE_COLUMNS, MaximumLikelihood, Posterior, draws_dataset, summarise
-from bayesmr.inference.sampling import Sampling, draw_batches, resolve_seed
+from bayesmr.inference.sampling import Sampling, draw_chunks, resolve_seed
 from bayesmr.mr.data.meta import StudyData
 from bayesmr.mr.meta import likelihood
-from bayesmr.mr.meta.arrays import Grid, MultiProgram, variant_moments
+from bayesmr.mr.meta.arrays import MetaProgram, StudyArrays, variant_moments
 from bayesmr.mr.meta.mle import maximum_likelihood, two_stage
 from bayesmr.mr.results import EffectResult
 from bayesmr.progress import progress_bar
@@ -22,7 +22,8 @@ from bayesmr.progress import progress_bar
 if TYPE_CHECKING:
     import xarray as xr
 
-_CELLS_FOR_MOMENTS = 2_000_000
+SETTINGS = ("pleiotropy", "fixed_effect", "fixed_exposure")
+_NUMBERS_FOR_MOMENTS = 2_000_000
 
 
 class MetaResult(EffectResult):
@@ -48,7 +49,7 @@ class MetaResult(EffectResult):
     def exposure_associations(self) -> pd.DataFrame:
         """Every variant's true exposure association in every study; ``imputed`` where the study gave no estimate."""
         sums, count = np.zeros((2, *self._grid.x.shape)), 0
-        for v in self._batches(most=max(200, _CELLS_FOR_MOMENTS // self._grid.x.size)):
+        for v in self._chunks(most=max(200, _NUMBERS_FOR_MOMENTS // self._grid.x.size)):
             mean, variance = _xi_moments(v)
             sums += [mean.sum(axis=0), (mean**2 + variance).sum(axis=0)]
             count += len(mean)
@@ -61,20 +62,21 @@ class MetaResult(EffectResult):
         """The overall effect from refitting this model, with the same priors, without each study in turn."""
         if len(self.data.studies) < 2:
             raise InputError("Leaving one study out needs at least 2 studies.")
-        settings = {name: self.details[name] for name in ("pleiotropy", "fixed_effect", "fixed_exposure")}
+        settings = {name: self.details[name] for name in SETTINGS}
         rows = []
         with progress_bar("Leaving each study out", len(self.data.studies), unit="fit") as bar:
             for rest in map(self.data.without, self.data.studies):
-                row = [np.nan] * 4
-                if rest.table["beta_outcome"].notna().any():
-                    row = self._refit(rest, settings)
-                rows.append(row)
+                has_outcome = rest.table["beta_outcome"].notna().any()
+                rows.append(self._refit(rest, settings) if has_outcome else [np.nan] * 4)
                 bar.update()
         return pd.DataFrame(rows, pd.Index(self.data.studies, name="without"), ESTIMATE_COLUMNS)
 
+    def leave_none_out(self) -> pd.Series:
+        return self.estimates.loc["effect"].rename("All studies")
+
     @functools.cached_property
-    def _grid(self) -> Grid:
-        return Grid.of(self.data)
+    def _grid(self) -> StudyArrays:
+        return StudyArrays.of(self.data)
 
     @property
     def _parameters(self) -> Values:
@@ -84,14 +86,14 @@ class MetaResult(EffectResult):
     def _refit(self, data: StudyData, settings: dict[str, Any]) -> list[float]:
         raise NotImplementedError
 
-    def _batches(self, most: int | None = None) -> Iterator[Values]:
+    def _chunks(self, most: int | None = None) -> Iterator[Values]:
         arrays = self._grid.likelihood_arrays() | {"tau_exposure": np.array(0.0)}
-        return (arrays | batch for batch in draw_batches(self._parameters, self._grid.x.size, most))
+        return (arrays | chunk for chunk in draw_chunks(self._parameters, self._grid.x.size, most))
 
 
 class MetaMaximumLikelihood(MetaResult, MaximumLikelihood):
     def _refit(self, data: StudyData, settings: dict[str, Any]) -> list[float]:
-        return maximum_likelihood(MultiProgram.of(data, **settings)).rows["effect"]
+        return maximum_likelihood(MetaProgram.of(data, **settings)).rows["effect"]
 
     @property
     def _parameters(self) -> Values:
@@ -101,9 +103,9 @@ class MetaMaximumLikelihood(MetaResult, MaximumLikelihood):
 
 class MetaPosterior(MetaResult, Posterior):
     def _refit(self, data: StudyData, settings: dict[str, Any]) -> list[float]:
-        priors = {name: self.priors[name] for name in MultiProgram.of(data, **settings).program.priors}
-        core = MultiProgram.of(data, priors, **settings)
-        return list(summarise(core.draw(Sampling(self.seed, target_accept=core.target_accept))["effect"]))
+        priors = {name: self.priors[name] for name in MetaProgram.of(data, **settings).program.priors}
+        meta = MetaProgram.of(data, priors, **settings)
+        return list(summarise(meta.draw(Sampling(self.seed, target_accept=meta.target_accept))["effect"]))
 
     @property
     def _parameters(self) -> Values:
@@ -113,26 +115,26 @@ class MetaPosterior(MetaResult, Posterior):
         """`idata` with new outcome estimates, as one chain of ``draws``, wherever a study reported one."""
         rng, grid = np.random.default_rng(resolve_seed(random_seed)), self._grid
         seen, replicates = np.isfinite(grid.y), []
-        for v in self._batches(most=draws):
+        for v in self._chunks(most=draws):
             mean, variance, _, found = variant_moments(v)
             mu = rng.normal(mean, np.sqrt(variance))
-            alpha = rng.normal(
-                found.direct_variance * (found.direct_score - found.coupling * mu), np.sqrt(found.direct_variance)
-            )
+            direct = found.direct_variance * (found.direct_score - found.coupling * mu)
+            alpha = rng.normal(direct, np.sqrt(found.direct_variance))
             # New xi for each study, so that the check tests the hierarchy too.
-            xi = mu[:, None] + np.sqrt(likelihood.cells(np, v).variance) * rng.standard_normal((len(mu), *seen.shape))
+            xi = mu[:, None] + np.sqrt(likelihood.study_terms(np, v).variance) * rng.standard_normal(
+                (len(mu), *seen.shape)
+            )
             expected = likelihood.study_effects(np, v)[..., None] * xi + np.broadcast_to(alpha, mu.shape)[:, None]
             replicates.append(rng.normal(expected[:, seen], grid.sy[seen]))
         tree = self.idata.copy()
-        tree["posterior_predictive"] = draws_dataset(
-            {"beta_outcome": np.concatenate(replicates)[None]}, {"beta_outcome": "estimate"}, {}
-        )
+        outcomes = {"beta_outcome": np.concatenate(replicates)[None]}
+        tree["posterior_predictive"] = draws_dataset(outcomes, {"beta_outcome": "estimate"}, {})
         return tree
 
     def _model_groups(self) -> dict[str, "xr.Dataset"]:
         import xarray as xr
 
-        terms = np.concatenate([likelihood.log_likelihood(np, v, False) for v in self._batches()])
+        terms = np.concatenate([likelihood.log_likelihood(np, v, False) for v in self._chunks()])
         pointwise = {"estimates": terms.reshape(*self.draws["effect"].shape, -1)}
         seen = np.isfinite(self._grid.y)
         labels = {"estimate": range(seen.sum())}
@@ -146,7 +148,7 @@ class MetaPosterior(MetaResult, Posterior):
 def _xi_moments(v: Values) -> tuple[Floats, Floats]:
     """Given the parameters, xi_km = g mu_k + g tau^2 (r - c alpha_k) + noise of variance g tau^2."""
     mean, variance, direct, found = variant_moments(v)
-    _, score, coupling, tau_squared, shrinkage = likelihood.cells(np, v)
+    _, score, coupling, tau_squared, shrinkage = likelihood.study_terms(np, v)
     left = tau_squared * shrinkage
     mean, variance, direct, direct_variance, cross = (
         np.broadcast_to(values, mean.shape)[:, None]

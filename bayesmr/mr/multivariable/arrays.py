@@ -14,8 +14,8 @@ def selection_of(data: MultivariableData) -> Selection:
     return Selection.of(data.selection, np.abs(beta / se)[:-1].max(axis=0), data.table["variant"])
 
 
-def joint_arrays(data: MultivariableData, pleiotropy: str) -> dict[str, Any]:
-    """The data for `joint`, rotated to the principal axes of the exposure estimates."""
+def likelihood_arrays(data: MultivariableData, pleiotropy: str) -> dict[str, Any]:
+    """The data as the likelihood takes them, rotated to the principal axes of the exposure estimates."""
     (beta, se), count = data.estimates, len(data.exposures)
     z, root = beta / se, np.linalg.cholesky(data.error_correlation[:count, :count])
     white = np.linalg.solve(root, z[:-1])

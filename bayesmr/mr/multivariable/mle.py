@@ -50,14 +50,8 @@ def maximum_likelihood(data: MultivariableData, *, overdispersion: bool) -> tupl
     """A row of (estimate, se, profile limits) for each exposure, and the heterogeneity test."""
     (beta, se), count = data.estimates, len(data.exposures)
     arrays = _arrays(beta, se, data.error_correlation, list(range(count + 1)))
-    density = Density(
-        Program(
-            (Parameter("effect", Prior("Flat"), dim="exposure"),),
-            profile_log_likelihood,
-            arrays,
-            {"exposure": data.exposures},
-        )
-    )
+    effect = Parameter("effect", Prior("Flat"), dim="exposure")
+    density = Density(Program((effect,), profile_log_likelihood, arrays, {"exposure": data.exposures}))
     start, scale, _ = regress((beta[:-1] / se[-1]).T, beta[-1] / se[-1])
     # Weak instruments can leave several maxima, so start on every side of IVW too.
     starts = start + np.vstack([np.zeros(count), 5 * np.diag(scale), -5 * np.diag(scale)])

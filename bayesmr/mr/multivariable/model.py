@@ -14,10 +14,11 @@ from bayesmr.inference.priors import Prior
 from bayesmr.inference.program import Parameter, Program, Values, same_supports, with_priors
 from bayesmr.inference.results import estimate_table, summarise
 from bayesmr.inference.sampling import Sampling, sample
+from bayesmr.mr.classical import heterogeneity_note, too_weak
 from bayesmr.mr.data.multivariable import MultivariableData, read_multivariable
 from bayesmr.mr.default_priors import direct_prior, effect_prior
 from bayesmr.mr.multivariable import likelihood
-from bayesmr.mr.multivariable.arrays import joint_arrays, selection_of
+from bayesmr.mr.multivariable.arrays import likelihood_arrays, selection_of
 from bayesmr.mr.multivariable.mle import conditional_f, maximum_likelihood
 from bayesmr.mr.multivariable.results import MultivariableMaximumLikelihood, MultivariablePosterior
 from bayesmr.tables.table import TableSource
@@ -41,11 +42,10 @@ class MultivariableModel(Model[MultivariablePosterior]):
     ) -> None:
         check_choice("pleiotropy", pleiotropy, ["balanced", "none"])
         data = data if isinstance(data, MultivariableData) else read_multivariable(data)
-        count, arrays = len(data.exposures), joint_arrays(data, pleiotropy)
+        count, arrays = len(data.exposures), likelihood_arrays(data, pleiotropy)
+        prior = effect_prior(1 / arrays["se_ratio"].min(axis=0))
         defaults = [
-            Parameter(
-                "effect", effect_prior(1 / arrays["se_ratio"].min(axis=0)), "each direct causal effect", "exposure"
-            ),
+            Parameter("effect", prior, "each direct causal effect", "exposure"),
             Parameter("strength", Prior("HalfNormal", 1.5), "SD of xi along each principal axis, as a share", "axis"),
             Parameter("alignment", Prior("Normal", 0, 1), "how far its true axes lean from those", "axis_pair"),
         ]
@@ -68,10 +68,9 @@ class MultivariableModel(Model[MultivariablePosterior]):
 
     def _sample(self, sampling: Sampling) -> MultivariablePosterior:
         draws = sample(self.program, self._start, sampling)
-        fields = self._fields(summarise(draws["effect"]).T, "credible", draws.diagnostics.problems)
         selection = selection_of(self.data)
-        fields["notes"] += tuple(selection.notes)
-        fields["details"]["threshold"] = selection.threshold
+        effects = summarise(draws["effect"]).T
+        fields = self._fields(effects, "credible", selection.notes, [], threshold=selection.threshold)
         if "tau_direct" in draws.values:
             fields["estimates"].loc["tau_direct"] = summarise(draws["tau_direct"])
         return MultivariablePosterior(draws=draws, **fields)
@@ -79,25 +78,20 @@ class MultivariableModel(Model[MultivariablePosterior]):
     def mle(self) -> MultivariableMaximumLikelihood:
         """The maximum of the likelihood with profile intervals, widened for heterogeneity unless pleiotropy is none."""
         rows, spread = maximum_likelihood(self.data, overdispersion=self.pleiotropy != "none")
-        warnings = (
-            [] if np.isfinite(rows).all() else ["A confidence interval is unbounded: the instruments are too weak."]
-        )
-        fields = self._fields(rows, "confidence", warnings)
-        fields["details"]["heterogeneity"] = spread
-        fields["notes"] += (f"Heterogeneity: Q = {figure(spread['q'])} on {spread['df']} df, p = {spread['p']:.2g}.",)
+        unbounded = "A confidence interval is unbounded: the instruments are too weak."
+        warnings = [] if np.isfinite(rows).all() else [unbounded]
+        fields = self._fields(rows, "confidence", [heterogeneity_note(spread)], warnings, heterogeneity=spread)
         return MultivariableMaximumLikelihood(**fields)
 
     def _start(self, rng: np.random.Generator, chain: int) -> Values:
         count = len(self.data.exposures)
         effect = rng.normal(0, 2, count) if self.program.coordinates else self.program.data["ivw"]
-        return {
-            "effect": effect,
-            "strength": rng.uniform(0.5, 1.1, count),
-            "alignment": 0.0,
-            "tau_direct": rng.lognormal(-0.5),
-        }
+        strength = rng.uniform(0.5, 1.1, count)
+        return {"effect": effect, "strength": strength, "alignment": 0.0, "tau_direct": rng.lognormal(-0.5)}
 
-    def _fields(self, effects: Floats, interval: str, warnings: list[str]) -> dict[str, Any]:
+    def _fields(
+        self, effects: Floats, interval: str, notes: list[str], warnings: list[str], **details: Any
+    ) -> dict[str, Any]:
         rows, sentences = dict[str, Floats](), []
         for name, row in zip(self.data.exposures, effects, strict=True):
             scale = replace(self.data.scale, exposure=name)
@@ -105,10 +99,11 @@ class MultivariableModel(Model[MultivariablePosterior]):
             sentences.append("{} {} ({} to {})".format(name, *map(figure, scale.convert_row(row)[[0, 2, 3]])))
         subject = "odds ratio for" if self.data.scale.quantity else "change in"
         strengths = conditional_f(self.data)
-        notes = [f"Conditional F: {listing((f'{name} {value:.1f}' for name, value in strengths.items()), 12)}."]
-        if len(weak := strengths[(strengths - 1) * np.sqrt(len(self.data)) < 6]):
-            warnings = [*warnings, f"The variants can hardly tell {listing(weak.index)} from the other exposures."]
-        return self.data.result_fields(notes, warnings, pleiotropy=self.pleiotropy) | {
+        each = listing((f"{name} {value:.1f}" for name, value in strengths.items()), 12)
+        notes = [f"Conditional F: {each}.", *notes]
+        if weak := [name for name, value in strengths.items() if too_weak(value, len(self.data))]:
+            warnings = [*warnings, f"The variants can hardly tell {listing(weak)} from the other exposures."]
+        return self.data.result_fields(notes, warnings, pleiotropy=self.pleiotropy, **details) | {
             "title": self.title,
             "headline": f"The {subject} {self.data.scale.outcome} per unit rise in each exposure, the others held "
             f"fixed, with its 95% {interval} interval: {'; '.join(sentences)}.",

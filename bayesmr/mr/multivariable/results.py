@@ -9,18 +9,19 @@ import pandas as pd
 
 from bayesmr.arrays import Floats
 from bayesmr.inference.program import Values
-from bayesmr.inference.results import ESTIMATE_COLUMNS, MaximumLikelihood, Posterior, Result, draws_dataset
-from bayesmr.inference.sampling import draw_batches, resolve_seed
+from bayesmr.inference.results import ESTIMATE_COLUMNS, MaximumLikelihood, Posterior
+from bayesmr.inference.sampling import draw_chunks, resolve_seed
 from bayesmr.mr.data.multivariable import MultivariableData
 from bayesmr.mr.multivariable import likelihood
-from bayesmr.mr.multivariable.arrays import joint_arrays
+from bayesmr.mr.multivariable.arrays import likelihood_arrays
 from bayesmr.mr.multivariable.mle import conditional_f, multivariable_methods
+from bayesmr.mr.results import CausalResult, outcome_draws
 
 if TYPE_CHECKING:
     import xarray as xr
 
 
-class MultivariableResult(Result):
+class MultivariableResult(CausalResult):
     kind = "multivariable"
 
     @functools.cached_property
@@ -46,7 +47,7 @@ class MultivariableResult(Result):
 
 
 class MultivariableMaximumLikelihood(MultivariableResult, MaximumLikelihood):
-    pass
+    """The MLE of each exposure's direct effect."""
 
 
 class MultivariablePosterior(MultivariableResult, Posterior):
@@ -63,16 +64,15 @@ class MultivariablePosterior(MultivariableResult, Posterior):
         return tree
 
     def _by_variant(self, function: Callable[..., Floats]) -> "xr.Dataset":
-        arrays, count = joint_arrays(self.data, self.details["pleiotropy"]), len(self.data.exposures)
-        batches = draw_batches(self.draws.values, arrays["w"].size * count)
-        values = np.concatenate([function(np, arrays | batch, count) for batch in batches])
-        shaped = {"beta_outcome": values.reshape(*self.draws["effect"].shape[:2], -1)}
-        return draws_dataset(shaped, {"beta_outcome": "variant"}, {"variant": self.data.table["variant"]})
+        arrays, count = likelihood_arrays(self.data, self.details["pleiotropy"]), len(self.data.exposures)
+        chunks = draw_chunks(self.draws.values, arrays["w"].size * count)
+        values = np.concatenate([function(np, arrays | chunk, count) for chunk in chunks])
+        return outcome_draws(values.reshape(*self.draws["effect"].shape[:2], -1), self.data)
 
     def _model_groups(self) -> dict[str, "xr.Dataset"]:
         table = self.data.table.set_index("variant")
-        known = {
+        return {
             "observed_data": table[["beta_outcome"]].to_xarray(),
             "constant_data": table[["se_outcome"]].to_xarray(),
+            "log_likelihood": self._by_variant(likelihood.log_likelihood),
         }
-        return known | {"log_likelihood": self._by_variant(likelihood.log_likelihood)}

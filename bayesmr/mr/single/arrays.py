@@ -1,4 +1,4 @@
-"""What the single-study likelihood needs that depends on the data alone: the grid of strengths and the selection."""
+"""What the single-study model works out from the data alone: its arrays, and where its samplers start."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +12,13 @@ from bayesmr.mr.classical import weighted_quantile
 from bayesmr.mr.data.types import MRData
 from bayesmr.mr.selection import Selection
 from bayesmr.mr.whitening import independent
+
+# A scale that is this rare among reported variants, against the commonest, is left out of the grid.
+_RAREST_SCALE = 1e-3
+# For the sampler alone: the precision that an invalid variant lends to their shift, and the count at which more
+# variants stop adding to it.
+_INFORMATION_A_VARIANT = 0.6
+_MOST_INFORMATIVE_VARIANTS = 100
 
 
 @dataclass(frozen=True)
@@ -43,13 +50,14 @@ def prepare(data: MRData) -> Instruments:
         selection = selection.allowed_by(zx[np.argsort(order)])
 
     # V = 1 + (scale of u)^2. The steps are finer among weak variants, where shrinkage changes fastest.
-    variances = np.array(
-        [1.0, 2.0, 4.0, 8.0, *(32 * 4.0 ** np.arange(np.ceil(np.log(max(zx.max() ** 2, 32) / 16) / np.log(4))))]
-    )
+    strong_steps = np.ceil(np.log(max(zx.max() ** 2, 32) / 16) / np.log(4))
+    variances = np.append([1.0, 2.0, 4.0, 8.0], 32 * 4.0 ** np.arange(strong_steps))
     log_selected = np.log(2) + log_ndtr(-selection.threshold / np.sqrt(variances))
     # Scales that seldom pass the threshold are expected less often among reported variants, but the data can insist.
     expected = np.exp(0.5 * (log_selected - log_selected.max()))
-    variances, log_selected, expected = (values[expected > 1e-3] for values in (variances, log_selected, expected))
+    variances, log_selected, expected = (
+        values[expected > _RAREST_SCALE] for values in (variances, log_selected, expected)
+    )
     normaliser = np.outer(log_selected, selection.chosen[order]) + np.log(2 * np.pi * np.sqrt(variances))[:, None]
     arrays = {
         "zx": zx,
@@ -62,14 +70,17 @@ def prepare(data: MRData) -> Instruments:
         "breaks_at": np.eye(len(variances), len(variances) - 1),
         "breaks_before": np.tri(len(variances), len(variances) - 1, -1),
         # The outcome SEs by which a slope of 1 moves a typical variant.
-        "reach": np.sqrt(np.mean(np.maximum(zx**2, 1) * (sx / sy) ** 2)),
-        "crowding": 0.6 * min(len(zx), 100),
+        "rms_exposure": np.sqrt(np.mean(np.maximum(zx**2, 1) * (sx / sy) ** 2)),
+        "shift_information": _INFORMATION_A_VARIANT * min(len(zx), _MOST_INFORMATIVE_VARIANTS),
     }
     return Instruments(arrays, order, sign, sx, sy, selection)
 
 
 def chain_start(program: Program, rng: np.random.Generator, chain: int) -> Values:
-    """Chains start among different variants' ratios, so that a second mode shows up as disagreement."""
+    """Chains start among different variants' ratios, so that a second mode shows up as disagreement.
+
+    The numbers here and in `rough_posterior` are loose guesses, which affect speed but not the posterior.
+    """
     level, shift = [(0.5, 0), (0.25, 4), (0.75, -4), (0.5, 0)][chain % 4]
     slope, se, scatter = _line(program.data, level)
     logit, logit_sd = _strengths(program.data)
@@ -93,7 +104,7 @@ def rough_posterior(program: Program) -> tuple[Floats, Floats, np.ndarray]:
         "tau_direct": (0.6 * scatter, 0.6 * scatter),
         "imbalance": (0.0, 0.11),
         "invalid_odds": (0.2, 0.45),
-        "invalid_shift": (0.0, 3 * np.sqrt(1 + program.data["crowding"] / 8)),
+        "invalid_shift": (0.0, 3 * np.sqrt(1 + program.data["shift_information"] / 8)),
         "invalid_log_spread": (1.1, 0.27),
         "strength_logit": (logit, logit_sd),
     }
@@ -119,6 +130,5 @@ def _strengths(v: Values) -> tuple[Floats, Floats]:
     for _ in range(12):
         counts = counts * (density @ (1 / (counts @ density))) + 0.4
     taken, left = counts[:-1], np.cumsum(counts[::-1])[-2::-1]
-    return np.clip(np.log(taken / left) - v["strength_offset"], -8, 1.5), np.minimum(
-        1.5 * np.sqrt(1 / taken + 1 / left), 1.4
-    )
+    logits = np.log(taken / left) - v["strength_offset"]
+    return np.clip(logits, -8, 1.5), np.minimum(1.5 * np.sqrt(1 / taken + 1 / left), 1.4)

@@ -14,6 +14,12 @@ from typing import Any, NamedTuple
 
 from bayesmr.inference.program import Values, logistic_log, without_gradient
 
+# Each invalid variant that shows has milder kin that pass for valid. With a share p invalid, their direct effects are
+# taken to have an SD of this times p, in outcome SEs. It is tuned for coverage in benchmarks/mr_coverage.py.
+_UNDETECTED_SD = 4.5
+# For the sampler alone: about how much of the invalid variants' shift ends up in the fitted slope.
+_SHIFT_IN_SLOPE = 0.4
+
 
 class Group(NamedTuple):
     """One class of variants."""
@@ -42,11 +48,11 @@ def groups(xp: Any, v: Values, pleiotropy: str) -> list[Group]:
     if pleiotropy == "balanced":
         return [Group(1 + zero, zero, variance)]
     odds, scatter = v["invalid_odds"], xp.sqrt(1 + variance)
-    bias = v["imbalance"] * _undetected(xp, v["tau_direct"], odds / (1 + odds)) / v["reach"]
+    bias = v["imbalance"] * _undetected(xp, v["tau_direct"], odds / (1 + odds)) / v["rms_exposure"]
     wider = variance + (xp.exp(v["invalid_log_spread"]) * scatter) ** 2
     return [
         Group(1 / (1 + odds), bias, variance),
-        Group(odds / (1 + odds), bias + v["invalid_shift"] * scatter / v["reach"], wider),
+        Group(odds / (1 + odds), bias + v["invalid_shift"] * scatter / v["rms_exposure"], wider),
     ]
 
 
@@ -55,7 +61,7 @@ def _undetected(xp: Any, tau: Any, invalid_share: Any) -> Any:
 
     It is their own scatter, and more where invalid variants are common, since the mildest of those go unnoticed.
     """
-    return xp.sqrt(tau**2 + (4.5 * invalid_share) ** 2)
+    return xp.sqrt(tau**2 + (_UNDETECTED_SD * invalid_share) ** 2)
 
 
 def log_scale_weights(xp: Any, v: Values) -> Any:
@@ -82,9 +88,8 @@ def joint(xp: Any, v: Values, pleiotropy: str) -> tuple[list[Any], Any]:
         exponents.append(v["log_density_x"] - 0.5 * ((v["zy"] - mean) * root_precision) ** 2)
         factors.append(group.share[..., None, None] * weights * root_precision)
     top = without_gradient(xp.maximum(exponents[0], exponents[-1]).max(axis=-2))
-    return [
-        factor * xp.exp(exponent - top[..., None, :]) for exponent, factor in zip(exponents, factors, strict=True)
-    ], top
+    parts = [factor * xp.exp(power - top[..., None, :]) for power, factor in zip(exponents, factors, strict=True)]
+    return parts, top
 
 
 def log_likelihood(xp: Any, v: Values, pleiotropy: str) -> Any:
@@ -103,7 +108,7 @@ def coordinates(xp: Any, v: Values, pleiotropy: str) -> tuple[dict[str, Any], An
     The data fix the variants' slope rather than the effect, and the invalid ones' shift the more of them there are.
     """
     tau, share = xp.exp(v["tau_direct"]), 1 / (2 + xp.exp(-v["invalid_odds"]))
-    narrowing = 1 / xp.sqrt(1 + v["crowding"] * share)
+    narrowing = 1 / xp.sqrt(1 + v["shift_information"] * share)
     shift = narrowing * v["invalid_shift"]
-    bias = v["imbalance"] * _undetected(xp, tau, share) + 0.4 * share * shift * xp.sqrt(1 + tau**2)
-    return {"effect": v["effect"] - bias * v["shear"], "invalid_shift": shift}, xp.log(narrowing)
+    bias = v["imbalance"] * _undetected(xp, tau, share) + _SHIFT_IN_SLOPE * share * shift * xp.sqrt(1 + tau**2)
+    return {"effect": v["effect"] - bias * v["effect_per_bias"], "invalid_shift": shift}, xp.log(narrowing)

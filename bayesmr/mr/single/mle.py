@@ -25,7 +25,7 @@ RHO_VALUES: tuple[float, ...] = (-0.4, -0.2, -0.1, 0.0, 0.1, 0.2, 0.4)
 
 
 @dataclass(frozen=True)
-class Maximum:
+class ProfileMaximum:
     estimate: float
     se: float
     confidence_set: list[tuple[float, float]]
@@ -49,15 +49,11 @@ def log_likelihood(xp: Any, v: Values) -> Any:
     return -0.5 * residual**2 / variance
 
 
-def maximum_likelihood(data: MRData, *, overdispersion: bool) -> Maximum:
+def maximum_likelihood(data: MRData, *, overdispersion: bool) -> ProfileMaximum:
     """The global maximum. ``overdispersion`` scales the variance and the interval by max(1, Q / (K - 1))."""
     arrays = independent(data, exact=True)
-    program = Program(
-        (Parameter("effect", Prior("Flat")),),
-        log_likelihood,
-        {k: a for k, a in arrays._asdict().items() if a is not None},
-    )
-    density = Density(program)
+    values = {name: array for name, array in arrays._asdict().items() if array is not None}
+    density = Density(Program((Parameter("effect", Prior("Flat")),), log_likelihood, values))
 
     def value(effect: float) -> float:
         return density(np.array([effect]))[0]
@@ -81,9 +77,12 @@ def maximum_likelihood(data: MRData, *, overdispersion: bool) -> Maximum:
     order = np.argsort(points)
     points, inside = points[order], np.append(heights, [value(peak) for peak in peaks])[order] >= level
     edges = [find_root(lambda b: value(b) - level, points[i], points[i + 1]) for i in np.flatnonzero(np.diff(inside))]
-    edges = [-np.inf] * int(inside[0]) + edges + [np.inf] * int(inside[-1])
+    if inside[0]:
+        edges.insert(0, -np.inf)
+    if inside[-1]:
+        edges.append(np.inf)
     se = float(np.sqrt(dispersion / information)) if information > 0 else np.inf
-    return Maximum(estimate, se, list(zip(edges[::2], edges[1::2], strict=True)), spread)
+    return ProfileMaximum(estimate, se, list(zip(edges[::2], edges[1::2], strict=True)), spread)
 
 
 def rho_sweep(data: MRSource, values: Iterable[float] = RHO_VALUES, *, pleiotropy: str = "balanced") -> pd.DataFrame:

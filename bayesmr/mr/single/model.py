@@ -14,9 +14,9 @@ from bayesmr.inference.priors import Prior
 from bayesmr.inference.program import Parameter, Program, same_supports, with_priors
 from bayesmr.inference.results import draws_dataset, estimate_table, summarise
 from bayesmr.inference.sampling import Draws, Sampling, resolve_seed, sample
-from bayesmr.mr.classical import mean_f, weakness
+from bayesmr.mr.classical import heterogeneity_note, mean_f, weakness
 from bayesmr.mr.data.single import MRSource, as_mr_data
-from bayesmr.mr.default_priors import TOO_FEW_VARIANTS, direct_prior, effect_prior
+from bayesmr.mr.default_priors import FEWEST_TO_SHOW_PLEIOTROPY, TOO_FEW_VARIANTS, direct_prior, effect_prior
 from bayesmr.mr.single import likelihood
 from bayesmr.mr.single.arrays import chain_start, prepare, rough_posterior
 from bayesmr.mr.single.mle import maximum_likelihood
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     import xarray as xr
 
 PLEIOTROPY = ["robust", "balanced", "none"]
+_HETEROGENEITY_P = 0.01
+_MLE_NOTE = "The MLE doesn't correct for winner's curse or directional pleiotropy; the default posterior does."
 _ROBUST = (
     Parameter("imbalance", Prior("Normal", 0, 0.12), "how far direct effects lean one way"),
     Parameter("invalid_odds", Prior("Beta", 0.5, 1), "odds of being invalid; under 1, so most are valid"),
@@ -65,7 +67,7 @@ class MRModel(Model[MRPosterior]):
     ) -> None:
         data = as_mr_data(data)
         data = data if rho is None else data.with_rho(rho)
-        kind = pleiotropy or ("robust" if len(data) > 2 else "balanced")
+        kind = pleiotropy or ("robust" if len(data) >= FEWEST_TO_SHOW_PLEIOTROPY else "balanced")
         check_choice("pleiotropy", kind, PLEIOTROPY)
         instruments = prepare(data)
         effect = Parameter("effect", effect_prior(instruments.sy / instruments.sx), "the causal effect, in your units")
@@ -74,11 +76,12 @@ class MRModel(Model[MRPosterior]):
         parameters = with_priors([effect, *own, _STRENGTH], priors)
         straighten = kind == "robust" and same_supports(parameters, [effect, *own, _STRENGTH])
         # A prior on the effect that is tighter than the data leaves nothing to straighten there.
-        reach = instruments.arrays["reach"]
+        rms_exposure = instruments.arrays["rms_exposure"]
+        loose_prior = parameters[0].prior.width * rms_exposure > 0.5
         self.program = Program(
             parameters,
             likelihood.log_likelihood,
-            instruments.arrays | {"shear": 1 / reach if parameters[0].prior.width * reach > 0.5 else 0.0},
+            instruments.arrays | {"effect_per_bias": 1 / rms_exposure if loose_prior else 0.0},
             coords={"strength": range(len(instruments.arrays["strength_offset"]))},
             options={"pleiotropy": kind},
             derived=likelihood.derived,
@@ -104,22 +107,17 @@ class MRModel(Model[MRPosterior]):
             raise InputError("The robust model has no MLE. Use its posterior, or pleiotropy 'balanced' or 'none'.")
         kind = "none" if self.pleiotropy == "none" else "balanced"
         found = maximum_likelihood(self.data, overdispersion=kind == "balanced")
-        spread, notes, warnings = found.heterogeneity, [], self._weakness()
-        if spread["df"]:
-            widened = kind == "balanced" and spread["dispersion"] > 1
-            notes.append(
-                f"Heterogeneity: Q = {figure(spread['q'])} on {spread['df']} df, p = {spread['p']:.2g}."
-                + (f" The standard error is widened {spread['dispersion'] ** 0.5:.2f} times for it." if widened else "")
-            )
-        if kind == "none" and spread["p"] < 0.01:
+        spread, warnings = found.heterogeneity, self._weakness()
+        notes = [heterogeneity_note(spread)] if spread["df"] else []
+        if kind == "balanced" and spread["dispersion"] > 1:
+            notes[0] += f" The standard error is widened {spread['dispersion'] ** 0.5:.2f} times for it."
+        if kind == "none" and spread["p"] < _HETEROGENEITY_P:
             warnings.append("The variants disagree more than this model allows, so its interval is too narrow.")
         if len(found.confidence_set) > 1 or not np.isfinite(found.row).all():
             pieces = " and ".join(f"{figure(lower)} to {figure(upper)}" for lower, upper in found.confidence_set)
             shape = "not one interval" if np.isfinite(found.row).all() else "unbounded"
             warnings.append(f"The 95% confidence set is {shape}: {pieces}. The standard error is no guide here.")
-        notes.append(
-            "The MLE doesn't correct for winner's curse or directional pleiotropy; the default posterior does."
-        )
+        notes.append(_MLE_NOTE)
         return MRMaximumLikelihood(
             title=self._title(kind),
             headline=self.data.scale.sentence(found.row, "confidence"),
@@ -142,13 +140,15 @@ class MRModel(Model[MRPosterior]):
         )
 
     def _posterior(self, draws: Draws) -> MRPosterior:
-        effect, threshold = summarise(draws["effect"]), self.instruments.selection.threshold
+        effect = summarise(draws["effect"])
+        selection = self.instruments.selection
         rows = self.data.scale.rows(effect)
         rows |= {name: summarise(draws[name]) for name in ("tau_direct", "invalid_share") if name in draws.values}
-        warnings = draws.diagnostics.problems + self._weakness() + _modes(draws["effect"])
-        left_to_priors = [TOO_FEW_VARIANTS] * (len(self.data) < 3 and self.pleiotropy != "none")
-        notes = [*self.instruments.selection.notes, *left_to_priors]
-        details = {"pleiotropy": self.pleiotropy, "threshold": threshold, "left_to_priors": left_to_priors}
+        warnings = self._weakness() + _modes(draws["effect"])
+        too_few = len(self.data) < FEWEST_TO_SHOW_PLEIOTROPY and self.pleiotropy != "none"
+        left_to_priors = [TOO_FEW_VARIANTS] if too_few else []
+        notes = [*selection.notes, *left_to_priors]
+        details = {"pleiotropy": self.pleiotropy, "threshold": selection.threshold, "left_to_priors": left_to_priors}
         return MRPosterior(
             title=self.title,
             headline=self.data.scale.sentence(effect, "credible"),
@@ -168,7 +168,10 @@ class MRModel(Model[MRPosterior]):
 
 
 def _modes(effect: np.ndarray) -> list[str]:
-    """Say so if the draws fall in two heaps, each with at least 5% of them, with a deep valley between."""
+    """Say so if the draws fall in two heaps, each with at least 5% of them and over 40 in its fullest bin.
+
+    The valley between must be under a third as high as the lower heap.
+    """
     counts, edges = np.histogram(effect, 24, range=tuple(np.quantile(effect, [0.005, 0.995])))
     lower_peak = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
     below = np.cumsum(counts) / counts.sum()

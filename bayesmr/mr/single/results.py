@@ -1,7 +1,7 @@
 """Results of single-study MR, and what can be asked of them afterwards."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,11 +10,11 @@ from scipy.special import ndtr, ndtri
 
 from bayesmr.arrays import Floats
 from bayesmr.inference.program import Values
-from bayesmr.inference.results import ESTIMATE_COLUMNS, MaximumLikelihood, Posterior, draws_dataset
-from bayesmr.inference.sampling import draw_batches, resolve_seed
+from bayesmr.inference.results import ESTIMATE_COLUMNS, MaximumLikelihood, Posterior
+from bayesmr.inference.sampling import draw_chunks, resolve_seed
 from bayesmr.mr import classical
 from bayesmr.mr.data.types import NUMBERS, MRData
-from bayesmr.mr.results import EffectResult
+from bayesmr.mr.results import EffectResult, outcome_draws
 from bayesmr.mr.single import likelihood
 from bayesmr.mr.single.arrays import Instruments, prepare
 from bayesmr.mr.single.mle import RHO_VALUES, rho_sweep
@@ -54,7 +54,10 @@ class MRResult(EffectResult):
         """Random-effects IVW without each variant in turn."""
         return classical.leave_one_out(self.data)
 
-    def rho_sweep(self, values: Any = RHO_VALUES) -> pd.DataFrame:
+    def leave_none_out(self) -> pd.Series:
+        return pd.Series(classical.ivw(self.data).row, ESTIMATE_COLUMNS, name="IVW with all")
+
+    def rho_sweep(self, values: Iterable[float] = RHO_VALUES) -> pd.DataFrame:
         """The MLE for other degrees of sample overlap."""
         return rho_sweep(self.data, values, pleiotropy=self.details["pleiotropy"])
 
@@ -75,17 +78,12 @@ class MRPosterior(MRResult, Posterior):
         """`idata` with new outcome estimates for the observed exposure estimates, ready for ArviZ's checks."""
         rng = np.random.default_rng(resolve_seed(random_seed))
         tree = self.idata.copy()
-        tree["posterior_predictive"] = self._by_variant(predict(*self._model, rng, new_exposure=False)[1])
+        tree["posterior_predictive"] = outcome_draws(predict(*self._model, rng, new_exposure=False)[1], self.data)
         return tree
 
     @functools.cached_property
     def _model(self) -> tuple[Instruments, dict[str, Any], str]:
         return prepare(self.data), self.draws.values, self.details["pleiotropy"]
-
-    def _by_variant(self, values: np.ndarray) -> "xr.Dataset":
-        return draws_dataset(
-            {"beta_outcome": values}, {"beta_outcome": "variant"}, {"variant": self.data.table["variant"]}
-        )
 
     def _model_groups(self) -> dict[str, "xr.Dataset"]:
         import xarray as xr
@@ -94,26 +92,26 @@ class MRPosterior(MRResult, Posterior):
         names = {"variant": list(self.data.table["variant"])}
         known = {"beta_exposure": x, "se_exposure": sx, "se_outcome": sy}
         return {
-            "log_likelihood": self._by_variant(pointwise_log_likelihood(*self._model)),
+            "log_likelihood": outcome_draws(pointwise_log_likelihood(*self._model), self.data),
             "observed_data": xr.Dataset({"beta_outcome": ("variant", y)}, names),
             "constant_data": xr.Dataset({name: ("variant", values) for name, values in known.items()}, names),
         }
 
 
-def batches(instruments: Instruments, parameters: Values, most: int | None = None) -> Iterator[Values]:
-    cells = instruments.arrays["log_density_x"].size
-    return (instruments.arrays | batch for batch in draw_batches(parameters, cells, most))
+def _chunks(instruments: Instruments, parameters: Values, most: int | None = None) -> Iterator[Values]:
+    arrays = instruments.arrays
+    return (arrays | chunk for chunk in draw_chunks(parameters, arrays["log_density_x"].size, most))
 
 
 def pointwise_log_likelihood(instruments: Instruments, parameters: Values, pleiotropy: str) -> Floats:
-    terms = np.concatenate([likelihood.log_likelihood(np, v, pleiotropy) for v in batches(instruments, parameters)])
+    terms = np.concatenate([likelihood.log_likelihood(np, v, pleiotropy) for v in _chunks(instruments, parameters)])
     return instruments.in_table_order(terms).reshape(*parameters["effect"].shape, -1)
 
 
 def variant_means(instruments: Instruments, parameters: Values, pleiotropy: str) -> dict[str, Floats]:
     """Posterior means and SDs of xi and the direct effect, and the probability of being invalid."""
     sums, count = np.zeros((5, len(instruments.order))), 0
-    for v in batches(instruments, parameters, most=1000):
+    for v in _chunks(instruments, parameters, most=1000):
         parts, _ = likelihood.joint(np, v, pleiotropy)
         total = sum(parts[1:], parts[0]).sum(axis=-2, keepdims=True)
         shrinkage = v["shrinkage"][:, None]
@@ -145,7 +143,7 @@ def predict(
     """X and Y for each draw and variant. X is drawn afresh, selection included, or else kept as observed."""
     xs, ys = [], []
     thresholds = instruments.selection.threshold * instruments.selection.chosen[instruments.order]
-    for v in batches(instruments, parameters):
+    for v in _chunks(instruments, parameters):
         shape = (len(v["effect"]), len(instruments.order))
         log_weights = likelihood.log_scale_weights(np, v)[..., None] + (0 if new_exposure else v["log_density_x"])
         scale = np.argmax(log_weights + rng.gumbel(size=(shape[0], len(v["shrinkage"]), shape[1])), axis=1)
@@ -157,9 +155,8 @@ def predict(
         outcomes = []
         for group in groups:
             mean, variance, _ = likelihood.conditional({**v, "zx": zx[:, None]}, group)
-            outcomes.append(
-                rng.normal(*(np.take_along_axis(a, scale[:, None], 1)[:, 0] for a in (mean, variance**0.5)))
-            )
+            mean, sd = (np.take_along_axis(a, scale[:, None], 1)[:, 0] for a in (mean, variance**0.5))
+            outcomes.append(rng.normal(mean, sd))
         xs.append(zx)
         ys.append(np.where(rng.random(shape) < groups[0].share[:, None], outcomes[0], outcomes[-1]))
     x, y = (
