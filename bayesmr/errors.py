@@ -1,19 +1,43 @@
 """The package's exceptions, and helpers for their messages."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 
 class BayesMRError(Exception):
-    """Base of every error that bayesmr raises on purpose. The message says what to do."""
+    """Base of every error that bayesmr raises on purpose. The message says what to do.
+
+    Examples
+    --------
+    >>> try:
+    ...     bmr.load("absent.nc")
+    ... except bmr.BayesMRError as error:
+    ...     print(error)
+    Can't read absent.nc: there is no such file. Check the path.
+    """
 
 
 class InputError(BayesMRError, ValueError):
-    """A file, value or option that can't be used."""
+    """A file, value or option that can't be used. It is also a ``ValueError``, and the command exits with status 2.
+
+    Examples
+    --------
+    >>> bmr.Prior("Normal", 0, -1)
+    Traceback (most recent call last):
+    bayesmr.errors.InputError: In the prior Normal(mu=0, sigma=-1), sigma must be positive.
+    """
 
 
 class FitError(BayesMRError, RuntimeError):
-    """Valid input for which no estimate could be computed."""
+    """Valid input for which no estimate could be computed. It is also a ``RuntimeError``, and the exit status is 1.
+
+    Examples
+    --------
+    >>> model = bmr.MRModel(bmr.simulate.ldl_and_coronary_disease())
+    >>> try:
+    ...     fit = model.mle()
+    ... except bmr.FitError:
+    ...     fit = model.sample()
+    """
 
 
 def listing(items: Iterable[object], most: int = 5) -> str:
@@ -28,7 +52,7 @@ def counted(count: int, singular: str, plural: str | None = None) -> str:
     return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
 
 
-def attempt[T](function: Callable[..., T], *arguments: Any) -> T | BayesMRError:
+def attempt[T](function: Callable[..., T], *arguments: object) -> T | BayesMRError:
     """The function's result, or its error as a value, so that one bad analysis doesn't end a batch."""
     try:
         return function(*arguments)

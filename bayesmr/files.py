@@ -60,7 +60,7 @@ def write_text(path: PathLike, text: str, *, inputs: Iterable[PathLike] = ()) ->
 def beside(path: PathLike, kind: str) -> Path:
     """``table.kind.csv`` for ``table.csv``, and likewise for ``table.csv.gz``."""
     plain = Path(os.fspath(path).removesuffix(".gz"))
-    return plain.with_name(f"{plain.stem}.{kind}{plain.suffix}" + ".gz" * (plain != Path(path)))
+    return plain.with_name(f"{plain.stem}.{kind}{Path(path).name.removeprefix(plain.stem)}")
 
 
 def is_empty_file(source: object) -> bool:

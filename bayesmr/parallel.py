@@ -2,22 +2,21 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import (
-    FIRST_COMPLETED,
-    BrokenExecutor,
-    Executor,
-    Future,
-    ThreadPoolExecutor,
-    wait,
-)
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING
 
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from bayesmr.errors import FitError, InputError
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+type Scheduler = str | Client | None
+"""A Dask client or its scheduler's address; None for this machine."""
 
 _CONNECT_SECONDS = 10
 _IDLE_SECONDS = 60
@@ -35,7 +34,7 @@ def local_workers(workers: int | None = None) -> int:
 
 
 @contextmanager
-def connected(scheduler: Any) -> Iterator[Any]:
+def connected(scheduler: Scheduler) -> Iterator["Client"]:
     """A Dask client for a scheduler's address or a cluster, closed afterwards. A client, or None, passes through."""
     if scheduler is None or hasattr(scheduler, "get_executor"):
         yield scheduler
@@ -57,7 +56,7 @@ def parallel_map[Item, Result](
     items: Iterable[Item],
     *,
     workers: int | None = None,
-    scheduler: Any = None,
+    scheduler: Scheduler = None,
     processes: bool = False,
 ) -> Iterator[tuple[int, Result]]:
     """Yield ``(position, task(item))`` for each item as it finishes. A task's exception is raised here.
@@ -100,14 +99,16 @@ def in_order[Result](finished: Iterable[tuple[int, Result]]) -> Iterator[Result]
             turn += 1
 
 
-def _on_one_thread(task: Callable[[Any], Any], item: Any) -> Any:
+def _on_one_thread[Item, Result](task: Callable[[Item], Result], item: Item) -> Result:
     """BLAS rounds differently on more threads, so every task gets one wherever it runs."""
     threadpool_limits(1)
     return task(item)
 
 
 @contextmanager
-def _executor(workers: int | None, scheduler: Any, processes: bool) -> Iterator[tuple[Executor, Callable[[], int]]]:
+def _executor(
+    workers: int | None, scheduler: Scheduler, processes: bool
+) -> Iterator[tuple[Executor, Callable[[], int]]]:
     """An executor, and a function that says how many tasks to keep in its hands."""
     count = local_workers(workers)
     if scheduler is not None:

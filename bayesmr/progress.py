@@ -1,12 +1,11 @@
 """Progress of long work: on standard error in a terminal or a notebook, and nowhere else."""
 
 import sys
-from typing import Any
 
 from tqdm import tqdm
 
 
-def progress_bar(description: str, total: float | None = None, *, unit: str = "it", delay: float = 1.0) -> Any:
+def progress_bar(description: str, total: float | None = None, *, unit: str = "it", delay: float = 1.0) -> tqdm:
     """A tqdm bar that appears once the work has taken ``delay`` seconds and vanishes when it ends."""
     watched = "ipykernel" in sys.modules or sys.stderr.isatty()
     return tqdm(

@@ -5,13 +5,22 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
 from bayesmr.cli.options.fitting import Fitting
 from bayesmr.errors import BayesMRError, InputError, attempt, counted, listing
 from bayesmr.files import PathLike, beside, check_output
+from bayesmr.formatting import figure
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from bayesmr.inference.results import Result
+
+type Tables = dict[str, pd.DataFrame]
+type Extras = dict[str, Callable[[], pd.DataFrame]]
 
 
 def check_outputs(fitting: Fitting, inputs: Iterable[PathLike | None], further: Iterable[str | None] = ()) -> None:
@@ -31,18 +40,20 @@ def check_inputs(paths: Iterable[PathLike | None]) -> None:
             raise InputError(f"Can't read {path}: there is no such file. Check the path.")
 
 
-def deliver(
-    outcomes: Iterable[tuple[str | None, Any]],
+def deliver[R: "Result"](
+    outcomes: Iterable[tuple[str | None, R | BayesMRError]],
     fitting: Fitting,
-    extras: Callable[[Any], dict[str, Callable[[], Any]]] = lambda result: {},
+    extras: Callable[[R], Extras] = lambda result: {},
 ) -> None:
     """Hand over each (group, result) as it arrives. The group of a lone analysis is None.
 
     A group's result may be its `BayesMRError`: the others go on, and the command fails at the end.
     ``extras`` names functions that give further tables, to print with a result and to write beside the CSV.
     """
-    failed, inputs, names = dict[str, BayesMRError](), set(), set[str]()
-    exported: dict[str, dict[str | None, Any]] = {}
+    failed: dict[str, BayesMRError] = {}
+    inputs: set[Path] = set()
+    names: set[str] = set()
+    exported: dict[str, dict[str | None, pd.DataFrame]] = {}
     for count, (group, result) in enumerate(outcomes):
         if isinstance(result, BayesMRError):
             if group is None:
@@ -58,9 +69,9 @@ def deliver(
         reasons = [str(reason) for name, reason in found.items() if name not in tables]
         command = click.get_current_context().meta["command"]
         result = replace(result, notes=(*result.notes, *reasons), details=result.details | {"command": command})
-        click.echo(
-            _as_json(group, result, tables) if fitting.as_json else "\n" * bool(count) + _as_text(group, result, tables)
-        )
+        if count and not fitting.as_json:
+            click.echo()
+        click.echo((_as_json if fitting.as_json else _as_text)(group, result, tables))
         suffix = "" if group is None else _file_suffix(group, names)
         if fitting.save:
             result.save(_suffixed(fitting.save, suffix))
@@ -83,7 +94,7 @@ def deliver(
         raise type(first)(f"{counted(len(failed), 'analysis', 'analyses')} failed ({listing(failed)}). {first}")
 
 
-def _as_json(group: str | None, result: Any, tables: dict[str, Any]) -> str:
+def _as_json(group: str | None, result: "Result", tables: Tables) -> str:
     records = {
         name: json.loads(table.reset_index().to_json(orient="records", double_precision=15))
         for name, table in tables.items()
@@ -91,16 +102,11 @@ def _as_json(group: str | None, result: Any, tables: dict[str, Any]) -> str:
     return json.dumps({"group": group} | result.to_dict() | records)
 
 
-def _as_text(group: str | None, result: Any, tables: dict[str, Any]) -> str:
-    from bayesmr.formatting import figure
-
+def _as_text(group: str | None, result: "Result", tables: Tables) -> str:
     parts = [("" if group is None else f"== {group} ==\n") + str(result)]
     for name, table in tables.items():
-        shown = (
-            table.drop(columns="note", errors="ignore")
-            .rename_axis([None] * table.index.nlevels)
-            .to_string(float_format=figure, na_rep="-")
-        )
+        numbers = table.drop(columns="note", errors="ignore").rename_axis([None] * table.index.nlevels)
+        shown = numbers.to_string(float_format=figure, na_rep="-")
         notes = [f"{label}: {note}" for label, note in table.get("note", {}).items() if note]
         parts.append("\n".join([name.replace("_", " ").capitalize(), shown, *notes]))
     return "\n\n".join(parts)

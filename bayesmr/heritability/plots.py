@@ -24,7 +24,26 @@ def _table(fit: Result, name: str, needs: str) -> pd.DataFrame:
 
 
 def plot_heritability(fit: Result, ax: Axes | None = None) -> Axes:
-    """The posterior of heritability on each scale; for REML, the profile likelihood with its 95% cut."""
+    """The posterior of heritability on each scale; for REML, the profile likelihood with its 95% cut.
+
+    Parameters
+    ----------
+    fit
+        A posterior or MLE of `AnimalModel`, or a posterior of `PartitionModel`.
+    ax
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> cohort = bmr.simulate.simulate_cohort(200, 400, random_seed=1)
+    >>> fit = bmr.AnimalModel(bmr.compute_grm(cohort.genotypes), cohort.phenotype).mle()
+    >>> ax = bmr.plot_heritability(fit)
+    """
     if isinstance(fit, Posterior) and "h2" in fit.draws.values:
         ax = prepared(ax, "Heritability", "Posterior density")
         names = [name for name in _SCALES if name in fit.draws.values]
@@ -44,7 +63,26 @@ def plot_heritability(fit: Result, ax: Axes | None = None) -> Axes:
 
 
 def plot_liability(fit: Result, ax: Axes | None = None) -> Axes:
-    """Liability in the population, and in a sample with cases oversampled (Lee 2011, Figures 1 and 2)."""
+    """Liability in the population, and in a sample with cases oversampled (Lee 2011, Figures 1 and 2).
+
+    Parameters
+    ----------
+    fit
+        The heritability of a disease, fitted with a ``prevalence``.
+    ax
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> cohort = bmr.simulate.simulate_cohort(200, 400, prevalence=0.1, random_seed=1)
+    >>> fit = bmr.AnimalModel(bmr.compute_grm(cohort.genotypes), cohort.phenotype, prevalence=0.1).mle()
+    >>> ax = bmr.plot_liability(fit)
+    """
     _table(fit, "prevalence_sensitivity", "a disease with a prevalence")
     prevalence, share = fit.details["prevalence"], fit.details["case_share"]
     threshold = NormalDist().inv_cdf(1 - prevalence)
@@ -64,7 +102,26 @@ def plot_liability(fit: Result, ax: Axes | None = None) -> Axes:
 
 
 def plot_prevalence(fit: Result, ax: Axes | None = None) -> Axes:
-    """Liability heritability had the prevalence been other than stated."""
+    """Liability heritability had the prevalence been other than stated.
+
+    Parameters
+    ----------
+    fit
+        The heritability of a disease, fitted with a ``prevalence``.
+    ax
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> cohort = bmr.simulate.simulate_cohort(200, 400, prevalence=0.1, random_seed=1)
+    >>> fit = bmr.AnimalModel(bmr.compute_grm(cohort.genotypes), cohort.phenotype, prevalence=0.1).mle()
+    >>> ax = bmr.plot_prevalence(fit)
+    """
     table = _table(fit, "prevalence_sensitivity", "a disease with a prevalence")
     ax = prepared(ax, "Prevalence (%)", "Heritability of liability")
     percent = 100 * table.index.to_numpy()
@@ -80,7 +137,28 @@ def plot_prevalence(fit: Result, ax: Axes | None = None) -> Axes:
 
 
 def plot_grm(fit: Result, ax: Axes | None = None, *, part: str = "off-diagonal") -> Axes:
-    """Histograms of the GRM's ``"off-diagonal"`` or ``"diagonal"`` entries, within and between groups."""
+    """Histograms of the GRM's ``"off-diagonal"`` or ``"diagonal"`` entries, within and between groups.
+
+    Parameters
+    ----------
+    fit
+        A heritability fit that was made from a GRM.
+    ax
+        Where to draw. By default, in a new figure.
+    part
+        ``"off-diagonal"`` for pairs of people, or ``"diagonal"`` for each person with themselves.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> cohort = bmr.simulate.simulate_cohort(200, 400, random_seed=1)
+    >>> fit = bmr.AnimalModel(bmr.compute_grm(cohort.genotypes), cohort.phenotype).mle()
+    >>> ax = bmr.plot_grm(fit, part="diagonal")
+    """
     check_choice("part", part, ["off-diagonal", "diagonal"])
     table = _table(fit, "grm_histograms", "a fit made from a GRM").query("part == @part")
     ax = prepared(ax, "Relationship between two people" if part != "diagonal" else "Relationship with oneself", "Share")
@@ -92,7 +170,27 @@ def plot_grm(fit: Result, ax: Axes | None = None, *, part: str = "off-diagonal")
 
 
 def plot_partition(fit: Result, ax: Axes | None = None) -> Axes:
-    """Each GRM's heritability, beside what its share of the SNPs would give it."""
+    """Each GRM's heritability, beside what its share of the SNPs would give it.
+
+    Parameters
+    ----------
+    fit
+        A posterior or MLE of `PartitionModel`.
+    ax
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> cohort = bmr.simulate.simulate_cohort(200, 400, random_seed=1)
+    >>> grms = bmr.partition_grms(cohort.genotypes, ["first"] * 200 + ["second"] * 200)
+    >>> fit = bmr.PartitionModel(grms, cohort.phenotype).mle()
+    >>> ax = bmr.plot_partition(fit)
+    """
     table = _table(fit, "partition", "a fit with several GRMs")
     name = "h2_liability" if "h2_liability" in fit.estimates.index else "h2"
     table = table.loc[name]
@@ -107,7 +205,26 @@ def plot_partition(fit: Result, ax: Axes | None = None) -> Axes:
 
 
 def plot_ladder(fit: Result, ax: Axes | None = None) -> Axes:
-    """Heritability as SNPs with missing calls are removed (Lee 2011, Tables 2-5). Real signal doesn't keep falling."""
+    """Heritability as SNPs with missing calls are removed (Lee 2011, Tables 2-5). Real signal doesn't keep falling.
+
+    Parameters
+    ----------
+    fit
+        A result of `run_recipe`.
+    ax
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> cohort = bmr.simulate.simulate_cohort(300, 1100, prevalence=0.1, missing=0.004, random_seed=1)
+    >>> fit = bmr.run_recipe(cohort.genotypes, cohort.phenotype, prevalence=0.1, pcs=0, mle=True)
+    >>> ax = bmr.plot_ladder(fit)
+    """
     table = _table(fit, "ladder", "a result of run_recipe")
     name = "h2_adjusted" if "h2_adjusted" in table else "h2"
     table = table.reindex(columns=[name, f"{name}_se"])

@@ -5,10 +5,10 @@ from dataclasses import FrozenInstanceError
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
-from bayesmr.errors import check_choice
+from bayesmr.errors import InputError, check_choice
 from bayesmr.inference.priors import Prior
 from bayesmr.inference.program import Parameter, Program
-from bayesmr.inference.results import Posterior
+from bayesmr.inference.results import MaximumLikelihood, Posterior
 from bayesmr.inference.sampling import Sampling
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ class Model[P: Posterior]:
     """Validated data and priors, which can't be changed. ``P`` is the class that `sample` returns.
 
     A subclass sets its attributes in ``__init__`` and ends with ``super().__init__(title, parameters)``, which freezes
-    them. It sets or overrides `program`, and writes ``_sample`` and ``mle``.
+    them. It sets or overrides `program`, and writes ``_sample`` and any `mle`.
     """
 
     _integrators: ClassVar = ("nuts",)
@@ -107,6 +107,10 @@ class Model[P: Posterior]:
     def _sample(self, sampling: Sampling) -> P:
         """Pass these settings to `bayesmr.inference.sampling.sample`, and describe the draws."""
         raise NotImplementedError
+
+    def mle(self) -> MaximumLikelihood:
+        """The maximum of the likelihood."""
+        raise InputError(f"{type(self).__name__} has no MLE. Use its posterior.")
 
     def to_pymc(self, **replacements: Callable[[], "TensorLike"]) -> "pm.Model":
         """A plain PyMC model to extend, with each variant's or person's latent values integrated out.

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, listing
 
 
@@ -25,6 +26,7 @@ def _positive(*_: float) -> tuple[float, float]:
     return 0.0, math.inf
 
 
+_LARGEST_EXPONENT = 700  # exp() of more overflows.
 _FAMILIES = {
     "Flat": _Family((), _real, None),
     "Normal": _Family(("mu", "sigma"), _real, lambda s, mu, sigma: s.norm(mu, sigma)),
@@ -44,7 +46,28 @@ _FAMILIES = {
 
 @dataclass(frozen=True, init=False, repr=False)
 class Prior:
-    """A PyMC distribution by name, with numbers for arguments: ``Prior("Normal", mu=0, sigma=0.5)``."""
+    """A PyMC distribution by name, with numbers for arguments. Wherever one is wanted, its text will do too.
+
+    Parameters
+    ----------
+    family
+        Normal, StudentT, Cauchy, Laplace, HalfNormal, HalfStudentT, HalfCauchy, Exponential, Gamma, LogNormal,
+        Beta, Uniform or Flat.
+    *positional, **named
+        Each of its arguments, under PyMC's name. StudentT's are ``nu, mu, sigma``.
+
+    Raises
+    ------
+    InputError
+        If the family is unknown, or an argument is missing or out of range.
+
+    Examples
+    --------
+    >>> bmr.Prior("Normal", 0, sigma=0.5)
+    Normal(mu=0, sigma=0.5)
+    >>> bmr.Prior.parse("Normal(0, 0.5)") == bmr.Prior("Normal", 0, 0.5)
+    True
+    """
 
     family: str
     values: tuple[float, ...]
@@ -64,14 +87,25 @@ class Prior:
             if not math.isfinite(value) or (value <= 0 and name not in locations):
                 wanted = "finite" if name in locations else "positive"
                 raise InputError(f"In the prior {self}, {name} must be {wanted}.")
-        if spelled == "LogNormal" and abs(self.values[0]) > 700:
+        if spelled == "LogNormal" and abs(self.values[0]) > _LARGEST_EXPONENT:
             raise InputError(f"In the prior {self}, mu is too far from zero. It is the log of the median.")
         if self.support[0] >= self.support[1]:
             raise InputError(f"In the prior {self}, lower must be below upper.")
 
     @classmethod
     def parse(cls, prior: "Prior | str") -> "Prior":
-        """Take a `Prior`, or text such as ``"Normal(0, 0.5)"``."""
+        """Take a `Prior`, or text such as ``"Normal(0, 0.5)"``.
+
+        Parameters
+        ----------
+        prior
+            A distribution's name and arguments, as in Python.
+
+        Returns
+        -------
+        Prior
+            The same object, if it was one already.
+        """
         if isinstance(prior, Prior):
             return prior
         try:
@@ -104,11 +138,11 @@ class Prior:
     def support(self) -> tuple[float, float]:
         return _FAMILIES[self.family].support(*self.values)
 
-    def log_density(self, value: Any) -> Any:
+    def log_density(self, value: Floats) -> Floats:
         """The log density at values inside the support."""
         return self._frozen().logpdf(value) + (math.log(2) if self.family.startswith("Half") else 0.0)
 
-    def quantile(self, probability: Any) -> Any:
+    def quantile(self, probability: Floats) -> Floats:
         """The inverse distribution function; uniform random numbers give draws."""
         return self._frozen().ppf((1 + probability) / 2 if self.family.startswith("Half") else probability)
 

@@ -78,15 +78,33 @@ class Result:
     """Files that must not be overwritten. They are not saved, so a shared fit says nothing of your folders."""
 
     def summary(self) -> pd.DataFrame:
-        """One row a quantity: estimate, se, and the 95% limits lower and upper."""
+        """The estimates.
+
+        Returns
+        -------
+        DataFrame
+            A row a quantity: estimate, se, and the 95% limits lower and upper.
+        """
         return self.estimates.copy()
 
     def save(self, path: PathLike) -> None:
-        """Write a netCDF file that `bayesmr.load` and ArviZ can open."""
+        """Write a netCDF file that `bayesmr.load` and ArviZ can open.
+
+        Parameters
+        ----------
+        path
+            The file to write, which must not be one of the inputs.
+        """
         save_result(self, path)
 
     def to_csv(self, path: PathLike) -> None:
-        """Write the summary as CSV."""
+        """Write the summary as CSV.
+
+        Parameters
+        ----------
+        path
+            The file to write, which must not be one of the inputs.
+        """
         write_table(self.export_table(), path, inputs=self.input_paths)
 
     def export_table(self) -> pd.DataFrame:
@@ -94,7 +112,13 @@ class Result:
         return self.summary()
 
     def to_dict(self) -> dict[str, Any]:
-        """What ``--json`` prints. An unbounded or undefined number is None."""
+        """What ``--json`` prints. An unbounded or undefined number is None.
+
+        Returns
+        -------
+        dict
+            The method, n, warnings, notes and estimates, and whatever the model adds.
+        """
         estimates = {
             name: {column: value if math.isfinite(value) else None for column, value in row.items()}
             for name, row in self.estimates[ESTIMATE_COLUMNS].to_dict("index").items()
@@ -131,7 +155,33 @@ class Result:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class MaximumLikelihood(Result):
-    """The maximum of the likelihood, with standard errors and confidence intervals."""
+    """What ``mle()`` returns: the maximum of the likelihood, with standard errors and confidence intervals.
+
+    Attributes
+    ----------
+    title, headline
+        What was fitted, and the answer in a sentence.
+    n
+        The number of observations, such as variants or people.
+    estimates
+        A row a quantity: estimate, se, and the 95% limits lower and upper. `summary` gives a copy.
+    warnings, notes
+        Reasons to doubt the answer; and what was done to the data, and how to read the answer.
+    tables, details
+        The model's further tables, and its settings and further figures, by name.
+    input_hashes, versions
+        The input files' SHA-256 and the libraries' versions, by name.
+    input_paths
+        The input files, which no output may overwrite. They are not saved.
+
+    Examples
+    --------
+    >>> fit = bmr.MRModel(bmr.simulate.ldl_and_coronary_disease()).mle()
+    >>> isinstance(fit, bmr.MaximumLikelihood)
+    True
+    >>> print(fit.summary().loc["effect", "estimate"].round(1))
+    3.1
+    """
 
     method = "mle"
     column_labels: ClassVar = ["estimate", "SE", "95% confidence interval"]
@@ -139,7 +189,36 @@ class MaximumLikelihood(Result):
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Posterior(Result):
-    """Posterior medians, SDs and credible intervals, and the draws behind them."""
+    """What ``sample()`` returns: posterior medians, SDs and credible intervals, and the draws behind them.
+
+    Attributes
+    ----------
+    title, headline
+        What was fitted, and the answer in a sentence.
+    n
+        The number of observations, such as variants or people.
+    estimates
+        A row a quantity: estimate, se, and the 95% limits lower and upper. `summary` gives a copy.
+    warnings, notes
+        Reasons to doubt the answer; and what was done to the data, and how to read the answer.
+    tables, details
+        The model's further tables, and its settings and further figures, by name.
+    input_hashes, versions
+        The input files' SHA-256 and the libraries' versions, by name.
+    input_paths
+        The input files, which no output may overwrite. They are not saved.
+    draws
+        Each quantity's draws, shaped (chain, draw, ...), as in ``fit.draws["effect"]``. Checks that they failed
+        come first in ``warnings``.
+
+    Examples
+    --------
+    >>> fit = bmr.MRModel(bmr.simulate.ldl_and_coronary_disease()).sample()
+    >>> list(fit.summary().index)
+    ['effect', 'tau_direct', 'invalid_share']
+    >>> fit.idata["posterior"].sizes["chain"]
+    4
+    """
 
     method = "posterior"
     column_labels: ClassVar = ["median", "SD", "95% credible interval"]

@@ -79,7 +79,25 @@ def regress(design: Floats, response: Floats) -> tuple[Floats, Floats, dict[str,
 def ivw(data: MRSource, *, model: str = "random") -> Estimate:
     """Inverse-variance weighting (Burgess 2013, eq. 1-2): sum(X Y / sy^2) / sum(X^2 / sy^2).
 
-    ``model="random"`` multiplies the variance by max(1, Q / (K - 1)). With LD it is generalised least squares.
+    With LD it is generalised least squares.
+
+    Parameters
+    ----------
+    data
+        From `read_mr` or `harmonise`; a path or DataFrame is passed to `read_mr`.
+    model
+        ``"fixed"``, or ``"random"`` to multiply the variance by max(1, Q / (K - 1)).
+
+    Returns
+    -------
+    Estimate
+        With ``estimate``, ``se``, the 95% limits ``lower`` and ``upper``, and ``p``. Its ``details`` hold
+        Cochran's ``q``, with ``df``, ``p``, ``i2`` and ``dispersion``.
+
+    Examples
+    --------
+    >>> print(f"{bmr.ivw(bmr.simulate.ldl_and_coronary_disease()).estimate:.1f}")
+    3.1
     """
     data = as_mr_data(data)
     check_choice("model", model, ["random", "fixed"])
@@ -93,6 +111,27 @@ def egger(data: MRSource) -> Estimate:
     """MR-Egger (Bowden 2015): IVW with an intercept, each variant counted for its exposure-raising allele.
 
     A variant with X = 0 has no such allele; it keeps the coding that it came with, which is arbitrary.
+
+    Parameters
+    ----------
+    data
+        From `read_mr` or `harmonise`; a path or DataFrame is passed to `read_mr`.
+
+    Returns
+    -------
+    Estimate
+        With ``estimate``, ``se``, the 95% limits ``lower`` and ``upper``, and ``p``. Its ``details`` hold
+        ``intercept``, ``intercept_se``, ``intercept_p``, ``i2_gx`` and the heterogeneity.
+
+    Raises
+    ------
+    InputError
+        With fewer than three variants.
+
+    Examples
+    --------
+    >>> print(f"{bmr.egger(bmr.simulate.ldl_and_coronary_disease()).estimate:.1f}")
+    4.3
     """
     data = as_mr_data(data)
     _require(data, "MR-Egger", allow_ld=True)
@@ -108,7 +147,28 @@ def egger(data: MRSource) -> Estimate:
 
 
 def debiased_ivw(data: MRSource) -> Estimate:
-    """Debiased IVW (Ye, Shao and Kang 2021): sum(X Y / sy^2) / sum((X^2 - sx^2) / sy^2), with overdispersion."""
+    """Debiased IVW (Ye, Shao and Kang 2021): sum(X Y / sy^2) / sum((X^2 - sx^2) / sy^2), with overdispersion.
+
+    Parameters
+    ----------
+    data
+        From `read_mr` or `harmonise`; a path or DataFrame is passed to `read_mr`.
+
+    Returns
+    -------
+    Estimate
+        With ``estimate``, ``se``, the 95% limits ``lower`` and ``upper``, and ``p``.
+
+    Raises
+    ------
+    InputError
+        With an LD matrix, or a mean F statistic of 1 or less.
+
+    Examples
+    --------
+    >>> print(f"{bmr.debiased_ivw(bmr.simulate.ldl_and_coronary_disease()).estimate:.1f}")
+    3.1
+    """
     data = as_mr_data(data)
     _require(data, "Debiased IVW", fewest=1)
     x, sx, y, sy = data.arrays
@@ -122,7 +182,32 @@ def debiased_ivw(data: MRSource) -> Estimate:
 
 
 def weighted_median(data: MRSource, *, bootstrap: int = 2000, random_seed: int | None = None) -> Estimate:
-    """The weighted median of the ratios (Bowden 2016), with a parametric bootstrap SE."""
+    """The weighted median of the ratios (Bowden 2016), with a parametric bootstrap SE.
+
+    Parameters
+    ----------
+    data
+        From `read_mr` or `harmonise`; a path or DataFrame is passed to `read_mr`.
+    bootstrap
+        The number of replicates.
+    random_seed
+        For the bootstrap. Without one, the seed is 1.
+
+    Returns
+    -------
+    Estimate
+        With ``estimate``, ``se``, the 95% limits ``lower`` and ``upper``, and ``p``.
+
+    Raises
+    ------
+    InputError
+        With an LD matrix, or fewer than three variants.
+
+    Examples
+    --------
+    >>> print(f"{bmr.weighted_median(bmr.simulate.ldl_and_coronary_disease()).estimate:.1f}")
+    2.8
+    """
     data = as_mr_data(data)
     x, sx, y, sy = _canonical(data, "The weighted median")
     rng = np.random.default_rng(resolve_seed(random_seed))
@@ -135,7 +220,32 @@ def weighted_median(data: MRSource, *, bootstrap: int = 2000, random_seed: int |
 
 
 def weighted_mode(data: MRSource, *, bootstrap: int = 2000, random_seed: int | None = None) -> Estimate:
-    """The peak of the ratios' weighted kernel density (Hartwig 2017); the SE is the bootstrap's scaled MAD."""
+    """The peak of the ratios' weighted kernel density (Hartwig 2017); the SE is the bootstrap's scaled MAD.
+
+    Parameters
+    ----------
+    data
+        From `read_mr` or `harmonise`; a path or DataFrame is passed to `read_mr`.
+    bootstrap
+        The number of replicates.
+    random_seed
+        For the bootstrap. Without one, the seed is 1.
+
+    Returns
+    -------
+    Estimate
+        With ``estimate``, ``se``, the 95% limits ``lower`` and ``upper``, and ``p``.
+
+    Raises
+    ------
+    InputError
+        With an LD matrix, or fewer than three variants.
+
+    Examples
+    --------
+    >>> print(f"{bmr.weighted_mode(bmr.simulate.ldl_and_coronary_disease()).estimate:.1f}")
+    2.7
+    """
     data = as_mr_data(data)
     x, sx, y, sy = _canonical(data, "The weighted mode")
     rng = np.random.default_rng(resolve_seed(random_seed))
@@ -146,7 +256,25 @@ def weighted_mode(data: MRSource, *, bootstrap: int = 2000, random_seed: int | N
 
 
 def compare_methods(data: MRSource, *, random_seed: int | None = None) -> pd.DataFrame:
-    """The classical estimators side by side, with normal intervals. ``note`` says why one is absent or fragile."""
+    """The classical estimators side by side, with normal intervals. ``note`` says why one is absent or fragile.
+
+    Parameters
+    ----------
+    data
+        From `read_mr` or `harmonise`; a path or DataFrame is passed to `read_mr`.
+    random_seed
+        For the bootstraps of the median and the mode.
+
+    Returns
+    -------
+    DataFrame
+        A row a method: estimate, se, lower, upper, p and note.
+
+    Examples
+    --------
+    >>> list(bmr.compare_methods(bmr.simulate.ldl_and_coronary_disease()).index[:4])
+    ['IVW, fixed effects', 'IVW, random effects', 'Debiased IVW', 'MR-Egger']
+    """
     data = as_mr_data(data)
     methods: dict[str, Callable[[MRData], Estimate]] = {
         "IVW, fixed effects": partial(ivw, model="fixed"),
@@ -180,6 +308,21 @@ def wald_ratios(data: MRSource) -> pd.DataFrame:
     """Each variant's Y / X with its first-order SE, its F statistic, and Fieller's 95% limits.
 
     The limits are infinite where F < 3.84: such a variant can't rule out an effect of any size.
+
+    Parameters
+    ----------
+    data
+        From `read_mr` or `harmonise`; a path or DataFrame is passed to `read_mr`.
+
+    Returns
+    -------
+    DataFrame
+        A row a variant: estimate, se, lower, upper and f_statistic.
+
+    Examples
+    --------
+    >>> print(bmr.wald_ratios(bmr.simulate.ldl_and_coronary_disease()).loc["SORT1", "f_statistic"].round())
+    121.0
     """
     data = as_mr_data(data)
     x, sx, y, sy = data.arrays
@@ -217,7 +360,28 @@ def weakness(strength: float, variants: int) -> list[str]:
 
 
 def leave_one_out(data: MRSource) -> pd.DataFrame:
-    """Random-effects IVW without each variant in turn."""
+    """Random-effects IVW without each variant in turn.
+
+    Parameters
+    ----------
+    data
+        From `read_mr` or `harmonise`; a path or DataFrame is passed to `read_mr`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each variant left out: estimate, se, lower and upper.
+
+    Raises
+    ------
+    InputError
+        With only one variant.
+
+    Examples
+    --------
+    >>> bmr.leave_one_out(bmr.simulate.ldl_and_coronary_disease())["estimate"].idxmin()
+    'SORT1'
+    """
     data = as_mr_data(data)
     if len(data) < 2:
         raise InputError("Leave-one-out needs at least 2 variants.")

@@ -16,7 +16,25 @@ def effect_label(fit: CausalResult) -> str:
 
 
 def plot_leave_one_out(fit: EffectResult, ax: Axes | None = None) -> Axes:
-    """The effect without each variant, by IVW; for a meta-analysis, without each study, by refitting."""
+    """The effect without each variant, by IVW; for a meta-analysis, without each study, by refitting.
+
+    Parameters
+    ----------
+    fit
+        A posterior or MLE of `MRModel` or `MultiStudyModel`.
+    ax
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> fit = bmr.MRModel(bmr.simulate.ldl_and_coronary_disease()).mle()
+    >>> ax = bmr.plot_leave_one_out(fit)
+    """
     require(fit, EffectResult, "a single-study MR result or a meta-analysis")
     return draw_omissions(fit.leave_one_out(), fit.leave_none_out(), effect_label(fit), ax)
 
@@ -35,7 +53,25 @@ def draw_omissions(table: pd.DataFrame, whole: pd.Series, xlabel: str, ax: Axes 
 
 
 def plot_methods(fit: CausalResult, ax: Axes | None = None) -> Axes:
-    """This fit beside the classical estimators, for any kind of MR result."""
+    """This fit beside the classical estimators, for any kind of MR result.
+
+    Parameters
+    ----------
+    fit
+        A posterior or MLE of `MRModel`, `MultiStudyModel` or `MultivariableModel`.
+    ax
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> fit = bmr.MRModel(bmr.simulate.ldl_and_coronary_disease()).mle()
+    >>> ax = bmr.plot_methods(fit)
+    """
     require(fit, CausalResult, "an MR result")
     table = fit.compare().dropna(subset="estimate")
     own_method, labels = table.index.get_level_values("method")[0], list(table.index)

@@ -46,11 +46,39 @@ class EffectResult(CausalResult):
         raise NotImplementedError
 
     def effect_per(self, per: float | str) -> pd.Series:
-        """The effect of a stated change in the exposure: a number of units, or ``"-30%"`` if it is a natural log."""
+        """The effect of a stated change in the exposure.
+
+        Parameters
+        ----------
+        per
+            A number of the exposure's units, or a percentage such as ``"-30%"`` if it is a natural log.
+
+        Returns
+        -------
+        Series
+            Its estimate, se, lower and upper.
+        """
         return self._converted(replace(self.scale, per=per, outcome_scale=None))
 
     def odds_ratio(self, per: float | str | None = None) -> pd.Series:
-        """The odds ratio for a stated change in the exposure, as for `effect_per`."""
+        """The odds ratio for a stated change in the exposure.
+
+        Parameters
+        ----------
+        per
+            A number of the exposure's units, or a percentage such as ``"-30%"`` if it is a natural log. By default,
+            the data's.
+
+        Returns
+        -------
+        Series
+            Its estimate, se, lower and upper.
+
+        Raises
+        ------
+        InputError
+            Unless the data were read with ``outcome_scale="log-odds"`` or a ``case_fraction``.
+        """
         return self._converted(self.scale.of_odds_ratio(per))
 
     def export_table(self) -> pd.DataFrame:

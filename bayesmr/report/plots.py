@@ -29,7 +29,27 @@ def _chosen(fit: Posterior, name: str | None) -> tuple[str, Floats]:
 
 
 def plot_posterior(fit: Posterior, ax: Axes | None = None, *, name: str | None = None) -> Axes:
-    """A quantity's posterior with its 95% interval, against its prior. By default, the main one."""
+    """A quantity's posterior with its 95% interval, against its prior. By default, the main one.
+
+    Parameters
+    ----------
+    fit
+        Any posterior.
+    ax
+        Where to draw. By default, in a new figure.
+    name
+        The quantity, such as ``"tau_direct"``. By default, the one that the analysis is about.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> fit = bmr.MRModel(bmr.simulate.ldl_and_coronary_disease()).sample()
+    >>> ax = bmr.plot_posterior(fit, name="tau_direct")
+    """
     name, draws = _chosen(fit, name)
     ax = prepared(ax, plain(name), "Density")
     values, density = smooth_density(draws)
@@ -47,7 +67,27 @@ def plot_posterior(fit: Posterior, ax: Axes | None = None, *, name: str | None =
 
 
 def plot_trace(fit: Posterior, ax: Axes | None = None, *, name: str | None = None) -> Axes:
-    """The chains, end to end. They should look alike, and like noise. Crosses mark divergences."""
+    """The chains, end to end. They should look alike, and like noise. Crosses mark divergences.
+
+    Parameters
+    ----------
+    fit
+        Any posterior.
+    ax
+        Where to draw. By default, in a new figure.
+    name
+        The quantity, such as ``"tau_direct"``. By default, the one that the analysis is about.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> fit = bmr.MRModel(bmr.simulate.ldl_and_coronary_disease()).sample()
+    >>> ax = bmr.plot_trace(fit)
+    """
     name, draws = _chosen(fit, name)
     ax = prepared(ax, "Draw, one chain after another", plain(name))
     step, places = max(1, draws.size // 2000), np.arange(draws.size).reshape(draws.shape)
@@ -61,7 +101,25 @@ def plot_trace(fit: Posterior, ax: Axes | None = None, *, name: str | None = Non
 
 
 def plot_energy(fit: Posterior, ax: Axes | None = None) -> Axes:
-    """NUTS's energy and its change between draws. A much narrower change means that the tails are explored slowly."""
+    """NUTS's energy and its change between draws. A much narrower change means that the tails are explored slowly.
+
+    Parameters
+    ----------
+    fit
+        Any posterior from NUTS.
+    ax
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> fit = bmr.MRModel(bmr.simulate.ldl_and_coronary_disease()).sample()
+    >>> ax = bmr.plot_energy(fit)
+    """
     require(fit, Posterior, "a posterior")
     if "energy" not in fit.draws.statistics:
         raise InputError("This posterior came from importance sampling, which has no energy.")
@@ -76,5 +134,23 @@ def plot_energy(fit: Posterior, ax: Axes | None = None) -> Axes:
 
 
 def plot_predictive(fit: Result, ax: Axes | None = None) -> Axes:
-    """Do the data look like the model's predictions? The points should follow the line."""
+    """Do the data look like the model's predictions? The points should follow the line.
+
+    Parameters
+    ----------
+    fit
+        A posterior that has ``posterior_predictive``, or another fit whose model predicts its own data.
+    ax
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> fit = bmr.MRModel(bmr.simulate.ldl_and_coronary_disease()).sample()
+    >>> ax = bmr.plot_predictive(fit)
+    """
     return report_of(fit).draw_predictions(ax)

@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import batched
-from typing import Any
 
 import pandas as pd
 
 from bayesmr.errors import BayesMRError, attempt
 from bayesmr.inference.diagnostics import Diagnostics
-from bayesmr.parallel import parallel_map
+from bayesmr.parallel import Scheduler, parallel_map
 from bayesmr.progress import progress_bar
 from bayesmr.screening.checkpoints import Row
 
@@ -19,22 +18,21 @@ _ANALYSES_A_TASK = 8
 _LAST_COLUMNS = ["p_value", "q_value", "sampler", "ess", "r_hat", "pareto_k", "divergences", "warnings", "error"]
 
 
-def run_each[Item, Result](
-    task: Callable[[Item], Result],
+def run_each[Item, Out](
+    task: Callable[[Item], Out],
     items: Iterable[Item | BayesMRError],
     count: int,
     *,
     quick: bool,
     workers: int | None,
-    scheduler: Any,
-) -> Iterator[tuple[int, Result | BayesMRError]]:
+    scheduler: Scheduler,
+) -> Iterator[tuple[int, Out | BayesMRError]]:
     """Each item's position and result, or error, as they finish. ``quick`` says that a task takes milliseconds."""
     if workers is None and count < _WORTH_A_PROCESS * (10 if quick else 1):
         workers = 1
     size = 1 if workers == 1 and scheduler is None else _ANALYSES_A_TASK
-    chunks = parallel_map(
-        partial(_run, task), batched(items, size), workers=workers, scheduler=scheduler, processes=True
-    )
+    run = partial(_run, task)
+    chunks = parallel_map(run, batched(items, size), workers=workers, scheduler=scheduler, processes=True)
     with progress_bar("Fitting", count, unit="analysis") as bar:
         for chunk, results in chunks:
             bar.clear()
@@ -42,7 +40,7 @@ def run_each[Item, Result](
             bar.update(len(results))
 
 
-def _run[Item, Result](task: Callable[[Item], Result], items: Sequence[Any]) -> list[Result | BayesMRError]:
+def _run[Item, Out](task: Callable[[Item], Out], items: Sequence[Item | BayesMRError]) -> list[Out | BayesMRError]:
     return [item if isinstance(item, BayesMRError) else attempt(task, item) for item in items]
 
 

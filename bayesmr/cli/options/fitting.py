@@ -3,11 +3,19 @@
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from bayesmr.errors import InputError
+
+if TYPE_CHECKING:
+    from bayesmr.inference.model import Model
+    from bayesmr.inference.results import Result
+
+type Command = Callable[..., None]
+type Options = Callable[[Command], Command]
+"""A decorator that adds options to a command."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +42,7 @@ class Fitting:
         """Arguments for a model's ``sample``."""
         return {"random_seed": self.seed} | ({"draws": self.draws} if self.draws else {})
 
-    def fit(self, model: Any) -> Any:
+    def fit(self, model: "Model") -> "Result":
         return model.mle() if self.mle else model.sample(**self.sampling)
 
 
@@ -46,18 +54,18 @@ def pairs(option: str, values: Sequence[str], example: str) -> dict[str, str]:
     return {name.strip(): rest.strip() for name, _, rest in (value.partition("=") for value in values)}
 
 
-def with_options(*options: Callable[..., Any]) -> Callable[..., Any]:
+def with_options(*options: Options) -> Options:
     """Join click decorators into one, in the order that help shows them."""
     return lambda function: functools.reduce(lambda inner, option: option(inner), reversed(options), function)
 
 
-def gathered(name: str, record: Any, *options: Callable[..., Any]) -> Callable[[Callable[..., None]], Any]:
+def gathered(name: str, record: type, *options: Options) -> Options:
     """A decorator that adds options and passes their values to the command as one dataclass argument, ``name``."""
 
-    def decorate(function: Callable[..., None]) -> Any:
+    def decorate(function: Command) -> Command:
         @with_options(*options)
         @functools.wraps(function)
-        def command(**values: Any) -> None:
+        def command(**values: object) -> None:
             values[name] = record(**{field.name: values.pop(field.name) for field in fields(record)})
             function(**values)
 

@@ -26,6 +26,13 @@ _FEWEST_TO_SHOW_HETEROGENEITY = 3
 class MultiStudyModel(Model[MetaPosterior]):
     """The overall causal effect across studies, each with its own effect and its own exposure associations.
 
+    In study m, variant k has a true effect xi_km on the exposure. Its estimates have known standard errors::
+
+        (X_km, Y_km) ~ N2((xi_km, beta_m xi_km + alpha_k), their errors' covariance)
+        xi_km ~ N(mu_k, tau_k^2),    beta_m ~ N(effect, tau_effect^2),    alpha_k ~ N(0, tau_direct^2)
+
+    With no direct effect alpha_k this is eq. 6 of Burgess et al. (2013).
+
     In `to_pymc`, ``effect`` may be replaced by a vector with an element for each study, as in a meta-regression.
 
     Parameters
@@ -40,6 +47,18 @@ class MultiStudyModel(Model[MetaPosterior]):
         A variant's association with the exposure is the same in all studies.
     priors
         Replacements by name, such as ``{"tau_effect": "HalfNormal(0.2)"}``. Print the model to see the defaults.
+
+    References
+    ----------
+    Burgess S, Butterworth A, Thompson SG (2013). Mendelian randomization analysis with multiple genetic variants
+    using summarized data. Genet Epidemiol 37:658-665.
+
+    Examples
+    --------
+    >>> table = bmr.simulate.study_data(variants=5, studies=4, random_seed=1)
+    >>> fit = bmr.MultiStudyModel(table).sample(random_seed=1)
+    >>> list(fit.summary().index)
+    ['effect', 'tau_effect', 'new_study_effect', 'tau_exposure', 'tau_direct']
     """
 
     def __init__(
@@ -82,7 +101,19 @@ class MultiStudyModel(Model[MetaPosterior]):
         return MetaPosterior(draws=draws, **self._fields(rows, summarise(each).T, "credible", notes, []))
 
     def mle(self) -> MetaMaximumLikelihood:
-        """Maximum likelihood with the random effects integrated out, and one ``tau_exposure`` for all variants."""
+        """Maximum likelihood with the random effects integrated out, and one ``tau_exposure`` for all variants.
+
+        Returns
+        -------
+        MaximumLikelihood
+            The effect's interval is Wald's, from t if effects are random; that of ``tau_effect`` is the profile's.
+
+        Examples
+        --------
+        >>> table = bmr.simulate.study_data(variants=5, studies=4, random_seed=1)
+        >>> len(bmr.MultiStudyModel(table).mle().studies())
+        4
+        """
         found, warnings = maximum_likelihood(self._meta), []
         if "tau_effect" not in found.rows and not self.settings["fixed_effect"]:
             warnings.append("One study's outcome estimates can't show heterogeneity, so this is its own effect alone.")

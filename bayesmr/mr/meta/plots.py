@@ -13,7 +13,25 @@ from bayesmr.report.forest import MOST_INTERVALS, MOST_LABELS, frame_intervals, 
 
 
 def plot_studies(fit: MetaResult, ax: Axes | None = None) -> Axes:
-    """Each study's own IVW and its shrunken effect, above the overall effect and the prediction interval."""
+    """Each study's own IVW and its shrunken effect, above the overall effect and the prediction interval.
+
+    Parameters
+    ----------
+    fit
+        A posterior or MLE of `MultiStudyModel`.
+    ax
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> fit = bmr.MultiStudyModel(bmr.simulate.study_data(variants=5, studies=4, random_seed=1)).mle()
+    >>> ax = bmr.plot_studies(fit)
+    """
     require(fit, MetaResult, "a meta-analysis")
     studies = fit.studies().dropna(subset="estimate")
     own = studies[["ivw", "ivw_lower", "ivw_upper"]].set_axis(["estimate", "lower", "upper"], axis=1)
@@ -33,7 +51,25 @@ def plot_studies(fit: MetaResult, ax: Axes | None = None) -> Axes:
 
 
 def plot_study_data(fit: MetaResult, ax: Axes | None = None) -> Axes:
-    """Which study has which estimates of each variant."""
+    """Which study has which estimates of each variant.
+
+    Parameters
+    ----------
+    fit
+        A posterior or MLE of `MultiStudyModel`.
+    ax
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> fit = bmr.MultiStudyModel(bmr.simulate.study_data(variants=5, studies=4, random_seed=1)).mle()
+    >>> ax = bmr.plot_study_data(fit)
+    """
     require(fit, MetaResult, "a meta-analysis")
     grid, studies, variants = StudyArrays.of(fit.data), fit.data.studies, fit.data.variants
     ax = tall(ax, len(studies) + 3, "Variants")

@@ -34,20 +34,45 @@ class MetaResult(EffectResult):
         return StudyData.from_result(self)
 
     def studies(self) -> pd.DataFrame:
-        """Each study's shrunken effect, how many estimates it gave, and its own IVW."""
+        """Each study's shrunken effect, how many estimates it gave, and its own IVW.
+
+        Returns
+        -------
+        DataFrame
+            A row a study: estimate, se, lower and upper; exposure_variants and outcome_variants; and ivw with its SE
+            and limits.
+        """
         return self.tables["studies"].copy()
 
     def two_stage(self) -> pd.DataFrame:
-        """The usual meta-analysis of the studies' IVW estimates, with Q and I^2."""
+        """The usual meta-analysis of the studies' IVW estimates, with Q and I^2.
+
+        Returns
+        -------
+        DataFrame
+            A row each for fixed and random effects: estimate, se, lower, upper, tau, q, df, q_p and i2.
+        """
         return two_stage(self.data)
 
     def compare(self) -> pd.DataFrame:
-        """This fit above the two-stage ones."""
+        """This fit above the two-stage ones.
+
+        Returns
+        -------
+        DataFrame
+            A row a method: estimate, se, lower and upper.
+        """
         own = self.estimates.loc[["effect"], ESTIMATE_COLUMNS].set_axis(["Hierarchical model"])
         return pd.concat([own, self.two_stage()[ESTIMATE_COLUMNS]]).rename_axis("method")
 
     def exposure_associations(self) -> pd.DataFrame:
-        """Every variant's true exposure association in every study; ``imputed`` where the study gave no estimate."""
+        """Every variant's true exposure association in every study; ``imputed`` where the study gave no estimate.
+
+        Returns
+        -------
+        DataFrame
+            A row for each study and variant: beta_exposure, imputed, xi and xi_sd.
+        """
         sums, count = np.zeros((2, *self._grid.x.shape)), 0
         for v in self._chunks(most=max(200, _NUMBERS_FOR_MOMENTS // self._grid.x.size)):
             mean, variance = _xi_moments(v)
@@ -59,7 +84,13 @@ class MetaResult(EffectResult):
         return pd.DataFrame({"beta_exposure": observed, "imputed": np.isnan(observed), "xi": mean, "xi_sd": sd}, index)
 
     def leave_one_out(self) -> pd.DataFrame:
-        """The overall effect from refitting this model, with the same priors, without each study in turn."""
+        """The overall effect from refitting this model, with the same priors, without each study in turn.
+
+        Returns
+        -------
+        DataFrame
+            A row for each study left out: estimate, se, lower and upper.
+        """
         if len(self.data.studies) < 2:
             raise InputError("Leaving one study out needs at least 2 studies.")
         settings = {name: self.details[name] for name in SETTINGS}
@@ -112,7 +143,20 @@ class MetaPosterior(MetaResult, Posterior):
         return self.draws.values
 
     def posterior_predictive(self, *, random_seed: int | None = None, draws: int = 500) -> "xr.DataTree":
-        """`idata` with new outcome estimates, as one chain of ``draws``, wherever a study reported one."""
+        """`idata` with new outcome estimates, as one chain of ``draws``, wherever a study reported one.
+
+        Parameters
+        ----------
+        random_seed
+            Without one, the seed is 1.
+        draws
+            About how many of the posterior's draws to use.
+
+        Returns
+        -------
+        DataTree
+            With the further group ``posterior_predictive``.
+        """
         rng, grid = np.random.default_rng(resolve_seed(random_seed)), self._grid
         seen, replicates = np.isfinite(grid.y), []
         for v in self._chunks(most=draws):

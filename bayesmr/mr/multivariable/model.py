@@ -27,8 +27,31 @@ from bayesmr.tables.table import TableSource
 class MultivariableModel(Model[MultivariablePosterior]):
     """The direct causal effects of several exposures, right also where their instruments are conditionally weak.
 
-    ``data`` is from `read_multivariable`; anything else is passed to it. ``pleiotropy`` is ``"balanced"`` or
-    ``"none"``, and ``priors`` replaces the defaults by name.
+    This is eq. 3 of Burgess et al. (2013) with a vector xi_k of variant k's true effects on the exposures::
+
+        (X_k, Y_k) ~ N((xi_k, effect' xi_k + alpha_k), their errors' covariance),    alpha_k ~ N(0, (tau_direct sy_k)^2)
+
+    The posterior learns the covariance of xi, and conditions on the threshold that chose the variants.
+
+    Parameters
+    ----------
+    data
+        From `read_multivariable`; anything else is passed to it.
+    pleiotropy
+        ``"balanced"`` gives each variant a direct effect alpha_k; ``"none"`` does not.
+    priors
+        Replacements by name, such as ``{"effect": "Normal(0, 0.5)"}``. Print the model to see the defaults.
+
+    References
+    ----------
+    Burgess S, Butterworth A, Thompson SG (2013). Mendelian randomization analysis with multiple genetic variants
+    using summarized data. Genet Epidemiol 37:658-665.
+
+    Examples
+    --------
+    >>> table = bmr.simulate.multivariable_data(variants=30, own=4, random_seed=1)
+    >>> list(bmr.MultivariableModel(table).sample(random_seed=1).summary().index)
+    ['effect_x1', 'effect_x2', 'tau_direct']
     """
 
     _target_accept = 0.9
@@ -76,7 +99,19 @@ class MultivariableModel(Model[MultivariablePosterior]):
         return MultivariablePosterior(draws=draws, **fields)
 
     def mle(self) -> MultivariableMaximumLikelihood:
-        """The maximum of the likelihood with profile intervals, widened for heterogeneity unless pleiotropy is none."""
+        """The maximum of the likelihood with profile intervals, widened for heterogeneity unless pleiotropy is none.
+
+        Returns
+        -------
+        MaximumLikelihood
+            With the row ``effect_<name>`` for each exposure.
+
+        Examples
+        --------
+        >>> table = bmr.simulate.multivariable_data(variants=30, own=4, random_seed=1)
+        >>> list(bmr.MultivariableModel(table).mle().summary().index)
+        ['effect_x1', 'effect_x2']
+        """
         rows, spread = maximum_likelihood(self.data, overdispersion=self.pleiotropy != "none")
         unbounded = "A confidence interval is unbounded: the instruments are too weak."
         warnings = [] if np.isfinite(rows).all() else [unbounded]

@@ -29,17 +29,41 @@ class MultivariableResult(CausalResult):
         return MultivariableData.from_result(self)
 
     def conditional_f(self) -> pd.Series:
-        """Each exposure's instrument strength given the others."""
+        """Each exposure's instrument strength given the others.
+
+        Returns
+        -------
+        Series
+            The conditional F statistic, by exposure.
+        """
         return conditional_f(self.data)
 
     def odds_ratio(self, per: float | str | None = None) -> pd.DataFrame:
-        """Each exposure's odds ratio for a stated change: a number of units, or ``"-30%"`` if it is a natural log."""
+        """Each exposure's odds ratio for a stated change.
+
+        Parameters
+        ----------
+        per
+            A number of the exposure's units, or a percentage such as ``"-30%"`` if it is a natural log. By default,
+            the data's.
+
+        Returns
+        -------
+        DataFrame
+            A row an exposure: estimate, se, lower and upper.
+        """
         scale, names = self.data.scale.of_odds_ratio(per), pd.Index(self.data.exposures, name="exposure")
         effects = self.estimates.loc["effect_" + names, ESTIMATE_COLUMNS].to_numpy(dtype=float)
         return pd.DataFrame([scale.convert_row(row) for row in effects], names, ESTIMATE_COLUMNS)
 
     def compare(self) -> pd.DataFrame:
-        """This fit above multivariable IVW and MR-Egger."""
+        """This fit above multivariable IVW and MR-Egger.
+
+        Returns
+        -------
+        DataFrame
+            A row for each method and exposure: estimate, se, lower and upper, and p.
+        """
         own = self.estimates.loc[[f"effect_{name}" for name in self.data.exposures], ESTIMATE_COLUMNS]
         label = "Posterior" if self.method == "posterior" else "MLE"
         index = pd.MultiIndex.from_product([[label], self.data.exposures], names=["method", "exposure"])
@@ -52,7 +76,18 @@ class MultivariableMaximumLikelihood(MultivariableResult, MaximumLikelihood):
 
 class MultivariablePosterior(MultivariableResult, Posterior):
     def posterior_predictive(self, *, random_seed: int | None = None) -> "xr.DataTree":
-        """`idata` with new outcome estimates for the observed exposure estimates."""
+        """`idata` with new outcome estimates for the observed exposure estimates.
+
+        Parameters
+        ----------
+        random_seed
+            Without one, the seed is 1.
+
+        Returns
+        -------
+        DataTree
+            With the further group ``posterior_predictive``.
+        """
         rng, sy = np.random.default_rng(resolve_seed(random_seed)), self.data.estimates[1][-1]
 
         def replicate(xp: Any, v: Values, exposures: int) -> Floats:

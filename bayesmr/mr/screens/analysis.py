@@ -9,7 +9,7 @@ from bayesmr.mr.data.single import read_mr
 from bayesmr.mr.data.types import MRData
 from bayesmr.mr.single.model import MRModel
 from bayesmr.mr.single.results import MRResult
-from bayesmr.parallel import in_order
+from bayesmr.parallel import Scheduler, in_order
 from bayesmr.screening.runner import run_each
 from bayesmr.tables.table import Table
 
@@ -17,7 +17,7 @@ from bayesmr.tables.table import Table
 @dataclass(frozen=True)
 class Analysis:
     """Arguments for `read_mr`, `MRModel` and its ``sample``. Every table gets the same seed, so that its result
-    doesn't depend on what else is in the batch."""
+    doesn't depend on what else is in the screen."""
 
     reading: Mapping[str, Any]
     modelling: Mapping[str, Any]
@@ -38,7 +38,7 @@ class Analysis:
 
 
 def fit_each(
-    analysis: Analysis, parts: Sequence[tuple[str | None, Table]], workers: int | None, scheduler: Any
+    analysis: Analysis, parts: Sequence[tuple[str | None, Table]], workers: int | None, scheduler: Scheduler
 ) -> Iterator[tuple[str | None, MRResult | BayesMRError]]:
     """Each group's result, or error, in the groups' order."""
     groups, tables = zip(*parts, strict=True)

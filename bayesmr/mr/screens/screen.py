@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,8 +12,10 @@ from bayesmr.files import PathLike
 from bayesmr.inference.priors import Prior
 from bayesmr.inference.results import ESTIMATE_COLUMNS, Posterior
 from bayesmr.mr.classical import Estimate
+from bayesmr.mr.data.ld import LDSource
 from bayesmr.mr.data.single import split_analyses
 from bayesmr.mr.screens.analysis import Analysis
+from bayesmr.parallel import Scheduler
 from bayesmr.screening.checkpoints import Row, fingerprint, resume
 from bayesmr.screening.runner import run_each, sampler_cells, screen_table
 from bayesmr.tables.table import Table, TableSource
@@ -31,21 +32,71 @@ def screen(
     random_seed: int | None = None,
     checkpoint: PathLike | None = None,
     workers: int | None = None,
-    scheduler: Any = None,
-    **reading: Any,
+    scheduler: Scheduler = None,
+    rho: float | None = None,
+    ld: LDSource | None = None,
+    selection: float | str | None = None,
+    outcome_scale: str | None = None,
+    case_fraction: float | None = None,
+    odds_ratios: str | None = None,
+    per: float | str = 1.0,
+    exposure_name: str | None = None,
+    outcome_name: str | None = None,
 ) -> pd.DataFrame:
-    """Fit `MRModel` to each group of a long table. A group that fails gets its reason in ``error``.
+    """Fit `MRModel` to each group of a long table.
 
-    ``p_value`` is two-sided: for a posterior, twice the smaller probability on either side of zero. ``q_value`` is
-    its Benjamini-Hochberg adjustment over the screen. Each finished group is added to the ``checkpoint`` file, if
-    given, and a later call skips those whose data and settings haven't changed. ``scheduler`` is a Dask client or
-    address; further arguments go to `read_mr`.
+    Parameters
+    ----------
+    source
+        A table as for `read_mr`, with the analyses stacked.
+    by
+        The column or columns that tell them apart. A TwoSampleMR frame needs none.
+    pleiotropy, priors
+        As for `MRModel`.
+    mle
+        Maximum likelihood, not the posterior.
+    integrator
+        ``"importance"``, the default, or ``"nuts"``.
+    random_seed
+        Every analysis gets this seed, so that its result doesn't depend on the others.
+    checkpoint
+        A file to which each finished group is added. A later call skips those whose data and settings haven't
+        changed.
+    workers
+        How many processes to use. By default, all cores if there are enough analyses to pay for them.
+    scheduler
+        A Dask client or address to work on instead.
+    rho, ld, selection, outcome_scale, case_fraction, odds_ratios, per, exposure_name, outcome_name
+        As for `read_mr`, the same for every group.
+
+    Returns
+    -------
+    DataFrame
+        A row a group. ``p_value`` is two-sided: for a posterior, twice the smaller probability on either side of
+        zero. ``q_value`` is its Benjamini-Hochberg adjustment over the screen. A group that fails has its reason
+        in ``error``.
+
+    Raises
+    ------
+    InputError
+        If nothing tells the analyses apart, or none could be fitted.
+
+    Examples
+    --------
+    >>> tables = [bmr.simulate.summary_data(random_seed=seed).assign(pair=f"pair {seed}") for seed in (1, 2)]
+    >>> results = bmr.screen(pd.concat(tables, ignore_index=True), by="pair", mle=True)
+    >>> list(results.index[results.q_value < 0.05])
+    ['pair 1', 'pair 2']
     """
     groups, tables = zip(*split_analyses(source, [by] if isinstance(by, str) else by), strict=True)
     if groups[0] is None:
         raise InputError("A screen needs the column that tells its analyses apart. Name it with by (--by).")
+    reading = {"rho": rho, "ld": ld, "selection": selection, "odds_ratios": odds_ratios, "case_fraction": case_fraction}
+    scale = {"outcome_scale": outcome_scale, "per": per, "exposure_name": exposure_name, "outcome_name": outcome_name}
     parsed = {name: Prior.parse(prior) for name, prior in (priors or {}).items()}
-    analysis = Analysis(reading, {"pleiotropy": pleiotropy, "priors": parsed}, mle, {"random_seed": random_seed})
+    analysis = Analysis(
+        reading | scale, {"pleiotropy": pleiotropy, "priors": parsed}, mle, {"random_seed": random_seed}
+    )
     analysis = analysis.integrated_by(integrator)
 
     def run(positions: Sequence[int]) -> Iterator[tuple[int, Row | BayesMRError]]:

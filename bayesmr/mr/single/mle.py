@@ -86,7 +86,27 @@ def maximum_likelihood(data: MRData, *, overdispersion: bool) -> ProfileMaximum:
 
 
 def rho_sweep(data: MRSource, values: Iterable[float] = RHO_VALUES, *, pleiotropy: str = "balanced") -> pd.DataFrame:
-    """The MLE for each correlation between the errors, as in Burgess 2013, Table 3, which gives Wald limits."""
+    """The MLE for each correlation between the errors, as in Burgess 2013, Table 3, which gives Wald limits.
+
+    Parameters
+    ----------
+    data
+        From `read_mr` or `harmonise`; a path or DataFrame is passed to `read_mr`.
+    values
+        The correlations to try, each between -1 and 1.
+    pleiotropy
+        ``"balanced"`` widens the intervals for heterogeneity; ``"none"`` does not.
+
+    Returns
+    -------
+    DataFrame
+        A row for each rho: estimate, se, the profile limits lower and upper, and wald_lower and wald_upper.
+
+    Examples
+    --------
+    >>> bmr.rho_sweep(bmr.simulate.ldl_and_coronary_disease(), [0, 0.2]).shape
+    (2, 6)
+    """
     data = as_mr_data(data)
     rows = {}
     for rho in values:

@@ -40,18 +40,38 @@ _STRENGTH = Parameter("strength_logit", Prior("Normal", 0, 1.75), "how variants 
 class MRModel(Model[MRPosterior]):
     """The causal effect of an exposure on an outcome, from variants' associations with both.
 
+    Variant k has a true effect xi_k on the exposure and a direct effect alpha_k on the outcome. Its estimates have
+    standard errors sx_k and sy_k, and errors with correlation rho::
+
+        (X_k, Y_k) ~ N2((xi_k, effect xi_k + alpha_k), [[sx_k^2, rho sx_k sy_k], [rho sx_k sy_k, sy_k^2]])
+
+    With no alpha_k this is eq. 3 of Burgess et al. (2013). The posterior learns the distribution of xi, as a mixture
+    of zero-mean normals, and conditions on the threshold that chose the variants.
+
     Parameters
     ----------
     data
         From `read_mr` or `harmonise`; a path or DataFrame is passed to `read_mr`.
     pleiotropy
         ``"robust"`` allows every variant a small direct effect and a minority any. ``"balanced"`` allows direct
-        effects with mean zero. ``"none"`` is the paper's model. The default is robust; it is balanced for
-        `mle`, and for one or two variants, where no minority can be invalid.
+        effects with mean zero: alpha_k ~ N(0, (tau_direct sy_k)^2). ``"none"`` allows none. The default is robust; it
+        is balanced for `mle`, and for one or two variants, where no minority can be invalid.
     priors
         Replacements by name, such as ``{"effect": "Normal(0, 0.5)"}``. Print the model to see the defaults.
     rho
         Replaces the data's correlation between the errors of the two estimates.
+
+    References
+    ----------
+    Burgess S, Butterworth A, Thompson SG (2013). Mendelian randomization analysis with multiple genetic variants
+    using summarized data. Genet Epidemiol 37:658-665.
+
+    Examples
+    --------
+    >>> model = bmr.MRModel(bmr.simulate.ldl_and_coronary_disease(), priors={"effect": "Normal(0, 5)"})
+    >>> fit = model.sample(random_seed=1)
+    >>> bool(2 < fit.summary().loc["effect", "estimate"] < 4)
+    True
     """
 
     _integrators = ("nuts", "importance")
@@ -102,7 +122,24 @@ class MRModel(Model[MRPosterior]):
         return self._posterior(draws or sample(self.program, start, sampling))
 
     def mle(self) -> MRMaximumLikelihood:
-        """The maximum of eq. 3, with its standard error, profile-likelihood interval and heterogeneity test."""
+        """The maximum of eq. 3, with its standard error, profile-likelihood interval and heterogeneity test.
+
+        Returns
+        -------
+        MaximumLikelihood
+            Unless pleiotropy is none, its SE and interval are widened by sqrt(max(1, Q / (K - 1))).
+
+        Raises
+        ------
+        InputError
+            If the robust model was asked for, or no variant is associated with the exposure.
+
+        Examples
+        --------
+        >>> fit = bmr.MRModel(bmr.simulate.ldl_and_coronary_disease()).mle()
+        >>> print(fit.summary().loc["effect", "estimate"].round(1))
+        3.1
+        """
         if self._robust_by_choice:
             raise InputError("The robust model has no MLE. Use its posterior, or pleiotropy 'balanced' or 'none'.")
         kind = "none" if self.pleiotropy == "none" else "balanced"
@@ -127,7 +164,20 @@ class MRModel(Model[MRPosterior]):
         )
 
     def prior_predictive(self, draws: int = 500, *, random_seed: int | None = None) -> "xr.DataTree":
-        """Parameters drawn from the priors, and the estimates that they would give with these standard errors."""
+        """Parameters drawn from the priors, and the estimates that they would give with these standard errors.
+
+        Parameters
+        ----------
+        draws
+            How many.
+        random_seed
+            Without one, the seed is 1.
+
+        Returns
+        -------
+        DataTree
+            With the groups ``prior`` and ``prior_predictive``.
+        """
         import xarray as xr
 
         rng = np.random.default_rng(resolve_seed(random_seed))

@@ -18,7 +18,25 @@ _SINGLE = "a single-study MR result"
 
 
 def plot_scatter(fit: MRResult, ax: Axes | None = None) -> Axes:
-    """Each variant's two associations with 95% limits, and the fitted line with its band (Burgess 2013, Figure 1)."""
+    """Each variant's two associations with 95% limits, and the fitted line with its band (Burgess 2013, Figure 1).
+
+    Parameters
+    ----------
+    fit
+        A posterior or MLE of `MRModel`.
+    ax
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> fit = bmr.MRModel(bmr.simulate.ldl_and_coronary_disease()).mle()
+    >>> ax = bmr.plot_scatter(fit)
+    """
     require(fit, MRResult, _SINGLE)
     scale, variants, effect = fit.scale, fit.variants(), fit.estimates.loc["effect"]
     ax = prepared(ax, f"Association with {plain(scale.exposure, 40)}", f"Association with {plain(scale.outcome, 26)}")
@@ -49,7 +67,25 @@ def plot_scatter(fit: MRResult, ax: Axes | None = None) -> Axes:
 
 
 def plot_forest(fit: MRResult, ax: Axes | None = None) -> Axes:
-    """Wald ratios with Fieller's limits, in order of size, against the fit; of many, the 60 most precise."""
+    """Wald ratios with Fieller's limits, in order of size, against the fit; of many, the 60 most precise.
+
+    Parameters
+    ----------
+    fit
+        A posterior or MLE of `MRModel`.
+    ax
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> fit = bmr.MRModel(bmr.simulate.ldl_and_coronary_disease()).mle()
+    >>> ax = bmr.plot_forest(fit)
+    """
     require(fit, MRResult, _SINGLE)
     ratios = fit.variants().rename(columns={"ratio": "estimate", "ratio_lower": "lower", "ratio_upper": "upper"})
     ratios, effect = ratios.nsmallest(MOST_INTERVALS, "ratio_se").sort_values("estimate"), fit.estimates.loc["effect"]
@@ -63,7 +99,25 @@ def plot_forest(fit: MRResult, ax: Axes | None = None) -> Axes:
 
 
 def plot_funnel(fit: MRResult, ax: Axes | None = None) -> Axes:
-    """Ratios against their precision. Directional pleiotropy makes the funnel lopsided."""
+    """Ratios against their precision. Directional pleiotropy makes the funnel lopsided.
+
+    Parameters
+    ----------
+    fit
+        A posterior or MLE of `MRModel`.
+    ax
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> fit = bmr.MRModel(bmr.simulate.ldl_and_coronary_disease()).mle()
+    >>> ax = bmr.plot_funnel(fit)
+    """
     require(fit, MRResult, _SINGLE)
     ratios, effect = fit.variants(), fit.estimates.loc["effect"]
     ax = prepared(ax, effect_label(fit), "Precision (1 / SE of the ratio)")
@@ -81,7 +135,25 @@ def plot_funnel(fit: MRResult, ax: Axes | None = None) -> Axes:
 
 
 def plot_rho_sweep(fit: MRResult, ax: Axes | None = None) -> Axes:
-    """The MLE and its profile interval for other degrees of sample overlap."""
+    """The MLE and its profile interval for other degrees of sample overlap.
+
+    Parameters
+    ----------
+    fit
+        A posterior or MLE of `MRModel`.
+    ax
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> fit = bmr.MRModel(bmr.simulate.ldl_and_coronary_disease()).mle()
+    >>> ax = bmr.plot_rho_sweep(fit)
+    """
     require(fit, MRResult, _SINGLE)
     sweep = fit.rho_sweep().replace([np.inf, -np.inf], np.nan)
     ax = prepared(ax, "Correlation of the two estimates' errors (rho)", effect_label(fit))
@@ -93,7 +165,25 @@ def plot_rho_sweep(fit: MRResult, ax: Axes | None = None) -> Axes:
 
 
 def plot_invalid(fit: MRPosterior, ax: Axes | None = None) -> Axes:
-    """The 15 variants most likely to be invalid, under the robust model."""
+    """The 15 variants most likely to be invalid, under the robust model.
+
+    Parameters
+    ----------
+    fit
+        A posterior of `MRModel` with pleiotropy ``"robust"``.
+    ax
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> fit = bmr.MRModel(bmr.simulate.ldl_and_coronary_disease()).sample()
+    >>> ax = bmr.plot_invalid(fit)
+    """
     if not isinstance(fit, MRPosterior) or fit.details["pleiotropy"] != "robust":
         raise InputError("Only a single-study posterior with pleiotropy 'robust' says which variants are invalid.")
     top = fit.variants()["p_invalid"].nlargest(15)

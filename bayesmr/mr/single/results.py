@@ -32,33 +32,68 @@ class MRResult(EffectResult):
         return MRData.from_result(self)
 
     def variants(self) -> pd.DataFrame:
-        """Each variant's associations, Wald ratio and F statistic."""
+        """Each variant's associations, Wald ratio and F statistic.
+
+        Returns
+        -------
+        DataFrame
+            A row a variant: the data, ratio with its SE and Fieller's limits, and f_statistic.
+        """
         table = self.data.table.set_index("variant")
         ratios = classical.wald_ratios(self.data).rename(columns={name: f"ratio_{name}" for name in ESTIMATE_COLUMNS})
         alleles = [column for column in ("effect_allele", "other_allele") if (table[column] != "").any()]
         return pd.concat([table[[*alleles, *NUMBERS]], ratios.rename(columns={"ratio_estimate": "ratio"})], axis=1)
 
     def compare(self) -> pd.DataFrame:
-        """This fit above the classical estimators."""
+        """This fit above the classical estimators.
+
+        Returns
+        -------
+        DataFrame
+            A row a method: estimate, se, lower, upper, p and note.
+        """
         label = f"{'Posterior' if self.method == 'posterior' else 'MLE'}, pleiotropy {self.details['pleiotropy']}"
         own = self.estimates.loc[["effect"], ESTIMATE_COLUMNS].set_axis([label]).assign(p=np.nan, note="")
         others = classical.compare_methods(self.data, random_seed=getattr(self, "seed", None))
         return pd.concat([own, others]).rename_axis("method")
 
     def checks(self) -> dict[str, float]:
-        """Instrument strength, and the heterogeneity of the ratios about IVW."""
+        """Instrument strength, and the heterogeneity of the ratios about IVW.
+
+        Returns
+        -------
+        dict
+            mean_f, and Cochran's q with its df, p, i2 and dispersion.
+        """
         spread = classical.ivw(self.data).details if self.data.arrays[0].any() else classical.heterogeneity(0, 0)
         return {"mean_f": classical.mean_f(self.data), **spread}
 
     def leave_one_out(self) -> pd.DataFrame:
-        """Random-effects IVW without each variant in turn."""
+        """Random-effects IVW without each variant in turn.
+
+        Returns
+        -------
+        DataFrame
+            A row for each variant left out: estimate, se, lower and upper.
+        """
         return classical.leave_one_out(self.data)
 
     def leave_none_out(self) -> pd.Series:
         return pd.Series(classical.ivw(self.data).row, ESTIMATE_COLUMNS, name="IVW with all")
 
     def rho_sweep(self, values: Iterable[float] = RHO_VALUES) -> pd.DataFrame:
-        """The MLE for other degrees of sample overlap."""
+        """The MLE for other degrees of sample overlap.
+
+        Parameters
+        ----------
+        values
+            The correlations of the two estimates' errors to try.
+
+        Returns
+        -------
+        DataFrame
+            As from `bayesmr.rho_sweep`.
+        """
         return rho_sweep(self.data, values, pleiotropy=self.details["pleiotropy"])
 
 
@@ -71,11 +106,29 @@ class MRPosterior(MRResult, Posterior):
     """With LD, per-variant quantities are those of each variant's part that its neighbours don't share."""
 
     def variants(self) -> pd.DataFrame:
-        """Each variant's associations and ratio, its true effect xi, its direct effect and P(invalid)."""
+        """Each variant's associations and ratio, its true effect xi, its direct effect and P(invalid).
+
+        Returns
+        -------
+        DataFrame
+            A row a variant: the MLE's columns, xi, xi_sd and, where the model has them, direct_effect,
+            direct_effect_sd and p_invalid.
+        """
         return super().variants().assign(**variant_means(*self._model))
 
     def posterior_predictive(self, *, random_seed: int | None = None) -> "xr.DataTree":
-        """`idata` with new outcome estimates for the observed exposure estimates, ready for ArviZ's checks."""
+        """`idata` with new outcome estimates for the observed exposure estimates, ready for ArviZ's checks.
+
+        Parameters
+        ----------
+        random_seed
+            Without one, the seed is 1.
+
+        Returns
+        -------
+        DataTree
+            With the further group ``posterior_predictive``.
+        """
         rng = np.random.default_rng(resolve_seed(random_seed))
         tree = self.idata.copy()
         tree["posterior_predictive"] = outcome_draws(predict(*self._model, rng, new_exposure=False)[1], self.data)
