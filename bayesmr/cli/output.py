@@ -82,16 +82,19 @@ def deliver[R: "Result"](
         for name, table in {"": result.export_table(), **tables}.items() if fitting.csv else ():
             exported.setdefault(name, {})[group] = table
         inputs.update(result.input_paths)
-    for suffix, parts in exported.items():
-        import pandas as pd
-
-        from bayesmr.tables.writing import write_table
-
-        table = parts[None] if None in parts else pd.concat(parts, names=["group"])
-        write_table(table, _suffixed(str(fitting.csv), suffix), inputs=inputs)
+    for name, parts in exported.items():
+        _export(parts, _suffixed(str(fitting.csv), name), inputs)
     if failed:
         first = next(iter(failed.values()))
         raise type(first)(f"{counted(len(failed), 'analysis', 'analyses')} failed ({listing(failed)}). {first}")
+
+
+def _export(parts: dict[str | None, "pd.DataFrame"], path: Path, inputs: set[Path]) -> None:
+    import pandas as pd
+
+    from bayesmr.tables.writing import write_table
+
+    write_table(parts[None] if None in parts else pd.concat(parts, names=["group"]), path, inputs=inputs)
 
 
 def _as_json(group: str | None, result: "Result", tables: Tables) -> str:

@@ -142,7 +142,7 @@ class Prior:
         """The log density at values inside the support."""
         return self._frozen().logpdf(value) + (math.log(2) if self.family.startswith("Half") else 0.0)
 
-    def quantile(self, probability: Floats) -> Floats:
+    def quantile[X: (float, Floats)](self, probability: X) -> X:
         """The inverse distribution function; uniform random numbers give draws."""
         return self._frozen().ppf((1 + probability) / 2 if self.family.startswith("Half") else probability)
 

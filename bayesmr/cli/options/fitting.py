@@ -3,19 +3,20 @@
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import click
 
 from bayesmr.errors import InputError
 
-if TYPE_CHECKING:
-    from bayesmr.inference.model import Model
-    from bayesmr.inference.results import Result
-
 type Command = Callable[..., None]
 type Options = Callable[[Command], Command]
 """A decorator that adds options to a command."""
+
+
+class _Fittable[R](Protocol):
+    def sample(self) -> R: ...
+    def mle(self) -> R: ...
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Fitting:
         """Arguments for a model's ``sample``."""
         return {"random_seed": self.seed} | ({"draws": self.draws} if self.draws else {})
 
-    def fit(self, model: "Model") -> "Result":
+    def fit[R](self, model: _Fittable[R]) -> R:
         return model.mle() if self.mle else model.sample(**self.sampling)
 
 
