@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import ceil
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,15 +20,10 @@ from bayesmr.genotypes.io.subsets import ChromosomeList, SnpList, Subset, Subset
 from bayesmr.genotypes.kernels.byte_weights import ByteWeights, quantise_weights
 from bayesmr.genotypes.kernels.packing import padded
 from bayesmr.memory import require_memory
-from bayesmr.parallel import connected, local_workers, parallel_map
+from bayesmr.parallel import Scheduler, connected, local_workers, parallel_map
 from bayesmr.people.ids import People
 from bayesmr.people.tables import PersonList
 from bayesmr.progress import progress_bar
-
-if TYPE_CHECKING:
-    from distributed import Client
-
-type Scheduler = str | Client | None
 
 _CHUNK_SNPS = 100_000
 """More SNPs at once fill the groups of `quantise_weights` better; these take 25 kB a person."""

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from bayesmr.errors import InputError
 from bayesmr.genotypes.grm.blocks import diagonal_terms, standardised
 from bayesmr.genotypes.grm.chunks import SnpChunk, in_bed_file, read_chunks
-from bayesmr.genotypes.grm.compute import GRMOptions, Scheduler, diagonal_notes
+from bayesmr.genotypes.grm.compute import GRMOptions, diagonal_notes
 from bayesmr.genotypes.io.bed import CONVERT_TO_BED, BedStore
 from bayesmr.genotypes.io.dataset import ArrayStore, slices
 from bayesmr.genotypes.io.frequencies import DEFAULT_MAF
@@ -20,7 +20,7 @@ from bayesmr.genotypes.kernels.calls import decode, person_totals
 from bayesmr.genotypes.kernels.packing import CODE_DOSAGES, padded
 from bayesmr.ledger import Ledger
 from bayesmr.memory import require_memory
-from bayesmr.parallel import in_order, parallel_map
+from bayesmr.parallel import Scheduler, in_order, parallel_map
 from bayesmr.people.ids import Indexer, People
 from bayesmr.people.tables import PersonList
 from bayesmr.progress import progress_bar

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from bayesmr.errors import InputError, check_choice
 from bayesmr.genotypes.grm.chunks import read_chunks
-from bayesmr.genotypes.grm.compute import GRMOptions, Scheduler, subset_grm, working_memory
+from bayesmr.genotypes.grm.compute import GRMOptions, subset_grm, working_memory
 from bayesmr.genotypes.grm.matrix import GRM, grm_size
 from bayesmr.genotypes.grm.triangle import mirror_lower, row_start
 from bayesmr.genotypes.io.chromosomes import plain_chromosomes
@@ -19,6 +19,7 @@ from bayesmr.genotypes.io.frequencies import DEFAULT_MAF, check_maf, common_enou
 from bayesmr.genotypes.io.sources import GenotypeSource, open_genotypes
 from bayesmr.genotypes.io.subsets import ChromosomeList, SnpList, Subset, SubsetOptions
 from bayesmr.memory import require_memory
+from bayesmr.parallel import Scheduler
 from bayesmr.people.tables import PersonList
 
 LADDER_MISSING, LADDER_MAF = (200, 20, 7, 4), (0.01, 0.05)

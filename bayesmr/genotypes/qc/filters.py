@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, check_choice, counted
 from bayesmr.files import PathLike, atomic_paths
-from bayesmr.genotypes.grm.compute import GRMOptions, Scheduler, subset_grm, working_memory
+from bayesmr.genotypes.grm.compute import GRMOptions, subset_grm, working_memory
 from bayesmr.genotypes.grm.matrix import GRM
 from bayesmr.genotypes.io.bed import CONVERT_TO_BED, BedStore, bed_paths, write_bed
 from bayesmr.genotypes.io.dataset import Genotypes
@@ -22,6 +22,7 @@ from bayesmr.genotypes.qc.statistics import missing_per_person, snp_statistics
 from bayesmr.genotypes.qc.two_locus import two_locus_p
 from bayesmr.ledger import Ledger
 from bayesmr.memory import require_memory
+from bayesmr.parallel import Scheduler
 from bayesmr.people.tables import Coding, PersonList, PersonSource, TraitType, read_person_table
 from bayesmr.people.traits import has_two_groups, read_trait
 from bayesmr.tables.numbers import Missing

@@ -12,7 +12,6 @@ import pandas as pd
 
 from bayesmr.errors import BayesMRError, InputError, attempt, listing
 from bayesmr.files import PathLike
-from bayesmr.genotypes.grm.compute import Scheduler
 from bayesmr.heritability.animal.arrays import AnimalArrays
 from bayesmr.heritability.animal.model import AnimalModel
 from bayesmr.heritability.animal.results import sample_warnings
@@ -23,7 +22,7 @@ from bayesmr.heritability.results import Heritability
 from bayesmr.heritability.trait_model import Priors
 from bayesmr.inference.diagnostics import Diagnostics
 from bayesmr.inference.sampling import Sampling
-from bayesmr.parallel import connected
+from bayesmr.parallel import Scheduler, connected
 from bayesmr.people.covariates import CovariateSource, ValueSource, read_values
 from bayesmr.people.tables import Coding, PersonList, PersonTable, TraitType
 from bayesmr.people.traits import Trait, check_case, code_trait

@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayesmr.errors import InputError
 from bayesmr.genotypes.grm.adjustment import adjust_grm
-from bayesmr.genotypes.grm.compute import Scheduler, compute_grm
+from bayesmr.genotypes.grm.compute import compute_grm
 from bayesmr.genotypes.io.chromosomes import on_chromosomes
 from bayesmr.genotypes.io.sources import GenotypeSource, open_genotypes
 from bayesmr.genotypes.io.subsets import ChromosomeList, SnpList
@@ -20,6 +20,7 @@ from bayesmr.heritability.results import Heritability
 from bayesmr.heritability.trait_model import Priors
 from bayesmr.inference.sampling import Sampling
 from bayesmr.ledger import Ledger
+from bayesmr.parallel import Scheduler
 from bayesmr.people.covariates import Covariates, CovariateSource, ValueSource, read_covariates, read_values
 from bayesmr.people.tables import Coding, PersonList, TraitType
 from bayesmr.people.traits import read_trait
