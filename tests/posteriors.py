@@ -67,11 +67,10 @@ def assert_matches(chains, reference, *, effective=np.inf):
         assert not passes(draws), f"Too few effective draws: a posterior {fault} would pass too"
 
 
-def assert_reports(fit, name, reference, chains=None):
+def assert_reports(fit, name, reference, chains=None, *, effective=np.inf):
     """`assert_matches` for a row of ``fit.summary()``, which must describe ``chains``: by default, its namesake's."""
     chains = fit.draws[name] if chains is None else chains
-    resampled = len(chains) == 1
-    assert_matches(chains, reference, effective=fit.diagnostics.ess_bulk if resampled else np.inf)
+    assert_matches(chains, reference, effective=effective)
     median, lower, upper = np.quantile(chains, [0.5, 0.025, 0.975])
     assert list(fit.summary().loc[name]) == pytest.approx([median, chains.std(ddof=1), lower, upper])
 

@@ -17,6 +17,9 @@ DESIGNS = {
     "overlap": (20, -0.3, "independent"),
     "everything": (12, -0.2, 5e-8),
 }
+# Importance sampling checks its precision in the effect's tails alone. With a few seeds in a hundred it has too few
+# draws of tau_direct or invalid_share near zero, and errs there as so many independent draws would.
+EFFECTIVE_BESIDE_THE_EFFECT = 600
 
 
 class RobustModel:
@@ -102,7 +105,10 @@ def test_the_posterior_is_the_plain_models(design, integrator):
     assert (fit.diagnostics.pareto_k is None) == (integrator == "nuts"), "Importance sampling fell back on NUTS."
     values = values | {"invalid_share": values["invalid_odds"] / (1 + values["invalid_odds"])}
     for name in ("effect", "tau_direct", "invalid_share"):
-        assert_reports(fit, name, Reference.of_weighted(values[name], weights))
+        effective = np.inf
+        if integrator == "importance":
+            effective = fit.diagnostics.ess_bulk if name == "effect" else EFFECTIVE_BESIDE_THE_EFFECT
+        assert_reports(fit, name, Reference.of_weighted(values[name], weights), effective=effective)
 
     likely = weights > 1e-9
     valid, invalid = plain.densities(**{name: values[name][likely] for name in model.priors})
