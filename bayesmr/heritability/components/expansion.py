@@ -1,19 +1,20 @@
-"""The exact restricted likelihood of several variance components at one point, and its expansion around it."""
+"""The exact restricted likelihood of V = sum_k variance_k K_k at one point, and its expansion around it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import get_lapack_funcs, solve_triangular
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError
 from bayesmr.genotypes.grm.triangle import mirror_lower
-from bayesmr.heritability.components.matrices import Component, Matrix
 from bayesmr.heritability.spectrum.scaled_grm import random_signs, row_blocks
 from bayesmr.memory import require_memory
 
+type Matrix = NDArray[Any]
 MOST_OBSERVATIONS = 45_000
 """LAPACK's indices end at 2^31 entries."""
 _MOST_FOR_DOUBLE_PRECISION = 3000
@@ -22,6 +23,62 @@ _PROBE_BUDGET = 5e9
 """Probes times the square of (components x observations), which their time follows."""
 _LEAST_INFORMATION = 1e-4
 """Under this, some contrast of the components has a standard error over 100."""
+
+
+@dataclass(frozen=True, eq=False)
+class GRMBlock:
+    """``matrix / scale``, with its top left corner at (row, column), and its mirror image if that is elsewhere."""
+
+    matrix: NDArray[np.float32]
+    scale: float
+    row: int = 0
+    column: int = 0
+
+    @property
+    def _place(self) -> tuple[slice, slice]:
+        return slice(self.row, self.row + self.matrix.shape[0]), slice(self.column, self.column + self.matrix.shape[1])
+
+    def multiply(self, vectors: Matrix) -> Matrix:
+        """Each row of ``vectors`` times the matrix."""
+        (rows, columns), product = self._place, np.zeros_like(vectors)
+        np.matmul(vectors[:, rows], self.matrix, out=product[:, columns])
+        if self.row != self.column:
+            np.matmul(vectors[:, columns], self.matrix.T, out=product[:, rows])
+        product /= self.scale
+        return product
+
+    def add_to(self, lower_triangle: Matrix, weight: float) -> None:
+        part, factor = lower_triangle[self._place], lower_triangle.dtype.type(weight / self.scale)
+        for rows in row_blocks(len(part), 8):
+            needed = slice(rows.stop if self.row == self.column else None)
+            part[rows, needed] += factor * self.matrix[rows, needed]
+
+    def inner(self, symmetric: Matrix) -> float:
+        """The trace of its product with a symmetric matrix."""
+        total = np.vecdot(symmetric[self._place], self.matrix).sum(dtype=float)
+        return float(total if self.row == self.column else 2 * total) / self.scale
+
+
+@dataclass(frozen=True, eq=False)
+class ResidualPairs:
+    """Ones at (rows, columns), none above the diagonal, and at their mirror images: residuals of the same person."""
+
+    rows: NDArray[np.intp]
+    columns: NDArray[np.intp]
+
+    def multiply(self, vectors: Matrix) -> Matrix:
+        product = np.zeros_like(vectors)
+        product[:, self.rows], product[:, self.columns] = vectors[:, self.columns], vectors[:, self.rows]
+        return product
+
+    def add_to(self, lower_triangle: Matrix, weight: float) -> None:
+        lower_triangle[self.rows, self.columns] += weight
+
+    def inner(self, symmetric: Matrix) -> float:
+        return float(symmetric[self.rows, self.columns] @ np.where(self.rows == self.columns, 1.0, 2.0))
+
+
+type Component = GRMBlock | ResidualPairs
 
 
 @dataclass(frozen=True, eq=False)

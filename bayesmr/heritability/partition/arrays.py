@@ -10,8 +10,7 @@ import numpy as np
 from bayesmr.arrays import Floats, project_out
 from bayesmr.heritability.cohort.cohort import AnalysedTrait
 from bayesmr.heritability.components.anchoring import STARTING_H2, Anchored
-from bayesmr.heritability.components.expansion import MixedModel
-from bayesmr.heritability.components.matrices import GRMBlock, ResidualPairs
+from bayesmr.heritability.components.expansion import GRMBlock, MixedModel, ResidualPairs
 from bayesmr.heritability.liability.pcgc import Slopes
 from bayesmr.heritability.partition import likelihood
 from bayesmr.inference.program import Parameter, Program

@@ -3,9 +3,7 @@ import pytest
 
 from bayesmr.errors import InputError
 from bayesmr.heritability.animal.model import AnimalModel
-from bayesmr.heritability.spectrum import exact_solver as exact
-from bayesmr.heritability.spectrum import lanczos_solver as approximate
-from bayesmr.heritability.spectrum import solvers as decomposition
+from bayesmr.heritability.spectrum import lanczos_solver, solvers
 
 
 def both(grm, trait, **options):
@@ -34,7 +32,7 @@ def test_families(families, noise):
 
 
 def test_a_nearly_singular_covariance_is_not_mistaken_for_a_settled_one(monkeypatch):
-    monkeypatch.setattr(decomposition, "MOST_PEOPLE_FOR_EXACT", 0)
+    monkeypatch.setattr(solvers, "MOST_PEOPLE_FOR_EXACT", 0)
     rng = np.random.default_rng(0)
     values, vectors = np.geomspace(1e-4, 10, 400), np.linalg.qr(rng.standard_normal((400, 400)))[0]
     matrix, trait = (vectors * values) @ vectors.T, vectors @ (np.sqrt(values + 1e-3) * rng.standard_normal(400))
@@ -49,15 +47,15 @@ def test_a_pedigree_matrix_with_few_distinct_eigenvalues():
 
 
 def test_auto_turns_to_the_exact_spectrum_when_lanczos_falls_short(families, monkeypatch):
-    monkeypatch.setattr(decomposition, "MOST_PEOPLE_FOR_EXACT", 0)
+    monkeypatch.setattr(solvers, "MOST_PEOPLE_FOR_EXACT", 0)
     assert AnimalModel(families.grm, families.trait).mle().details["spectrum"] == "lanczos"
-    monkeypatch.setattr(approximate, "_STEPS", (1, 2))
+    monkeypatch.setattr(lanczos_solver, "_STEPS", (1, 2))
     assert AnimalModel(families.grm, families.trait).mle().details["spectrum"] == "exact"
     forced = AnimalModel(families.grm, families.trait, spectrum="lanczos").mle()
     assert any("accurate only to" in warning for warning in forced.warnings)
 
 
 def test_an_exact_spectrum_that_will_not_fit_is_refused(small, monkeypatch):
-    monkeypatch.setattr(exact, "BYTES_A_PAIR", 10**9)
+    monkeypatch.setattr(solvers, "BYTES_A_PAIR", 10**9)
     with pytest.raises(InputError, match=r"needs 90.0 TB.*lanczos"):
         AnimalModel(small.grm, small.trait, spectrum="exact").mle()
