@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from bayesmr.arrays import Floats
@@ -73,7 +72,7 @@ class TraitModel(Model[HeritabilityPosterior]):
     def details(self) -> dict[str, Any]:
         """What a result records of the trait, whatever the fit."""
         trait = self.trait
-        scale = "liability" if self.disease else "observed" if len(np.unique(trait.values)) == 2 else "quantitative"
+        scale = "liability" if self.disease else "observed" if trait.on_observed_scale else "quantitative"
         details: dict[str, Any] = {"trait": trait.name, "scale": scale, "covariates": trait.sample.design.names[1:]}
         if trait.sample.cohort.adjusted:
             details["adjusted"] = True

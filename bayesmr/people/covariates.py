@@ -106,10 +106,10 @@ class Covariates:
     def among(self, places: NDArray[np.intp]) -> "Covariates":
         return replace(self, columns={name: values[places] for name, values in self.columns.items()})
 
-    def including(self, more: Mapping[str, Any] | pd.DataFrame) -> "Covariates":
+    def including(self, more: Mapping[str, Any] | pd.DataFrame | None) -> "Covariates":
         """With further numeric columns for the same people."""
         columns = dict(self.columns)
-        for name, values in more.items():
+        for name, values in ({} if more is None else more).items():
             columns[_unused(name, columns)] = np.asarray(values)
         return replace(self, columns=columns)
 
@@ -124,8 +124,7 @@ class Covariates:
                 warnings += _spelling_warnings(name, values[kept])
             else:
                 columns[name] = values[kept]
-        for name, values in ({} if components is None else components).items():
-            columns[_unused(name, columns)] = np.asarray(values)
+        columns = Covariates(columns).including(components).columns
         if len(columns) > (limit := min(MOST_COLUMNS, size - _SPARE_PEOPLE)):
             raise InputError(
                 f"The covariates make {len(columns):,} columns for {counted(size, 'person', 'people')}; the limit is "

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,8 @@ from bayesmr.tables.table import Table, TableSource, column_key
 
 type PersonSource = TableSource | pd.Series
 type PersonList = PersonSource | People | Iterable[Any]
+type Exclusion = tuple[str, str, NDArray[np.bool_]]
+"""A `Ledger` step's name, its reason, and whom it would leave out, whether or not an earlier step has."""
 type TraitType = str | Mapping[str, str] | None
 """``"quantitative"`` or ``"binary"``: for every trait, or by trait."""
 
@@ -52,14 +54,6 @@ class Coding:
 
 
 USUAL_CODING = Coding()
-
-
-class Exclusion(NamedTuple):
-    """Whom one step of a `Ledger` would leave out, whether or not an earlier step has."""
-
-    name: str
-    reason: str
-    out: NDArray[np.bool_]
 
 
 @dataclass(frozen=True, eq=False)
@@ -258,10 +252,10 @@ def list_exclusions(people: People, keep: PersonList | None, remove: PersonList 
     exclusions = []
     if keep is not None:
         listed, how = _listed(keep, people)
-        exclusions.append(Exclusion("keep", f"not in the list to keep{how}", ~listed))
+        exclusions.append(("keep", f"not in the list to keep{how}", ~listed))
     if remove is not None and not is_empty_file(remove):
         listed, how = _listed(remove, people)
-        exclusions.append(Exclusion("remove", f"in the list to remove{how}", listed))
+        exclusions.append(("remove", f"in the list to remove{how}", listed))
     return exclusions
 
 

@@ -29,6 +29,11 @@ class Trait:
     notes: tuple[str, ...] = ()
     table: PersonTable | None = None
     """Where it was read."""
+    stated_type: str | None = None
+
+    def on_observed_scale(self, kept: NDArray[np.bool_]) -> bool:
+        """Whether it has two values among these people, and the user hasn't called it quantitative."""
+        return self.stated_type != "quantitative" and len(np.unique(self.values[kept])) == 2
 
 
 def read_trait(table: PersonTable, trait: str | int | None = None, *, disease: bool = False) -> Trait:
@@ -82,14 +87,14 @@ def has_two_groups(table: PersonTable, column: str) -> bool:
 def code_trait(table: PersonTable, trait: str | int | None, *, disease: bool = False) -> Trait:
     """One column as a trait. Unless the user says otherwise, 0/1, 1/2 and words such as case/control are binary."""
     column = table.column(trait)
-    name, where, declared = table.trait_name(column), table.where(column), table.trait_type(column)
-    if disease and declared == "quantitative":
+    name, where, stated = table.trait_name(column), table.where(column), table.trait_type(column)
+    if disease and stated == "quantitative":
         raise InputError(f"{name} has a prevalence, which is for a binary trait. Leave out that or its --trait-type.")
     values, case = _numbers_or_words(table, column), case_marker(table, column)
     found, notes = set(values.dropna()), table.missing_notes(column, values.isna().to_numpy(), name)
-    binary = disease or declared == "binary" or case is not None
+    binary = disease or stated == "binary" or case is not None
 
-    if declared != "quantitative" and found == _PLINK_CODING:
+    if stated != "quantitative" and found == _PLINK_CODING:
         if case is None:
             _check_plink_coding(values, where, binary=binary, zeros_are_real=table.coding.missing is not None)
         zeros = counted(int((values == 0).sum()), "person", "people")
@@ -97,8 +102,9 @@ def code_trait(table: PersonTable, trait: str | int | None, *, disease: bool = F
         values, found = values.mask(values == 0), {1, 2}
     usual = {max(found)} if found in _USUAL_CODINGS else found & _CASE_WORDS
     recognised = found in _USUAL_CODINGS or (bool(found) and found <= _CONTROL_WORDS | _CASE_WORDS)
-    if declared == "quantitative" or not (binary or recognised):
-        return Trait(name, values.to_numpy() if values.dtype == float else table.numbers(column), False, notes, table)
+    if stated == "quantitative" or not (binary or recognised):
+        numbers = values.to_numpy() if values.dtype == float else table.numbers(column)  # It refuses the words.
+        return Trait(name, numbers, False, notes, table, stated)
     if not recognised and len(found) != 2:
         raise InputError(f"{where} must hold cases and controls, but it has {_shown(values)}. Choose a binary trait.")
     if case not in found and (case is not None or not recognised):
@@ -106,7 +112,7 @@ def code_trait(table: PersonTable, trait: str | int | None, *, disease: bool = F
     if recognised and case is not None and case not in usual:
         notes += (f"In {name}, {table.coding.case} marks a case, as --case says; it usually marks a control.",)
     is_case = values.isin(usual if case is None else {case})
-    return Trait(name, np.where(values.isna(), np.nan, is_case), True, notes, table)
+    return Trait(name, np.where(values.isna(), np.nan, is_case), True, notes, table, stated)
 
 
 def _numbers_or_words(table: PersonTable, column: str) -> pd.Series:

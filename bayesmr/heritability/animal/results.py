@@ -35,8 +35,7 @@ def posterior(
     model: TraitModel, arrays: AnimalArrays, solution: Solution, found: Estimates[Draws]
 ) -> results.HeritabilityPosterior:
     draws = found.fit
-    variance = np.exp(draws["log_variance"]).ravel()
-    fields = _result_fields(model, arrays, solution, found, draws["h2"].ravel(), variance, "credible")
+    fields = _result_fields(model, arrays, solution, found)
     fields["warnings"] = (*draws.diagnostics.problems, *fields["warnings"])
     fields["tables"]["prior_sensitivity"] = _prior_sensitivity(arrays, found)
     return results.HeritabilityPosterior(draws=draws, **fields)
@@ -46,24 +45,18 @@ def maximum_likelihood(
     model: TraitModel, arrays: AnimalArrays, solution: Solution, found: Estimates[REML]
 ) -> results.HeritabilityMaximumLikelihood:
     fit, factor = found.fit, model.disease.factor if model.disease else None
-    fields = _result_fields(model, arrays, solution, found, np.array([fit.h2]), np.array([fit.variance]), "confidence")
-    fields["tables"]["gcta"] = results.gcta_table(
-        np.array([fit.rows[x][0] for x in ("vg", "ve")]), fit.covariance, factor
-    )
+    fields = _result_fields(model, arrays, solution, found)
+    variances = np.array([fit.rows["vg"][0], fit.rows["ve"][0]])
+    fields["tables"]["gcta"] = results.gcta_table(variances, fit.covariance, factor)
     fields["details"]["constrained"] = arrays.wanted != UNCONSTRAINED
     return results.HeritabilityMaximumLikelihood(**fields)
 
 
-def _result_fields(
-    model: TraitModel,
-    arrays: AnimalArrays,
-    solution: Solution,
-    found: Estimates[Any],
-    h2: Floats,
-    variance: Floats,
-    interval: str,
-) -> dict[str, Any]:
-    """Given the estimates, and draws (or one value) of h2 and the total variance."""
+def _result_fields(model: TraitModel, arrays: AnimalArrays, solution: Solution, found: Estimates) -> dict[str, Any]:
+    if isinstance(fit := found.fit, Draws):
+        interval, h2, variance = "credible", fit["h2"].ravel(), np.exp(fit["log_variance"]).ravel()
+    else:
+        interval, h2, variance = "confidence", np.array([fit.h2]), np.array([fit.variance])
     trait, sample, details = model.trait, model.trait.sample, _fit_details(model.trait, arrays)
     effects, people = effect_tables(trait.values, sample.design, sample.decomposition.projected, solution, h2, variance)
     grid, profile = arrays.spectrum.grid(arrays.wanted)

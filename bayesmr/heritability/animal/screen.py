@@ -240,13 +240,7 @@ def _fit_row(sampling: Mapping[str, Any] | None, job: _Job) -> Row:
     return _row(job.people, found.rows, job.arrays.tests() | {"scale": job.scale}, warnings, checks)
 
 
-def _row(
-    people: int,
-    estimates: Mapping[str, Any],
-    details: Mapping[str, Any],
-    warnings: Iterable[str],
-    checks: Diagnostics | None,
-) -> Row:
+def _row(people: int, estimates: Row, details: Row, warnings: Iterable[str], checks: Diagnostics | None) -> Row:
     row = {"n": people, "scale": details["scale"]}
     for name in filter(estimates.__contains__, ("h2", "h2_liability")):
         row |= dict(zip((name, f"{name}_se", f"{name}_lower", f"{name}_upper"), estimates[name].tolist(), strict=True))

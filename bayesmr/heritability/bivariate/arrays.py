@@ -32,6 +32,7 @@ class PairedTrait:
     members: NDArray[np.intp]
     values: Floats
     design: Design
+    on_observed_scale: bool
 
 
 class BivariateArrays:
@@ -39,7 +40,8 @@ class BivariateArrays:
 
     def __init__(self, cohort: MatchedCohort, first: Trait, second: Trait, parameters: tuple[Parameter, ...]) -> None:
         masks = [cohort.require(trait)[0] for trait in (first, second)]
-        name, values = f"{first.name} or {second.name}", np.where(np.isnan(first.values), second.values, first.values)
+        name = f"{first.name} or {second.name}"
+        values = np.where(np.isnan(first.values), second.values, first.values)
         self.either = cohort.match(Trait(name, values, False, first.notes + second.notes, first.table))
         self.parameters = parameters
         self.traits: list[PairedTrait] = []
@@ -48,8 +50,9 @@ class BivariateArrays:
             members = np.flatnonzero(kept[sample.kept])
             components = None if sample.components is None else sample.components.iloc[members]
             design = cohort.covariates.design(kept, components)
-            check_variation(trait.name, trait.values[kept], design)
-            self.traits.append(PairedTrait(trait.name, members, trait.values[kept], design))
+            values = trait.values[kept]
+            check_variation(trait.name, values, design)
+            self.traits.append(PairedTrait(trait.name, members, values, design, trait.on_observed_scale(kept)))
         # Where those who have both traits stand in each.
         self._in_both = np.intersect1d(self.traits[0].members, self.traits[1].members, return_indices=True)[1:]
         self.overlap = len(self._in_both[0])

@@ -80,7 +80,7 @@ def _result_fields(arrays: BivariateArrays, rows: dict[str, Floats], interval: s
     for number, trait in enumerate(arrays.traits, 1):
         lacking.append(pd.DataFrame({"trait": trait.name, "id": np.delete(either.sample.people.labels, trait.members)}))
         warnings += outlier_warnings(trait.name, trait.values)
-        if len(np.unique(trait.values)) == 2:
+        if trait.on_observed_scale:
             notes.append(
                 f"{trait.name} has two values, so h2_{number} is on the observed 0/1 scale; rg is about the same on "
                 "the liability scale."

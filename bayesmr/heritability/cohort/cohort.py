@@ -152,11 +152,12 @@ class AnalysedTrait:
     values: Floats
     binary: bool
     """Whether the values are 1 for cases and 0 for controls."""
+    on_observed_scale: bool
     left_out: Ledger
     """The genotyped people who are not in the sample."""
     reading_notes: tuple[str, ...]
     sources: tuple[Path, ...]
-    reading_warnings: tuple[str, ...] = ()
+    reading_warnings: list[str]
 
     def __len__(self) -> int:
         return len(self.values)
@@ -266,7 +267,8 @@ class MatchedCohort:
         notes = (*(table.notes if table else ()), *trait.notes, *self.covariates.notes)
         sources = (*self.sources, *(table.sources if table else ()))
         warnings = order_warnings([*self.covariates.orders, table.order if table else ""])
-        return AnalysedTrait(sample, trait.name, values, trait.binary, ledger, notes, sources, tuple(warnings))
+        observed = trait.on_observed_scale(kept)
+        return AnalysedTrait(sample, trait.name, values, trait.binary, observed, ledger, notes, sources, warnings)
 
 
 def open_cohort(
@@ -286,7 +288,7 @@ def open_cohort(
     opened = {str(name): open_relationships(grm) for name, grm in grms.items()}
     people = next(iter(opened.values())).people
     others = list(opened.items())[1:]
-    exclusions = [Exclusion("grm", f"not in the GRM {name}", grm.people.positions(people) < 0) for name, grm in others]
+    exclusions = [("grm", f"not in the GRM {name}", grm.people.positions(people) < 0) for name, grm in others]
     exclusions += list_exclusions(people, keep, remove)
     read = read_covariates(people, covariates, factors, missing)
     lists = [Path(source).resolve() for source in (keep, remove) if isinstance(source, str | os.PathLike)]

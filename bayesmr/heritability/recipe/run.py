@@ -142,7 +142,7 @@ def run_recipe(
     model = model_of(cohort)
     result, components = fit(model), model.trait.sample.components
     # Every other fit has the same principal components, whatever its SNPs.
-    ancestry = Covariates({}).including({} if components is None else components)
+    ancestry = Covariates({}).including(components)
     cohort = replace(cohort, covariates=cohort.covariates.including(ancestry.columns), pcs=0)
     estimates, notes = result.estimates, []
     try:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -136,3 +138,14 @@ def test_the_unconstrained_estimate_may_pass_one(small):
     model = AnimalModel(small.grm, vectors @ (values.clip(0) * np.random.default_rng(1).normal(size=len(values))))
     free = model.mle(constrained=False).estimates.estimate.h2
     assert free > 1 and model.mle().details["h2_unconstrained"] == pytest.approx(free, abs=1e-3)
+
+
+def test_two_values_are_on_the_observed_scale_unless_called_quantitative(small):
+    litters = 1 + (small.trait > small.trait.median())
+    assert AnimalModel(small.grm, litters).details["scale"] == "observed"
+    assert AnimalModel(small.grm, litters, trait_type="quantitative").details["scale"] == "quantitative"
+
+
+def test_a_grm_that_was_adjusted_beforehand_is_recorded_as_such(small):
+    assert "adjusted" not in AnimalModel(small.grm, small.trait).details
+    assert AnimalModel(replace(small.grm, adjusted=True), small.trait).details["adjusted"]
