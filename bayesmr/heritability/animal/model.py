@@ -78,7 +78,7 @@ class AnimalModel(TraitModel):
     >>> cohort = bmr.simulate.simulate_cohort(200, 400, h2=0.5, random_seed=1)
     >>> model = bmr.AnimalModel(bmr.compute_grm(cohort.genotypes), cohort.phenotype, pcs=2)
     >>> print(model.priors["h2"])
-    Uniform(0, 1)
+    Uniform(lower=0, upper=1)
     """
 
     def __init__(
