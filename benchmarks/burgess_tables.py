@@ -101,10 +101,7 @@ def study(design, replicates, seed):
     columns = pd.Index([*cohorts.associations, "rho"])
 
     def datasets(lds):
-        return [
-            MRData(table=pd.DataFrame(r, columns=columns), ld=ld)
-            for r, ld in zip(stacked, lds, strict=True)
-        ]
+        return [MRData(table=pd.DataFrame(r, columns=columns), ld=ld) for r, ld in zip(stacked, lds, strict=True)]
 
     papers = datasets([None] * replicates)
     two_stage, liml = (k_class(cohorts.products, variants, design.people - 1, liml=choice) for choice in (False, True))

@@ -114,12 +114,8 @@ def importance_sample(
             if pareto_k <= MOST_PARETO_K and tail >= _EFFECTIVE_TAIL_DRAWS and precise:
                 kept = location + scale * pooled[:, order[_resample(smoothed[order], _KEPT_DRAWS, rng)]].T
                 checks = Diagnostics(np.nan, effective, tail, 0, "", number, pareto_k)
-                settings = {
-                    "sampler": "Pareto-smoothed importance sampling",
-                    "seed": seed,
-                    "evaluations": len(weights),
-                    "asked": {"integrator": "importance"},
-                }
+                settings = {"sampler": "Pareto-smoothed importance sampling", "seed": seed, "evaluations": len(weights)}
+                settings["asked"] = {"integrator": "importance"}
                 return Draws.of(program, program.expand(rng.permutation(kept)[None]), {}, checks, settings)
         guide = weights / effective
         if effective < _FEWEST_TO_LEARN_FROM:

@@ -80,11 +80,8 @@ class Program:
 
     def flatten(self, values: Values) -> Floats:
         """One value of each parameter as a point in the unconstrained space."""
-        parts = [
-            np.broadcast_to(parameter.unconstrain(np.asarray(values[parameter.name], dtype=float)), size)
-            for parameter, size in zip(self.parameters, self.sizes, strict=True)
-        ]
-        return np.concatenate(parts)
+        parts = [p.unconstrain(np.asarray(values[p.name], dtype=float)) for p in self.parameters]
+        return np.concatenate([np.broadcast_to(part, size) for part, size in zip(parts, self.sizes, strict=True)])
 
     def expand(self, points: Floats) -> dict[str, Floats]:
         """Parameters and derived values at unconstrained points, whose last axis runs over the coordinates."""
@@ -103,12 +100,10 @@ class Program:
 
     def prior_draws(self, rng: np.random.Generator, draws: int) -> dict[str, Floats]:
         """Draws from the priors, shaped as one chain."""
-        shapes = [
-            (1, draws, size) if p.dim else (1, draws) for p, size in zip(self.parameters, self.sizes, strict=True)
-        ]
-        return self.with_derived(
-            {p.name: p.prior.quantile(rng.random(shape)) for p, shape in zip(self.parameters, shapes, strict=True)}
-        )
+        values = {}
+        for p, size in zip(self.parameters, self.sizes, strict=True):
+            values[p.name] = p.prior.quantile(rng.random((1, draws, size) if p.dim else (1, draws)))
+        return self.with_derived(values)
 
     def to_pymc(self, **replacements: Callable[[], Any]) -> "pm.Model":
         """The model as a plain ``pm.Model``. A replacement is called inside it and stands in for that parameter."""

@@ -129,10 +129,7 @@ class Result:
     def display_table(self) -> pd.DataFrame:
         """The estimates as text, under headings that say which kind of interval they are."""
         table = self.estimates[ESTIMATE_COLUMNS]
-        intervals = [
-            "NA" if math.isnan(row.lower) else f"{figure(row.lower)} to {figure(row.upper)}"
-            for row in table.itertuples()
-        ]
+        intervals = (table.lower.map(figure) + " to " + table.upper.map(figure)).mask(table.lower.isna(), "NA")
         cells = zip(table.estimate.map(figure), table.se.map(figure), intervals, strict=True)
         return pd.DataFrame(cells, list(table.index), self.column_labels)
 
@@ -245,23 +242,16 @@ class Posterior(Result):
         """The draws as ArviZ's DataTree, with ``log_prior`` and whatever groups the model adds."""
         import xarray as xr
 
-        proper = {
-            name: prior for name, prior in self.priors.items() if prior.family != "Flat" and name in self.draws.values
-        }
-        groups = {
-            "posterior": self.dataset(self.draws.values),
-            "sample_stats": self.dataset(self.draws.statistics),
-            "log_prior": self.dataset({name: prior.log_density(self.draws[name]) for name, prior in proper.items()}),
-        }
+        draws = self.draws
+        proper = [name for name, prior in self.priors.items() if prior.family != "Flat" and name in draws.values]
+        log_prior = {name: self.priors[name].log_density(draws[name]) for name in proper}
+        arrays = {"posterior": draws.values, "sample_stats": draws.statistics, "log_prior": log_prior}
+        groups = {name: draws_dataset(values, draws.dims, draws.coords) for name, values in arrays.items()}
         return xr.DataTree.from_dict(groups | self._model_groups())
 
     def _model_groups(self) -> dict[str, "xr.Dataset"]:
         """Further groups of `idata`, such as ``log_likelihood`` and ``observed_data``."""
         return {}
-
-    def dataset(self, values: Mapping[str, Any]) -> "xr.Dataset":
-        """Label arrays shaped (chain, draw, ...) with this fit's dimensions."""
-        return draws_dataset(values, self.draws.dims, self.draws.coords)
 
     def to_dict(self) -> dict[str, Any]:
         checks = self.diagnostics

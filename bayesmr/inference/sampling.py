@@ -108,9 +108,8 @@ def sample(program: Program, start: Callable[[np.random.Generator, int], Values]
     settings = asked
     for attempt in range(1, asked.retries + 2):
         seeds = rng.integers(2**63, size=chains).tolist()
-        points, statistics = run_chains(
-            density, starts, seeds, settings.tune, settings.draws, settings.target_accept, local_workers(asked.cores)
-        )
+        run = settings.tune, settings.draws, settings.target_accept
+        points, statistics = run_chains(density, starts, seeds, *run, local_workers(asked.cores))
         values = program.expand(points)
         diagnostics = diagnose(values, int(statistics["diverging"].sum()), attempt)
         if diagnostics.ok or attempt > asked.retries:
@@ -123,13 +122,10 @@ def sample(program: Program, start: Callable[[np.random.Generator, int], Values]
 
 
 def _with_more_care(settings: Sampling, diagnostics: Diagnostics) -> Sampling:
-    mixed = replace(diagnostics, divergences=0).ok
-    return replace(
-        settings,
-        tune=2 * settings.tune,
-        draws=settings.draws if mixed else 3 * settings.draws,
-        target_accept=1 - (1 - settings.target_accept) / (4 if diagnostics.divergences else 1.5),
-    )
+    """Smaller steps, above all after divergences; and more draws, unless those were the only fault."""
+    draws = settings.draws if replace(diagnostics, divergences=0).ok else 3 * settings.draws
+    rejected = (1 - settings.target_accept) / (4 if diagnostics.divergences else 1.5)
+    return replace(settings, tune=2 * settings.tune, draws=draws, target_accept=1 - rejected)
 
 
 def _restarts(points: Floats, log_density: Floats, rng: np.random.Generator) -> Floats:

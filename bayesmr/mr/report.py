@@ -76,7 +76,6 @@ class CausalReport[R: CausalResult](Report[R]):
     def appendices(self) -> list[Section]:
         """The 20-item STROBE-MR checklist."""
         fit, scale = self.fit, self.fit.scale
-        direction = [note for note in (*fit.notes, *fit.warnings) if "Steiger" in note]
         units = f"Outcome: {scale.outcome_scale}. Effects are {scale.per_phrase}." if scale.outcome_scale else ""
         assumptions = (
             "The variants affect the exposure, share no cause with the outcome, and reach it only through the "
@@ -98,7 +97,7 @@ class CausalReport[R: CausalResult](Report[R]):
             ("10d", "How alike the samples are, and how many people are in both", ""),
             ("11a, 19", "Each variant's associations", "In the saved fit, as fit.data.table."),
             ("11b, 11d", "The estimate and its plots", fit.headline),
-            ("13c", "Direction of effect", " ".join(direction)),
+            ("13c", "Direction of effect", fit.data.direction),
             ("13d", "Comparison with other kinds of evidence", ""),
             ("14-17", "Key results, limitations, interpretation and generalisability", ""),
             ("18, 20", "Funding and conflicts of interest", ""),

@@ -1,8 +1,9 @@
 """What the results of the MR models share."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
 import pandas as pd
@@ -16,13 +17,15 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-class CausalResult(Result):
+class CausalResult[D: SummaryData](Result):
     """The result of any MR model."""
 
+    _data_class: ClassVar[type[SummaryData]]
+
     @cached_property
-    def data(self) -> SummaryData:
+    def data(self) -> D:
         """The data that were fitted."""
-        raise NotImplementedError
+        return cast(D, self._data_class.from_result(self))
 
     @property
     def scale(self) -> Scale:
@@ -34,7 +37,7 @@ class CausalResult(Result):
         raise NotImplementedError
 
 
-class EffectResult(CausalResult):
+class EffectResult[D: SummaryData](CausalResult[D]):
     """A result with one causal effect."""
 
     def leave_one_out(self) -> pd.DataFrame:
@@ -95,6 +98,14 @@ class EffectResult(CausalResult):
     def _converted(self, scale: Scale) -> pd.Series:
         row = scale.convert_row(self.estimates.loc["effect", ESTIMATE_COLUMNS].to_numpy(dtype=float))
         return pd.Series(row, ESTIMATE_COLUMNS, name=scale.per_phrase)
+
+
+def observed_groups(dim: str, labels: Sequence[object], outcome: Floats, **known: Floats) -> dict[str, "xr.Dataset"]:
+    """The groups of ``idata`` that hold the outcome estimates, and what the model takes as known about each."""
+    import xarray as xr
+
+    data = xr.Dataset({name: (dim, x) for name, x in (known | {"beta_outcome": outcome}).items()}, {dim: labels})
+    return {"observed_data": data[["beta_outcome"]], "constant_data": data[list(known)]}
 
 
 def outcome_draws(values: Floats, data: SummaryData) -> "xr.Dataset":

@@ -89,12 +89,10 @@ def text_table(table: pd.DataFrame, title: str = "", caption: str = "") -> TextT
     """A table as text. The index is shown if it is named."""
     flat = table.reset_index(drop=not any(table.index.names))
     if len(flat) > MOST_ROWS:
-        caption = (
-            f"{caption} The first {MOST_ROWS} of {len(flat):,} rows are shown; the saved fit has them all.".strip()
-        )
+        caption += f" The first {MOST_ROWS} of {len(flat):,} rows are shown; the saved fit has them all."
     rows = [list(map(_cell, flat.columns, row)) for row in flat[:MOST_ROWS].itertuples(index=False)]
     header = [str(name).replace("_", " ") for name in flat.columns]
-    return TextTable(title, caption, header, rows, [dtype.kind in "fiu" for dtype in flat.dtypes])
+    return TextTable(title, caption.strip(), header, rows, [dtype.kind in "fiu" for dtype in flat.dtypes])
 
 
 def _cell(column: object, value: object) -> str:

@@ -127,9 +127,8 @@ def influence(fit: Posterior) -> pd.DataFrame:
 def _sampler_table(fit: Posterior) -> pd.DataFrame:
     from arviz_stats.base import array_stats
 
-    scalars = main_draws(fit) | {
-        name: fit.draws[name] for name in fit.priors if name not in fit.draws.dims and name in fit.draws.values
-    }
+    names = [name for name in fit.priors if name in fit.draws.values and name not in fit.draws.dims]
+    scalars = main_draws(fit) | {name: fit.draws[name] for name in names}
     draws = np.array(list(scalars.values()))
     columns = {
         "r_hat": array_stats.rhat(draws),

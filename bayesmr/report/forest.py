@@ -24,11 +24,9 @@ def intervals(
     estimate, lower, upper = table[["estimate", "lower", "upper"]].to_numpy(dtype=float).T
     # An unbounded interval runs off the plot.
     far = 100 * np.nanmax(np.abs(np.where(np.isfinite([estimate, lower, upper]), [estimate, lower, upper], 0)))
-    ends = np.clip([lower, upper], -far, far)
-    width, alpha = (1.3, 1) if count <= MOST_INTERVALS else (0.4, 0.5)
-    ax.hlines(
-        rows, ends[0], ends[1], color=style["color"], linewidth=width, alpha=alpha, rasterized=count > MANY_POINTS
-    )
+    lower, upper = np.clip([lower, upper], -far, far)
+    bars: dict[str, Any] = {"linewidth": 1.3} if count <= MOST_INTERVALS else {"linewidth": 0.4, "alpha": 0.5}
+    ax.hlines(rows, lower, upper, color=style["color"], rasterized=count > MANY_POINTS, **bars)
     ax.plot(estimate, rows, **dots(count) | style)
     if labels is not None:
         named = count * _INCHES_A_LABEL <= ax.bbox.height / ax.figure.dpi

@@ -8,15 +8,11 @@ from bayesmr.report.base import Report
 from bayesmr.report.blocks import Section, text_table
 
 _REFERENCES = {
-    "Abril-Pla et al. 2023": (
-        "Abril-Pla O et al. (2023). PyMC: a modern, and comprehensive probabilistic programming framework in "
-        "Python. PeerJ Comput Sci 9:e1516."
-    ),
+    "Abril-Pla et al. 2023": "Abril-Pla O et al. (2023). PyMC: a modern, and comprehensive probabilistic programming "
+    "framework in Python. PeerJ Comput Sci 9:e1516.",
     "Hoffman and Gelman 2014": "Hoffman MD, Gelman A (2014). The No-U-Turn sampler. J Mach Learn Res 15:1593-1623.",
-    "Vehtari et al. 2021": (
-        "Vehtari A et al. (2021). Rank-normalization, folding, and localization: an improved R-hat for assessing "
-        "convergence of MCMC. Bayesian Anal 16:667-718."
-    ),
+    "Vehtari et al. 2021": "Vehtari A et al. (2021). Rank-normalization, folding, and localization: an improved R-hat "
+    "for assessing convergence of MCMC. Bayesian Anal 16:667-718.",
     "Vehtari et al. 2024": "Vehtari A et al. (2024). Pareto smoothed importance sampling. J Mach Learn Res "
     "25(72):1-58.",
 }

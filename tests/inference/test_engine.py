@@ -14,7 +14,7 @@ from bayesmr.inference.compiled.density import Density
 from bayesmr.inference.compiled.vector_math import vector_exp, vector_log
 from bayesmr.inference.diagnostics import convergence, diagnose
 from bayesmr.inference.importance import pareto_smoothed
-from bayesmr.inference.laplace import Marginal
+from bayesmr.inference.optimise import Marginal
 from bayesmr.inference.priors import Prior
 from bayesmr.inference.program import Parameter, Program, with_priors
 from bayesmr.inference.sampling import Sampling, sample

@@ -162,7 +162,7 @@ class MetaProgram:
         return sample(self.program, self._start, sampling)
 
     def _start(self, rng: np.random.Generator, chain: int) -> Values:
-        start = {"effect": rng.normal(0, 2)}
+        start: dict[str, Any] = {"effect": rng.normal(0, 2)}
         if not self.program.coordinates:
             own, weight = self.program.data["own_effect"], self.program.data["own_precision"]
             start["effect"] = rng.normal(own @ weight / weight.sum(), weight.sum() ** -0.5)
@@ -172,10 +172,9 @@ class MetaProgram:
             "tau_direct": self.sizes.direct,
             "exposure_scale": self.sizes.exposure,
         }
-        offsets = {
-            p.name: rng.normal(0, 0.7, len(self.program.coords[p.dim])) for p in self.program.parameters if p.dim
-        }
-        return start | offsets | {name: size * rng.lognormal(0, 0.5) for name, size in scales.items()}
+        vectors = {p.name: len(self.program.coords[p.dim]) for p in self.program.parameters if p.dim}
+        start |= {name: rng.normal(0, 0.7, size) for name, size in vectors.items()}
+        return start | {name: size * rng.lognormal(0, 0.5) for name, size in scales.items()}
 
 
 def _parameters(

@@ -8,8 +8,7 @@ from scipy.special import stdtrit
 
 from bayesmr.arrays import Floats
 from bayesmr.inference.compiled.density import Density
-from bayesmr.inference.laplace import Marginal
-from bayesmr.inference.optimise import curvature, maximise, profile_interval
+from bayesmr.inference.optimise import Marginal, curvature, maximise, profile_interval
 from bayesmr.inference.priors import Prior
 from bayesmr.inference.results import ESTIMATE_COLUMNS
 from bayesmr.mr.classical import Estimate, regress

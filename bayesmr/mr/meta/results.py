@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from bayesmr.mr.data.meta import StudyData
 from bayesmr.mr.meta import likelihood
 from bayesmr.mr.meta.arrays import MetaProgram, StudyArrays, variant_moments
 from bayesmr.mr.meta.mle import maximum_likelihood, two_stage
-from bayesmr.mr.results import EffectResult
+from bayesmr.mr.results import EffectResult, observed_groups
 from bayesmr.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -26,12 +26,9 @@ SETTINGS = ("pleiotropy", "fixed_effect", "fixed_exposure")
 _NUMBERS_FOR_MOMENTS = 2_000_000
 
 
-class MetaResult(EffectResult):
+class MetaResult(EffectResult[StudyData]):
     kind = "meta"
-
-    @functools.cached_property
-    def data(self) -> StudyData:
-        return StudyData.from_result(self)
+    _data_class = StudyData
 
     def studies(self) -> pd.DataFrame:
         """Each study's shrunken effect, how many estimates it gave, and its own IVW.
@@ -93,12 +90,10 @@ class MetaResult(EffectResult):
         """
         if len(self.data.studies) < 2:
             raise InputError("Leaving one study out needs at least 2 studies.")
-        settings = {name: self.details[name] for name in SETTINGS}
         rows = []
         with progress_bar("Leaving each study out", len(self.data.studies), unit="fit") as bar:
-            for rest in map(self.data.without, self.data.studies):
-                has_outcome = rest.table["beta_outcome"].notna().any()
-                rows.append(self._refit(rest, settings) if has_outcome else [np.nan] * 4)
+            for study in self.data.studies:
+                rows.append(self._refit(self.data.without(study)))
                 bar.update()
         return pd.DataFrame(rows, pd.Index(self.data.studies, name="without"), ESTIMATE_COLUMNS)
 
@@ -109,39 +104,32 @@ class MetaResult(EffectResult):
     def _grid(self) -> StudyArrays:
         return StudyArrays.of(self.data)
 
-    @property
-    def _parameters(self) -> Values:
-        """Shaped (chain, draw, ...)."""
-        raise NotImplementedError
-
-    def _refit(self, data: StudyData, settings: dict[str, Any]) -> list[float]:
-        raise NotImplementedError
+    def _refit(self, data: StudyData) -> list[float]:
+        if data.table["beta_outcome"].isna().all():
+            return [np.nan] * 4
+        settings = {name: self.details[name] for name in SETTINGS}
+        meta = MetaProgram.of(data, **settings)
+        if not isinstance(self, Posterior):
+            return maximum_likelihood(meta).rows["effect"]
+        meta = MetaProgram.of(data, {name: self.priors[name] for name in meta.program.priors}, **settings)
+        return list(summarise(meta.draw(Sampling(self.seed, target_accept=meta.target_accept))["effect"]))
 
     def _chunks(self, most: int | None = None) -> Iterator[Values]:
+        """The arrays with a few draws at a time. The MLE counts as one draw, with no prior on the variants' means."""
+        if isinstance(self, Posterior):
+            draws = self.draws.values
+        else:
+            maximum = self.details["maximum"] | {"exposure_scale": np.inf}
+            draws = {name: np.array(value)[None, None] for name, value in maximum.items()}
         arrays = self._grid.likelihood_arrays() | {"tau_exposure": np.array(0.0)}
-        return (arrays | chunk for chunk in draw_chunks(self._parameters, self._grid.x.size, most))
+        return (arrays | chunk for chunk in draw_chunks(draws, self._grid.x.size, most))
 
 
 class MetaMaximumLikelihood(MetaResult, MaximumLikelihood):
-    def _refit(self, data: StudyData, settings: dict[str, Any]) -> list[float]:
-        return maximum_likelihood(MetaProgram.of(data, **settings)).rows["effect"]
-
-    @property
-    def _parameters(self) -> Values:
-        maximum = {name: np.array(value)[None, None] for name, value in self.details["maximum"].items()}
-        return maximum | {"exposure_scale": np.full((1, 1), np.inf)}
+    """The MLE of a meta-analysis."""
 
 
 class MetaPosterior(MetaResult, Posterior):
-    def _refit(self, data: StudyData, settings: dict[str, Any]) -> list[float]:
-        priors = {name: self.priors[name] for name in MetaProgram.of(data, **settings).program.priors}
-        meta = MetaProgram.of(data, priors, **settings)
-        return list(summarise(meta.draw(Sampling(self.seed, target_accept=meta.target_accept))["effect"]))
-
-    @property
-    def _parameters(self) -> Values:
-        return self.draws.values
-
     def posterior_predictive(self, *, random_seed: int | None = None, draws: int = 500) -> "xr.DataTree":
         """`idata` with new outcome estimates, as one chain of ``draws``, wherever a study reported one.
 
@@ -165,28 +153,19 @@ class MetaPosterior(MetaResult, Posterior):
             direct = found.direct_variance * (found.direct_score - found.coupling * mu)
             alpha = rng.normal(direct, np.sqrt(found.direct_variance))
             # New xi for each study, so that the check tests the hierarchy too.
-            xi = mu[:, None] + np.sqrt(likelihood.study_terms(np, v).variance) * rng.standard_normal(
-                (len(mu), *seen.shape)
-            )
+            tau = np.sqrt(likelihood.study_terms(np, v).variance)
+            xi = mu[:, None] + tau * rng.standard_normal((len(mu), *seen.shape))
             expected = likelihood.study_effects(np, v)[..., None] * xi + np.broadcast_to(alpha, mu.shape)[:, None]
             replicates.append(rng.normal(expected[:, seen], grid.sy[seen]))
-        tree = self.idata.copy()
         outcomes = {"beta_outcome": np.concatenate(replicates)[None]}
-        tree["posterior_predictive"] = draws_dataset(outcomes, {"beta_outcome": "estimate"}, {})
-        return tree
+        return self.idata.assign(posterior_predictive=draws_dataset(outcomes, {"beta_outcome": "estimate"}, {}))
 
     def _model_groups(self) -> dict[str, "xr.Dataset"]:
-        import xarray as xr
-
         terms = np.concatenate([likelihood.log_likelihood(np, v, False) for v in self._chunks()])
         pointwise = {"estimates": terms.reshape(*self.draws["effect"].shape, -1)}
         seen = np.isfinite(self._grid.y)
-        labels = {"estimate": range(seen.sum())}
-        return {
-            "log_likelihood": draws_dataset(pointwise, {"estimates": "variant"}, self.draws.coords),
-            "observed_data": xr.Dataset({"beta_outcome": ("estimate", self._grid.y[seen])}, labels),
-            "constant_data": xr.Dataset({"se_outcome": ("estimate", self._grid.sy[seen])}, labels),
-        }
+        observed = observed_groups("estimate", range(seen.sum()), self._grid.y[seen], se_outcome=self._grid.sy[seen])
+        return {"log_likelihood": draws_dataset(pointwise, {"estimates": "variant"}, self.draws.coords)} | observed
 
 
 def _xi_moments(v: Values) -> tuple[Floats, Floats]:

@@ -138,10 +138,9 @@ class MultivariableModel(Model[MultivariablePosterior]):
         notes = [f"Conditional F: {each}.", *notes]
         if weak := [name for name, value in strengths.items() if too_weak(value, len(self.data))]:
             warnings = [*warnings, f"The variants can hardly tell {listing(weak)} from the other exposures."]
-        return self.data.result_fields(notes, warnings, pleiotropy=self.pleiotropy, **details) | {
-            "title": self.title,
-            "headline": f"The {subject} {self.data.scale.outcome} per unit rise in each exposure, the others held "
-            f"fixed, with its 95% {interval} interval: {'; '.join(sentences)}.",
-            "n": len(self.data),
-            "estimates": estimate_table(rows),
-        }
+        headline = (
+            f"The {subject} {self.data.scale.outcome} per unit rise in each exposure, the others held fixed, with its "
+            f"95% {interval} interval: {'; '.join(sentences)}."
+        )
+        fields = self.data.result_fields(notes, warnings, pleiotropy=self.pleiotropy, **details)
+        return dict(fields, title=self.title, headline=headline, n=len(self.data), estimates=estimate_table(rows))

@@ -1,6 +1,5 @@
 """Results of multivariable MR, and what can be asked of them afterwards."""
 
-import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -15,18 +14,15 @@ from bayesmr.mr.data.multivariable import MultivariableData
 from bayesmr.mr.multivariable import likelihood
 from bayesmr.mr.multivariable.arrays import likelihood_arrays
 from bayesmr.mr.multivariable.mle import conditional_f, multivariable_methods
-from bayesmr.mr.results import CausalResult, outcome_draws
+from bayesmr.mr.results import CausalResult, observed_groups, outcome_draws
 
 if TYPE_CHECKING:
     import xarray as xr
 
 
-class MultivariableResult(CausalResult):
+class MultivariableResult(CausalResult[MultivariableData]):
     kind = "multivariable"
-
-    @functools.cached_property
-    def data(self) -> MultivariableData:
-        return MultivariableData.from_result(self)
+    _data_class = MultivariableData
 
     def conditional_f(self) -> pd.Series:
         """Each exposure's instrument strength given the others.
@@ -94,9 +90,7 @@ class MultivariablePosterior(MultivariableResult, Posterior):
             _, mean, variance = likelihood.conditional(xp, v, exposures)
             return sy * rng.normal(mean, np.sqrt(variance))
 
-        tree = self.idata.copy()
-        tree["posterior_predictive"] = self._by_variant(replicate)
-        return tree
+        return self.idata.assign(posterior_predictive=self._by_variant(replicate))
 
     def _by_variant(self, function: Callable[..., Floats]) -> "xr.Dataset":
         arrays, count = likelihood_arrays(self.data, self.details["pleiotropy"]), len(self.data.exposures)
@@ -105,9 +99,6 @@ class MultivariablePosterior(MultivariableResult, Posterior):
         return outcome_draws(values.reshape(*self.draws["effect"].shape[:2], -1), self.data)
 
     def _model_groups(self) -> dict[str, "xr.Dataset"]:
-        table = self.data.table.set_index("variant")
-        return {
-            "observed_data": table[["beta_outcome"]].to_xarray(),
-            "constant_data": table[["se_outcome"]].to_xarray(),
-            "log_likelihood": self._by_variant(likelihood.log_likelihood),
-        }
+        beta, se = self.data.estimates
+        observed = observed_groups("variant", list(self.data.table["variant"]), beta[-1], se_outcome=se[-1])
+        return observed | {"log_likelihood": self._by_variant(likelihood.log_likelihood)}

@@ -18,7 +18,7 @@ from bayesmr.mr.screens.analysis import Analysis
 from bayesmr.parallel import Scheduler
 from bayesmr.screening.checkpoints import Row, fingerprint, resume
 from bayesmr.screening.runner import run_each, sampler_cells, screen_table
-from bayesmr.tables.table import Table, TableSource
+from bayesmr.tables.table import Missing, Table, TableSource
 
 
 def screen(
@@ -42,6 +42,7 @@ def screen(
     per: float | str = 1.0,
     exposure_name: str | None = None,
     outcome_name: str | None = None,
+    missing: Missing = None,
 ) -> pd.DataFrame:
     """Fit `MRModel` to each group of a long table.
 
@@ -66,7 +67,7 @@ def screen(
         How many processes to use. By default, all cores if there are enough analyses to pay for them.
     scheduler
         A Dask client or address to work on instead.
-    rho, ld, selection, outcome_scale, case_fraction, odds_ratios, per, exposure_name, outcome_name
+    rho, ld, selection, outcome_scale, case_fraction, odds_ratios, per, exposure_name, outcome_name, missing
         As for `read_mr`, the same for every group.
 
     Returns
@@ -88,16 +89,13 @@ def screen(
     >>> list(results.index[results.q_value < 0.05])
     ['pair 1', 'pair 2']
     """
-    groups, tables = zip(*split_analyses(source, [by] if isinstance(by, str) else by), strict=True)
+    groups, tables = zip(*split_analyses(source, [by] if isinstance(by, str) else by, missing=missing), strict=True)
     if groups[0] is None:
         raise InputError("A screen needs the column that tells its analyses apart. Name it with by (--by).")
     reading = {"rho": rho, "ld": ld, "selection": selection, "odds_ratios": odds_ratios, "case_fraction": case_fraction}
     scale = {"outcome_scale": outcome_scale, "per": per, "exposure_name": exposure_name, "outcome_name": outcome_name}
-    parsed = {name: Prior.parse(prior) for name, prior in (priors or {}).items()}
-    analysis = Analysis(
-        reading | scale, {"pleiotropy": pleiotropy, "priors": parsed}, mle, {"random_seed": random_seed}
-    )
-    analysis = analysis.integrated_by(integrator)
+    modelling = {"pleiotropy": pleiotropy, "priors": {name: Prior.parse(x) for name, x in (priors or {}).items()}}
+    analysis = Analysis(reading | scale, modelling, mle, {"random_seed": random_seed}).integrated_by(integrator)
 
     def run(positions: Sequence[int]) -> Iterator[tuple[int, Row | BayesMRError]]:
         task, waiting = partial(_row, analysis), (tables[position] for position in positions)
@@ -107,7 +105,7 @@ def screen(
     if checkpoint is None:
         finished = run(range(len(tables)))
     else:
-        settings = fingerprint(analysis)
+        settings = fingerprint(analysis, missing)
         keys = [fingerprint(settings, table.cells.columns, table.cells.to_numpy()) for table in tables]
         finished = resume(checkpoint, keys, run, inputs=filter(None, [tables[0].path]))
     results = screen_table(finished, pd.Index(groups, name="group"))

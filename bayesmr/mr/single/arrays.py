@@ -55,9 +55,8 @@ def prepare(data: MRData) -> Instruments:
     log_selected = np.log(2) + log_ndtr(-selection.threshold / np.sqrt(variances))
     # Scales that seldom pass the threshold are expected less often among reported variants, but the data can insist.
     expected = np.exp(0.5 * (log_selected - log_selected.max()))
-    variances, log_selected, expected = (
-        values[expected > _RAREST_SCALE] for values in (variances, log_selected, expected)
-    )
+    kept = expected > _RAREST_SCALE
+    variances, log_selected, expected = variances[kept], log_selected[kept], expected[kept]
     normaliser = np.outer(log_selected, selection.chosen[order]) + np.log(2 * np.pi * np.sqrt(variances))[:, None]
     arrays = {
         "zx": zx,

@@ -2,10 +2,11 @@
 
 import functools
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, check_choice, counted
 from bayesmr.formatting import figure
 from bayesmr.inference.importance import importance_sample
@@ -155,13 +156,8 @@ class MRModel(Model[MRPosterior]):
             shape = "not one interval" if np.isfinite(found.row).all() else "unbounded"
             warnings.append(f"The 95% confidence set is {shape}: {pieces}. The standard error is no guide here.")
         notes.append(_MLE_NOTE)
-        return MRMaximumLikelihood(
-            title=self._title(kind),
-            headline=self.data.scale.sentence(found.row, "confidence"),
-            n=len(self.data),
-            estimates=estimate_table(self.data.scale.rows(found.row)),
-            **self.data.result_fields(notes, warnings, pleiotropy=kind, heterogeneity=spread),
-        )
+        fields = self.data.result_fields(notes, warnings, pleiotropy=kind, heterogeneity=spread)
+        return MRMaximumLikelihood(title=self._title(kind), **self._answer(found.row, "confidence"), **fields)
 
     def prior_predictive(self, draws: int = 500, *, random_seed: int | None = None) -> "xr.DataTree":
         """Parameters drawn from the priors, and the estimates that they would give with these standard errors.
@@ -185,28 +181,23 @@ class MRModel(Model[MRPosterior]):
         x, y = predict(self.instruments, prior, self.pleiotropy, rng, new_exposure=True)
         dims = {"strength_logit": "strength", "beta_exposure": "variant", "beta_outcome": "variant"}
         label = functools.partial(draws_dataset, dims=dims, coords={"variant": self.data.table["variant"]})
-        return xr.DataTree.from_dict(
-            {"prior": label(prior), "prior_predictive": label({"beta_exposure": x, "beta_outcome": y})}
-        )
+        predicted = label({"beta_exposure": x, "beta_outcome": y})
+        return xr.DataTree.from_dict({"prior": label(prior), "prior_predictive": predicted})
 
     def _posterior(self, draws: Draws) -> MRPosterior:
-        effect = summarise(draws["effect"])
+        others = {name: summarise(draws[name]) for name in ("tau_direct", "invalid_share") if name in draws.values}
+        answer = self._answer(summarise(draws["effect"]), "credible", **others)
         selection = self.instruments.selection
-        rows = self.data.scale.rows(effect)
-        rows |= {name: summarise(draws[name]) for name in ("tau_direct", "invalid_share") if name in draws.values}
         warnings = self._weakness() + _modes(draws["effect"])
         too_few = len(self.data) < FEWEST_TO_SHOW_PLEIOTROPY and self.pleiotropy != "none"
         left_to_priors = [TOO_FEW_VARIANTS] if too_few else []
-        notes = [*selection.notes, *left_to_priors]
         details = {"pleiotropy": self.pleiotropy, "threshold": selection.threshold, "left_to_priors": left_to_priors}
-        return MRPosterior(
-            title=self.title,
-            headline=self.data.scale.sentence(effect, "credible"),
-            n=len(self.data),
-            estimates=estimate_table(rows),
-            draws=draws,
-            **self.data.result_fields(notes, warnings, **details),
-        )
+        fields = self.data.result_fields([*selection.notes, *left_to_priors], warnings, **details)
+        return MRPosterior(title=self.title, draws=draws, **answer, **fields)
+
+    def _answer(self, effect: Floats, interval: str, **others: Floats) -> dict[str, Any]:
+        estimates = estimate_table(self.data.scale.rows(effect) | others)
+        return {"headline": self.data.scale.sentence(effect, interval), "n": len(self.data), "estimates": estimates}
 
     def _title(self, pleiotropy: str) -> str:
         variants = counted(len(self.data), "variant" if self.data.ld is None else "correlated variant")

@@ -14,7 +14,7 @@ from bayesmr.inference.results import ESTIMATE_COLUMNS, MaximumLikelihood, Poste
 from bayesmr.inference.sampling import draw_chunks, resolve_seed
 from bayesmr.mr import classical
 from bayesmr.mr.data.types import NUMBERS, MRData
-from bayesmr.mr.results import EffectResult, outcome_draws
+from bayesmr.mr.results import EffectResult, observed_groups, outcome_draws
 from bayesmr.mr.single import likelihood
 from bayesmr.mr.single.arrays import Instruments, prepare
 from bayesmr.mr.single.mle import RHO_VALUES, rho_sweep
@@ -24,12 +24,9 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-class MRResult(EffectResult):
+class MRResult(EffectResult[MRData]):
     kind = "mr"
-
-    @functools.cached_property
-    def data(self) -> MRData:
-        return MRData.from_result(self)
+    _data_class = MRData
 
     def variants(self) -> pd.DataFrame:
         """Each variant's associations, Wald ratio and F statistic.
@@ -130,25 +127,18 @@ class MRPosterior(MRResult, Posterior):
             With the further group ``posterior_predictive``.
         """
         rng = np.random.default_rng(resolve_seed(random_seed))
-        tree = self.idata.copy()
-        tree["posterior_predictive"] = outcome_draws(predict(*self._model, rng, new_exposure=False)[1], self.data)
-        return tree
+        _, outcomes = predict(*self._model, rng, new_exposure=False)
+        return self.idata.assign(posterior_predictive=outcome_draws(outcomes, self.data))
 
     @functools.cached_property
     def _model(self) -> tuple[Instruments, dict[str, Any], str]:
         return prepare(self.data), self.draws.values, self.details["pleiotropy"]
 
     def _model_groups(self) -> dict[str, "xr.Dataset"]:
-        import xarray as xr
-
         x, sx, y, sy, *_ = independent(self.data)
-        names = {"variant": list(self.data.table["variant"])}
-        known = {"beta_exposure": x, "se_exposure": sx, "se_outcome": sy}
-        return {
-            "log_likelihood": outcome_draws(pointwise_log_likelihood(*self._model), self.data),
-            "observed_data": xr.Dataset({"beta_outcome": ("variant", y)}, names),
-            "constant_data": xr.Dataset({name: ("variant", values) for name, values in known.items()}, names),
-        }
+        names = list(self.data.table["variant"])
+        observed = observed_groups("variant", names, y, beta_exposure=x, se_exposure=sx, se_outcome=sy)
+        return {"log_likelihood": outcome_draws(pointwise_log_likelihood(*self._model), self.data)} | observed
 
 
 def _chunks(instruments: Instruments, parameters: Values, most: int | None = None) -> Iterator[Values]:
@@ -212,8 +202,6 @@ def predict(
             outcomes.append(rng.normal(mean, sd))
         xs.append(zx)
         ys.append(np.where(rng.random(shape) < groups[0].share[:, None], outcomes[0], outcomes[-1]))
-    x, y = (
-        instruments.in_table_order(instruments.sign * se * np.concatenate(z)).reshape(*parameters["effect"].shape, -1)
-        for z, se in [(xs, instruments.sx), (ys, instruments.sy)]
-    )
-    return x, y
+    x = instruments.in_table_order(instruments.sign * instruments.sx * np.concatenate(xs))
+    y = instruments.in_table_order(instruments.sign * instruments.sy * np.concatenate(ys))
+    return x.reshape(*parameters["effect"].shape, -1), y.reshape(*parameters["effect"].shape, -1)
