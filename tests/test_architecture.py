@@ -126,7 +126,9 @@ def test_the_guide_finds_every_model():
 
 
 def test_the_guide_gives_the_layers():
-    assert [[part.removesuffix("/").removesuffix(".py") for part in parts] for parts, _ in guide_rows("Layers")] == LAYERS[1:]
+    assert [
+        [part.removesuffix("/").removesuffix(".py") for part in parts] for parts, _ in guide_rows("Layers")
+    ] == LAYERS[1:]
 
 
 def test_each_rule_is_where_the_guide_says():

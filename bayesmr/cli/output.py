@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import click
 
 from bayesmr.cli.options.fitting import Fitting
-from bayesmr.errors import BayesMRError, InputError, attempt, counted, listing
-from bayesmr.files import PathLike, beside, check_output
+from bayesmr.errors import BayesMRError, attempt, counted, listing
+from bayesmr.files import beside
 from bayesmr.formatting import figure
 
 if TYPE_CHECKING:
@@ -21,23 +21,6 @@ if TYPE_CHECKING:
 
 type Tables = dict[str, pd.DataFrame]
 type Extras = dict[str, Callable[[], pd.DataFrame]]
-
-
-def check_outputs(fitting: Fitting, inputs: Iterable[PathLike | None], further: Iterable[str | None] = ()) -> None:
-    """Refuse bad output paths before any long work."""
-    sources, taken = list(filter(None, inputs)), set()
-    for path in filter(None, (fitting.report, fitting.save, fitting.csv, *further)):
-        check_output(path, inputs=sources)
-        if Path(path).resolve() in taken:
-            raise InputError(f"{path} is named for two outputs. Give each its own file.")
-        taken.add(Path(path).resolve())
-
-
-def check_inputs(paths: Iterable[PathLike | None]) -> None:
-    """Refuse a missing input before any long work."""
-    for path in filter(None, paths):
-        if not Path(path).exists():
-            raise InputError(f"Can't read {path}: there is no such file. Check the path.")
 
 
 def deliver[R: "Result"](

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bayesmr.cli.options.cohort import cohort_options, open_inputs
-from bayesmr.cli.options.fitting import Fitting, fitting_options, with_options
+from bayesmr.cli.options.fitting import Fitting, check_outputs, fitting_options, with_options
 from bayesmr.cli.options.genotypes import one_or_by_name
-from bayesmr.cli.output import check_outputs, deliver
+from bayesmr.cli.output import deliver
 from bayesmr.errors import BayesMRError, InputError, counted
 
 if TYPE_CHECKING:

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from bayesmr.cli.options.fitting import Fitting, by_option, fitting_options, pairs
+from bayesmr.cli.options.fitting import Fitting, by_option, check_inputs, check_outputs, fitting_options, pairs
 from bayesmr.cli.options.reading import override_options, scale_options
-from bayesmr.cli.output import check_inputs, check_outputs, deliver
+from bayesmr.cli.output import deliver
 from bayesmr.errors import InputError, attempt
 
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import click
 
-from bayesmr.cli.options.fitting import Batch, Fitting, batch_options, fitting_options
+from bayesmr.cli.options.fitting import Batch, Fitting, batch_options, check_inputs, check_outputs, fitting_options
 from bayesmr.cli.options.gwas import GWASFiles, gwas_options
 from bayesmr.cli.options.reading import mr_options
-from bayesmr.cli.output import check_inputs, check_outputs, deliver
+from bayesmr.cli.output import deliver
 from bayesmr.errors import InputError
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from bayesmr.cli.options import genotypes as shared
-from bayesmr.cli.options.fitting import Fitting, fitting_options, with_options
-from bayesmr.cli.output import check_inputs, check_outputs, deliver
+from bayesmr.cli.options.fitting import Fitting, check_inputs, check_outputs, fitting_options, with_options
+from bayesmr.cli.output import deliver
 
 _TABLES = ("ladder", "contrasts", "chromosome", "grm_summary", "dropped")
 

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bayesmr.cli.options import genotypes as shared
-from bayesmr.cli.options.fitting import Fitting, with_options
-from bayesmr.cli.output import check_inputs, check_outputs
+from bayesmr.cli.options.fitting import Fitting, check_inputs, check_outputs, with_options
 from bayesmr.errors import InputError
 
 if TYPE_CHECKING:

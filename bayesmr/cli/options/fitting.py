@@ -1,13 +1,15 @@
 """Options that every fitting command shares."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any, Protocol
 
 import click
 
 from bayesmr.errors import InputError
+from bayesmr.files import PathLike, check_output
 
 type Command = Callable[..., None]
 type Options = Callable[[Command], Command]
@@ -45,6 +47,23 @@ class Fitting:
 
     def fit[R](self, model: _Fittable[R]) -> R:
         return model.mle() if self.mle else model.sample(**self.sampling)
+
+
+def check_outputs(fitting: Fitting, inputs: Iterable[PathLike | None], further: Iterable[str | None] = ()) -> None:
+    """Refuse bad output paths before any long work."""
+    sources, taken = list(filter(None, inputs)), set()
+    for path in filter(None, (fitting.report, fitting.save, fitting.csv, *further)):
+        check_output(path, inputs=sources)
+        if Path(path).resolve() in taken:
+            raise InputError(f"{path} is named for two outputs. Give each its own file.")
+        taken.add(Path(path).resolve())
+
+
+def check_inputs(paths: Iterable[PathLike | None]) -> None:
+    """Refuse a missing input before any long work."""
+    for path in filter(None, paths):
+        if not Path(path).exists():
+            raise InputError(f"Can't read {path}: there is no such file. Check the path.")
 
 
 def pairs(option: str, values: Sequence[str], example: str) -> dict[str, str]:

@@ -18,7 +18,8 @@ from bayesmr.mr.screens.analysis import Analysis
 from bayesmr.parallel import Scheduler
 from bayesmr.screening.checkpoints import Row, fingerprint, resume
 from bayesmr.screening.runner import run_each, sampler_cells, screen_table
-from bayesmr.tables.table import Missing, Table, TableSource
+from bayesmr.tables.numbers import Missing
+from bayesmr.tables.table import Table, TableSource
 
 
 def screen(
@@ -89,13 +90,14 @@ def screen(
     >>> list(results.index[results.q_value < 0.05])
     ['pair 1', 'pair 2']
     """
-    groups, tables = zip(*split_analyses(source, [by] if isinstance(by, str) else by, missing=missing), strict=True)
+    groups, tables = zip(*split_analyses(source, [by] if isinstance(by, str) else by), strict=True)
     if groups[0] is None:
         raise InputError("A screen needs the column that tells its analyses apart. Name it with by (--by).")
-    reading = {"rho": rho, "ld": ld, "selection": selection, "odds_ratios": odds_ratios, "case_fraction": case_fraction}
-    scale = {"outcome_scale": outcome_scale, "per": per, "exposure_name": exposure_name, "outcome_name": outcome_name}
+    reading = {"rho": rho, "ld": ld, "selection": selection, "odds_ratios": odds_ratios, "missing": missing}
+    scale = {"outcome_scale": outcome_scale, "case_fraction": case_fraction, "per": per}
+    names = {"exposure_name": exposure_name, "outcome_name": outcome_name}
     modelling = {"pleiotropy": pleiotropy, "priors": {name: Prior.parse(x) for name, x in (priors or {}).items()}}
-    analysis = Analysis(reading | scale, modelling, mle, {"random_seed": random_seed}).integrated_by(integrator)
+    analysis = Analysis(reading | scale | names, modelling, mle, {"random_seed": random_seed}).integrated_by(integrator)
 
     def run(positions: Sequence[int]) -> Iterator[tuple[int, Row | BayesMRError]]:
         task, waiting = partial(_row, analysis), (tables[position] for position in positions)
@@ -105,7 +107,7 @@ def screen(
     if checkpoint is None:
         finished = run(range(len(tables)))
     else:
-        settings = fingerprint(analysis, missing)
+        settings = fingerprint(analysis)
         keys = [fingerprint(settings, table.cells.columns, table.cells.to_numpy()) for table in tables]
         finished = resume(checkpoint, keys, run, inputs=filter(None, [tables[0].path]))
     results = screen_table(finished, pd.Index(groups, name="group"))
