@@ -105,9 +105,9 @@ def test_each_kind_has_two_results_and_a_report(kind):
 
 
 def guide_rows(heading):
-    """The code spans in each cell of each row of the table under a heading."""
-    section = GUIDE.partition(f"## {heading}\n")[2].partition("\n## ")[0]
-    rows = [line.split("|")[1:-1] for line in section.splitlines() if line.startswith("|")][2:]
+    """The code spans in each cell of each row of the first table under a heading."""
+    section = GUIDE.partition(f"## {heading}\n")[2]
+    rows = [line.split("|")[1:-1] for line in re.search(r"(^\|.*\n)+", section, re.MULTILINE)[0].splitlines()[2:]]
     return [[re.findall("`(.*?)`", cell) for cell in row] for row in rows]
 
 

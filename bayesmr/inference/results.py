@@ -249,6 +249,12 @@ class Posterior(Result):
         groups = {name: draws_dataset(values, draws.dims, draws.coords) for name, values in arrays.items()}
         return xr.DataTree.from_dict(groups | self._model_groups())
 
+    def _with_predictions(self, predictions: "xr.Dataset") -> "xr.DataTree":
+        """What a model's ``posterior_predictive`` returns."""
+        tree = self.idata.copy()
+        tree["posterior_predictive"] = predictions
+        return tree
+
     def _model_groups(self) -> dict[str, "xr.Dataset"]:
         """Further groups of `idata`, such as ``log_likelihood`` and ``observed_data``."""
         return {}

@@ -128,7 +128,7 @@ class MRPosterior(MRResult, Posterior):
         """
         rng = np.random.default_rng(resolve_seed(random_seed))
         _, outcomes = predict(*self._model, rng, new_exposure=False)
-        return self.idata.assign(posterior_predictive=outcome_draws(outcomes, self.data))
+        return self._with_predictions(outcome_draws(outcomes, self.data))
 
     @functools.cached_property
     def _model(self) -> tuple[Instruments, dict[str, Any], str]:
