@@ -27,9 +27,9 @@ from .heritability.plots import plot_liability as plot_liability
 from .heritability.plots import plot_partition as plot_partition
 from .heritability.plots import plot_prevalence as plot_prevalence
 from .heritability.recipe.run import run_recipe as run_recipe
-from .inference.priors import Prior as Prior
 from .inference.results import MaximumLikelihood as MaximumLikelihood
 from .inference.results import Posterior as Posterior
+from .inference.specification.priors import Prior as Prior
 from .mr.classical import compare_methods as compare_methods
 from .mr.classical import debiased_ivw as debiased_ivw
 from .mr.classical import egger as egger

@@ -12,8 +12,8 @@ from scipy.special import gammaln
 from bayesmr.arrays import Floats
 from bayesmr.inference.compiled.density import Density
 from bayesmr.inference.diagnostics import MOST_PARETO_K, Diagnostics
-from bayesmr.inference.program import Program
 from bayesmr.inference.sampling import Draws, resolve_seed
+from bayesmr.inference.specification.program import Program
 
 _FREEDOM = 7.0
 _T_SCALE = 0.9  # Of a covariance. 5/7 would match it; more keeps the proposal wider than the posterior.

@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
 from bayesmr.errors import InputError, check_choice
-from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Parameter, Program
 from bayesmr.inference.results import MaximumLikelihood, Posterior
 from bayesmr.inference.sampling import Sampling
+from bayesmr.inference.specification.priors import Prior
+from bayesmr.inference.specification.program import Parameter, Program
 
 if TYPE_CHECKING:
     import pymc as pm

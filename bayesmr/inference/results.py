@@ -18,8 +18,8 @@ from bayesmr.arrays import Floats
 from bayesmr.files import PathLike
 from bayesmr.formatting import figure
 from bayesmr.inference.diagnostics import Diagnostics
-from bayesmr.inference.priors import Prior
 from bayesmr.inference.sampling import Draws
+from bayesmr.inference.specification.priors import Prior
 from bayesmr.inference.storage import save_result
 from bayesmr.tables.writing import write_table
 

@@ -11,8 +11,8 @@ from bayesmr.errors import InputError
 from bayesmr.inference.compiled.density import Density
 from bayesmr.inference.compiled.nuts import run_chains
 from bayesmr.inference.diagnostics import Diagnostics, diagnose
-from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Program, Values
+from bayesmr.inference.specification.priors import Prior
+from bayesmr.inference.specification.program import Program, Values
 from bayesmr.parallel import local_workers
 
 DEFAULT_SEED = 1

@@ -11,8 +11,8 @@ import pandas as pd
 from bayesmr.errors import InputError
 from bayesmr.files import PathLike, atomic_paths
 from bayesmr.inference.diagnostics import Diagnostics
-from bayesmr.inference.priors import Prior
 from bayesmr.inference.sampling import Draws
+from bayesmr.inference.specification.priors import Prior
 
 if TYPE_CHECKING:
     import xarray as xr

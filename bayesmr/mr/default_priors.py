@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesmr.inference.priors import Prior
+from bayesmr.inference.specification.priors import Prior
 
 FEWEST_TO_SHOW_PLEIOTROPY = 3
 TOO_FEW_VARIANTS = "So few variants can't reveal pleiotropy: the interval allows for it by the prior."

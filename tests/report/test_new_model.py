@@ -46,8 +46,8 @@ class RatePosterior(Posterior):
 import numpy as np
 
 from bayesmr.inference.model import Model
-from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Parameter, Program
+from bayesmr.inference.specification.priors import Prior
+from bayesmr.inference.specification.program import Parameter, Program
 from bayesmr.inference.results import estimate_table, summarise
 from bayesmr.inference.sampling import sample
 from poisson_rate.likelihood import log_likelihood

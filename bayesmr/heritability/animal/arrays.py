@@ -13,10 +13,10 @@ from bayesmr.heritability.animal.mle import REML, fit_reml
 from bayesmr.heritability.liability.disease import Disease
 from bayesmr.heritability.results import UNIDENTIFIED_SE, likelihood_ratio_test
 from bayesmr.heritability.spectrum.quadrature import UNCONSTRAINED, Range, Spectrum, grid_mass
-from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Parameter, Program, Values
 from bayesmr.inference.results import summarise
 from bayesmr.inference.sampling import Draws, Sampling, sample
+from bayesmr.inference.specification.priors import Prior
+from bayesmr.inference.specification.program import Parameter, Program, Values
 
 _UNIDENTIFIED = "h2 is not identified: everyone is equally related in this GRM, so genes can't be told from environment"
 _IMPRECISE_SE = 0.25

@@ -3,7 +3,7 @@
 from typing import Any
 
 from bayesmr.heritability.spectrum.likelihood import restricted_log_likelihood
-from bayesmr.inference.program import Values
+from bayesmr.inference.specification.program import Values
 
 
 def log_likelihood(xp: Any, values: Values, *, liability: bool) -> Any:

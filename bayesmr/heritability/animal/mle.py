@@ -10,8 +10,8 @@ from bayesmr.heritability.animal.likelihood import log_likelihood
 from bayesmr.heritability.spectrum.quadrature import Range, Spectrum
 from bayesmr.inference.compiled.density import Density
 from bayesmr.inference.optimise import maximise, profile_interval
-from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Parameter, Program
+from bayesmr.inference.specification.priors import Prior
+from bayesmr.inference.specification.program import Parameter, Program
 from bayesmr.normal import HALF_CHI_SQUARE_95
 
 

@@ -11,8 +11,8 @@ from bayesmr.heritability.results import HeritabilityMaximumLikelihood, Heritabi
 from bayesmr.heritability.spectrum.projected import Solution
 from bayesmr.heritability.spectrum.quadrature import UNCONSTRAINED, Range
 from bayesmr.heritability.trait_model import Priors, TraitModel
-from bayesmr.inference.program import Program
 from bayesmr.inference.sampling import Sampling
+from bayesmr.inference.specification.program import Program
 from bayesmr.people.covariates import CovariateSource, ValueSource
 from bayesmr.people.tables import Coding, PersonList, TraitType
 from bayesmr.people.traits import Trait

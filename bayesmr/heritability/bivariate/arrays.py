@@ -14,7 +14,7 @@ from bayesmr.heritability.bivariate import likelihood
 from bayesmr.heritability.cohort.cohort import MatchedCohort, check_variation
 from bayesmr.heritability.components.anchoring import STARTING_H2, Anchored
 from bayesmr.heritability.components.expansion import Component, GRMBlock, MixedModel, ResidualPairs
-from bayesmr.inference.program import Parameter, Program
+from bayesmr.inference.specification.program import Parameter, Program
 from bayesmr.people.covariates import Design
 from bayesmr.people.traits import Trait
 

@@ -11,9 +11,9 @@ from bayesmr.heritability.cohort.cohort import MatchedCohort, open_cohort
 from bayesmr.heritability.cohort.routes import GRMSource
 from bayesmr.heritability.trait_model import Priors
 from bayesmr.inference.model import Model
-from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Parameter, Program, with_priors
 from bayesmr.inference.sampling import Sampling
+from bayesmr.inference.specification.priors import Prior
+from bayesmr.inference.specification.program import Parameter, Program, with_priors
 from bayesmr.people.covariates import CovariateSource, ValueSource, read_values
 from bayesmr.people.tables import Coding, PersonList, TraitType
 from bayesmr.people.traits import read_traits

@@ -13,9 +13,9 @@ from bayesmr.heritability.components.likelihood import expanded_log_likelihood
 from bayesmr.inference.compiled.density import Density
 from bayesmr.inference.diagnostics import diagnose
 from bayesmr.inference.optimise import Bounds, Objective, curvature, maximise
-from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Parameter, Program, Values
 from bayesmr.inference.sampling import Draws, Sampling, sample
+from bayesmr.inference.specification.priors import Prior
+from bayesmr.inference.specification.program import Parameter, Program, Values
 from bayesmr.progress import progress_bar
 
 type ToVariances = Callable[[Floats], Floats]

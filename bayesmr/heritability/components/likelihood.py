@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesmr.inference.program import Values
+from bayesmr.inference.specification.program import Values
 
 _POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(6)
 _TINY_VARIANCE = 1e-12

@@ -13,8 +13,8 @@ from bayesmr.formatting import figure
 from bayesmr.heritability.liability.pcgc import Slopes, pcgc
 from bayesmr.heritability.liability.threshold import Prevalence, Risk, fit_risk, liability_factor, read_prevalence
 from bayesmr.heritability.spectrum.scaled_grm import ScaledGRM
-from bayesmr.inference.priors import Prior
 from bayesmr.inference.sampling import Draws
+from bayesmr.inference.specification.priors import Prior
 from bayesmr.normal import Z_95
 
 _ODDS_RATIOS = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 4.0)

@@ -9,7 +9,7 @@ from scipy.special import expit, log_ndtr, logit, ndtri
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError
-from bayesmr.inference.priors import Prior
+from bayesmr.inference.specification.priors import Prior
 
 type Prevalence = float | Prior | str
 

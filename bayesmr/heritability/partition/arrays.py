@@ -13,7 +13,7 @@ from bayesmr.heritability.components.anchoring import STARTING_H2, Anchored
 from bayesmr.heritability.components.expansion import GRMBlock, MixedModel, ResidualPairs
 from bayesmr.heritability.liability.pcgc import Slopes
 from bayesmr.heritability.partition import likelihood
-from bayesmr.inference.program import Parameter, Program
+from bayesmr.inference.specification.program import Parameter, Program
 
 UNIDENTIFIED = "The GRMs can't be told apart, or from the residual: one repeats the others or has no relationships."
 _START = {"h2": STARTING_H2, "h2_liability": STARTING_H2, "log_variance": 0, "weight": 1, "liability_weight": 1}

@@ -3,7 +3,7 @@
 from typing import Any
 
 from bayesmr.heritability.components.likelihood import expanded_log_likelihood
-from bayesmr.inference.program import Values
+from bayesmr.inference.specification.program import Values
 
 
 def variances(xp: Any, values: Values) -> Any:

@@ -12,9 +12,9 @@ from bayesmr.heritability.partition.arrays import PartitionArrays
 from bayesmr.heritability.partition.mle import fit_reml
 from bayesmr.heritability.results import HeritabilityMaximumLikelihood, HeritabilityPosterior
 from bayesmr.heritability.trait_model import Priors, TraitModel
-from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Parameter, Program
 from bayesmr.inference.sampling import Sampling
+from bayesmr.inference.specification.priors import Prior
+from bayesmr.inference.specification.program import Parameter, Program
 from bayesmr.people.covariates import CovariateSource, ValueSource
 from bayesmr.people.tables import Coding, PersonList, TraitType
 from bayesmr.people.traits import Trait

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bayesmr.inference.program import Values
+from bayesmr.inference.specification.program import Values
 
 
 def restricted_log_likelihood(xp: Any, values: Values) -> Any:

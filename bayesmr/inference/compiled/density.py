@@ -12,7 +12,7 @@ import numpy as np
 from bayesmr.arrays import Floats
 from bayesmr.files import sha256
 from bayesmr.inference.compiled.machine_code import Function, cached_function
-from bayesmr.inference.program import Program
+from bayesmr.inference.specification.program import Program
 
 _ENTRY = """\
 import numpy as np

@@ -14,7 +14,7 @@ from pytensor.tensor.extra_ops import CpuContiguous
 from pytensor.tensor.math import Dot, Sum
 
 from bayesmr.inference.compiled.vector_math import use_vector_math
-from bayesmr.inference.program import Program
+from bayesmr.inference.specification.program import Program
 
 _AFTER_FUSION = 150
 

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from bayesmr.arrays import Floats
-from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Parameter, Program, Values, same_supports, with_priors
 from bayesmr.inference.sampling import Draws, Sampling, sample
+from bayesmr.inference.specification.priors import Prior
+from bayesmr.inference.specification.program import Parameter, Program, Values, same_supports, with_priors
 from bayesmr.mr.data.meta import StudyData
 from bayesmr.mr.default_priors import direct_prior, effect_prior
 from bayesmr.mr.meta import likelihood

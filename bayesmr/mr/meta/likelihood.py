@@ -8,7 +8,7 @@ precision matrix L and h = L (X, Y), which are zero for a missing estimate. Arra
 
 from typing import Any, NamedTuple
 
-from bayesmr.inference.program import Values
+from bayesmr.inference.specification.program import Values
 
 # How much the variants differ in their heterogeneity: the SD of log tau_k, so that 95% are within about 3 times.
 LOG_TAU_SD = 0.6

@@ -9,8 +9,8 @@ from scipy.special import stdtrit
 from bayesmr.arrays import Floats
 from bayesmr.inference.compiled.density import Density
 from bayesmr.inference.optimise import Marginal, curvature, maximise, profile_interval
-from bayesmr.inference.priors import Prior
 from bayesmr.inference.results import ESTIMATE_COLUMNS
+from bayesmr.inference.specification.priors import Prior
 from bayesmr.mr.classical import Estimate, regress
 from bayesmr.mr.data.meta import StudyData
 from bayesmr.mr.meta.arrays import MetaProgram, StudyArrays

@@ -9,9 +9,9 @@ import pandas as pd
 from bayesmr.errors import check_choice, counted
 from bayesmr.formatting import figure
 from bayesmr.inference.model import Model
-from bayesmr.inference.priors import Prior
 from bayesmr.inference.results import ESTIMATE_COLUMNS, estimate_table, summarise
 from bayesmr.inference.sampling import Sampling
+from bayesmr.inference.specification.priors import Prior
 from bayesmr.mr.classical import weakness
 from bayesmr.mr.data.meta import StudyData, StudySource, read_studies
 from bayesmr.mr.default_priors import FEWEST_TO_SHOW_PLEIOTROPY, TOO_FEW_VARIANTS

@@ -9,9 +9,9 @@ import pandas as pd
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError
-from bayesmr.inference.program import Values
 from bayesmr.inference.results import ESTIMATE_COLUMNS, MaximumLikelihood, Posterior, draws_dataset, summarise
 from bayesmr.inference.sampling import Sampling, draw_chunks, resolve_seed
+from bayesmr.inference.specification.program import Values
 from bayesmr.mr.data.meta import StudyData
 from bayesmr.mr.meta import likelihood
 from bayesmr.mr.meta.arrays import MetaProgram, StudyArrays, variant_moments

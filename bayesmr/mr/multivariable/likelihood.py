@@ -7,7 +7,7 @@ That covariance is what tells the model how weak each exposure's instruments are
 
 from typing import Any
 
-from bayesmr.inference.program import Values, complementary_error
+from bayesmr.inference.specification.program import Values, complementary_error
 
 
 def profile_log_likelihood(xp: Any, v: Values) -> Any:

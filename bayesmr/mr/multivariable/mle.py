@@ -6,8 +6,8 @@ import pandas as pd
 from bayesmr.arrays import Floats
 from bayesmr.inference.compiled.density import Density
 from bayesmr.inference.optimise import curvature, maximise, profile_interval
-from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Parameter, Program
+from bayesmr.inference.specification.priors import Prior
+from bayesmr.inference.specification.program import Parameter, Program
 from bayesmr.mr.classical import Estimate, heterogeneity, regress
 from bayesmr.mr.data.multivariable import MultivariableData
 from bayesmr.mr.multivariable.likelihood import profile_log_likelihood

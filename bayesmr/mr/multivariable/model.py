@@ -10,10 +10,10 @@ from bayesmr.arrays import Floats
 from bayesmr.errors import check_choice, counted, listing
 from bayesmr.formatting import figure
 from bayesmr.inference.model import Model
-from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Parameter, Program, Values, same_supports, with_priors
 from bayesmr.inference.results import estimate_table, summarise
 from bayesmr.inference.sampling import Sampling, sample
+from bayesmr.inference.specification.priors import Prior
+from bayesmr.inference.specification.program import Parameter, Program, Values, same_supports, with_priors
 from bayesmr.mr.classical import heterogeneity_note, too_weak
 from bayesmr.mr.data.multivariable import MultivariableData, read_multivariable
 from bayesmr.mr.default_priors import direct_prior, effect_prior

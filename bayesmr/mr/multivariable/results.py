@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from bayesmr.arrays import Floats
-from bayesmr.inference.program import Values
 from bayesmr.inference.results import ESTIMATE_COLUMNS, MaximumLikelihood, Posterior
 from bayesmr.inference.sampling import draw_chunks, resolve_seed
+from bayesmr.inference.specification.program import Values
 from bayesmr.mr.data.multivariable import MultivariableData
 from bayesmr.mr.multivariable import likelihood
 from bayesmr.mr.multivariable.arrays import likelihood_arrays

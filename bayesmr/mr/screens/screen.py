@@ -9,8 +9,8 @@ import pandas as pd
 from bayesmr.arrays import Floats
 from bayesmr.errors import BayesMRError, InputError
 from bayesmr.files import PathLike
-from bayesmr.inference.priors import Prior
 from bayesmr.inference.results import ESTIMATE_COLUMNS, Posterior
+from bayesmr.inference.specification.priors import Prior
 from bayesmr.mr.classical import Estimate
 from bayesmr.mr.data.ld import LDSource
 from bayesmr.mr.data.single import split_analyses

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from bayesmr.arrays import Floats
-from bayesmr.inference.program import Program, Values
+from bayesmr.inference.specification.program import Program, Values
 from bayesmr.mr.classical import weighted_quantile
 from bayesmr.mr.data.types import MRData
 from bayesmr.mr.selection import Selection

@@ -12,7 +12,7 @@ The likelihood is the exact sum over scales and classes. Arrays end in the axes 
 
 from typing import Any, NamedTuple
 
-from bayesmr.inference.program import Values, logistic_log, without_gradient
+from bayesmr.inference.specification.program import Values, logistic_log, without_gradient
 
 # Each invalid variant that shows has milder kin that pass for valid. With a share p invalid, their direct effects are
 # taken to have an SD of this times p, in outcome SEs. It is tuned for coverage in benchmarks/mr_coverage.py.

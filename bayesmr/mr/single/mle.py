@@ -11,8 +11,8 @@ from bayesmr.arrays import Floats
 from bayesmr.errors import InputError
 from bayesmr.inference.compiled.density import Density
 from bayesmr.inference.optimise import curvature, find_root
-from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Parameter, Program, Values
+from bayesmr.inference.specification.priors import Prior
+from bayesmr.inference.specification.program import Parameter, Program, Values
 from bayesmr.mr.classical import Estimate, heterogeneity
 from bayesmr.mr.data.single import MRSource, as_mr_data
 from bayesmr.mr.data.types import MRData

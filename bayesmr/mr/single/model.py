@@ -11,10 +11,10 @@ from bayesmr.errors import InputError, check_choice, counted
 from bayesmr.formatting import figure
 from bayesmr.inference.importance import importance_sample
 from bayesmr.inference.model import Model
-from bayesmr.inference.priors import Prior
-from bayesmr.inference.program import Parameter, Program, same_supports, with_priors
 from bayesmr.inference.results import draws_dataset, estimate_table, summarise
 from bayesmr.inference.sampling import Draws, Sampling, resolve_seed, sample
+from bayesmr.inference.specification.priors import Prior
+from bayesmr.inference.specification.program import Parameter, Program, same_supports, with_priors
 from bayesmr.mr.classical import heterogeneity_note, mean_f, weakness
 from bayesmr.mr.data.single import MRSource, as_mr_data
 from bayesmr.mr.default_priors import FEWEST_TO_SHOW_PLEIOTROPY, TOO_FEW_VARIANTS, direct_prior, effect_prior

@@ -9,9 +9,9 @@ import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from bayesmr.arrays import Floats
-from bayesmr.inference.program import Values
 from bayesmr.inference.results import ESTIMATE_COLUMNS, MaximumLikelihood, Posterior
 from bayesmr.inference.sampling import draw_chunks, resolve_seed
+from bayesmr.inference.specification.program import Values
 from bayesmr.mr import classical
 from bayesmr.mr.data.types import NUMBERS, MRData
 from bayesmr.mr.results import EffectResult, observed_groups, outcome_draws

@@ -10,7 +10,7 @@ from scipy.special import erfc
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, listing
-from bayesmr.inference.priors import Prior
+from bayesmr.inference.specification.priors import Prior
 
 if TYPE_CHECKING:
     import pymc as pm

@@ -1,0 +1,1 @@
+"""A model as data, which the compiler and the samplers both build on."""
