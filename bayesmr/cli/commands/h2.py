@@ -82,6 +82,7 @@ def command(
     from bayesmr.heritability.animal.model import AnimalModel
     from bayesmr.heritability.animal.screen import TraitScreen, choose_traits
     from bayesmr.heritability.partition.model import PartitionModel
+    from bayesmr.heritability.results import HeritabilityMaximumLikelihood
     from bayesmr.people.traits import read_trait
     from bayesmr.tables.writing import write_table
 
@@ -96,7 +97,7 @@ def command(
     fit = model.mle(constrained=False) if unconstrained and isinstance(model, AnimalModel) else fitting.fit(model)
     deliver([(None, fit)], fitting)
     for name, path in files.items():
-        if path and name == "hsq":
+        if path and name == "hsq" and isinstance(fit, HeritabilityMaximumLikelihood):
             fit.to_hsq(path)
         elif path:
             write_table(getattr(fit, name), path, inputs=fit.input_paths)
