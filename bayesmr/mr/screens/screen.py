@@ -12,6 +12,7 @@ from bayesmr.files import PathLike
 from bayesmr.inference.results import ESTIMATE_COLUMNS, Posterior
 from bayesmr.inference.specification.priors import Prior
 from bayesmr.mr.classical import Estimate
+from bayesmr.mr.data.estimates import OddsRatios
 from bayesmr.mr.data.ld import LDSource
 from bayesmr.mr.data.single import split_analyses
 from bayesmr.mr.screens.analysis import Analysis
@@ -39,11 +40,13 @@ def screen(
     selection: float | str | None = None,
     outcome_scale: str | None = None,
     case_fraction: float | None = None,
-    odds_ratios: str | None = None,
+    odds_ratios: OddsRatios | None = None,
     per: float | str = 1.0,
     exposure_name: str | None = None,
     outcome_name: str | None = None,
+    same_strand: bool | None = None,
     missing: Missing = None,
+    keep_copies: bool = False,
 ) -> pd.DataFrame:
     """Fit `MRModel` to each group of a long table.
 
@@ -68,8 +71,10 @@ def screen(
         How many processes to use. By default, all cores if there are enough analyses to pay for them.
     scheduler
         A Dask client or address to work on instead.
-    rho, ld, selection, outcome_scale, case_fraction, odds_ratios, per, exposure_name, outcome_name, missing
+    rho, ld, selection, outcome_scale, case_fraction, odds_ratios, per, exposure_name, outcome_name
         As for `read_mr`, the same for every group.
+    same_strand, missing, keep_copies
+        Likewise.
 
     Returns
     -------
@@ -93,11 +98,12 @@ def screen(
     groups, tables = zip(*split_analyses(source, [by] if isinstance(by, str) else by), strict=True)
     if groups[0] is None:
         raise InputError("A screen needs the column that tells its analyses apart. Name it with by (--by).")
-    reading = {"rho": rho, "ld": ld, "selection": selection, "odds_ratios": odds_ratios, "missing": missing}
-    scale = {"outcome_scale": outcome_scale, "case_fraction": case_fraction, "per": per}
-    names = {"exposure_name": exposure_name, "outcome_name": outcome_name}
+    reading: dict[str, object] = {"rho": rho, "ld": ld, "selection": selection, "per": per, "missing": missing}
+    reading |= {"outcome_scale": outcome_scale, "case_fraction": case_fraction, "odds_ratios": odds_ratios}
+    reading |= {"exposure_name": exposure_name, "outcome_name": outcome_name}
+    reading |= {"same_strand": same_strand, "keep_copies": keep_copies}
     modelling = {"pleiotropy": pleiotropy, "priors": {name: Prior.parse(x) for name, x in (priors or {}).items()}}
-    analysis = Analysis(reading | scale | names, modelling, mle, {"random_seed": random_seed}).integrated_by(integrator)
+    analysis = Analysis(reading, modelling, mle, {"random_seed": random_seed}).integrated_by(integrator)
 
     def run(positions: Sequence[int]) -> Iterator[tuple[int, Row | BayesMRError]]:
         task, waiting = partial(_row, analysis), (tables[position] for position in positions)

@@ -1,3 +1,4 @@
+import inspect
 import subprocess
 import sys
 
@@ -105,3 +106,8 @@ def test_a_plain_script_can_use_several_processes(pairs, tmp_path):
         "import bayesmr\nprint(len(bayesmr.screen('pairs.csv', 'pair', mle=True, workers=2)))"
     )
     assert subprocess.run([sys.executable, "s.py"], cwd=tmp_path, capture_output=True, text=True).stdout == "10\n"
+
+
+def test_a_screen_takes_every_argument_of_read_mr():
+    own, readers = (inspect.signature(function).parameters for function in (bmr.screen, bmr.read_mr))
+    assert {name: own[name].default for name in readers} == {name: each.default for name, each in readers.items()}
