@@ -28,7 +28,7 @@ _NEAR_THE_LIMIT = 1.5
 
 
 @dataclass(frozen=True, eq=False)
-class Estimates[Fit]:
+class AnimalFit[Fit]:
     rows: dict[str, Floats]
     central: Floats | None
     """For a disease, the row of h2_liability at the central prevalence."""
@@ -60,24 +60,24 @@ class AnimalArrays:
         options = {"liability": bool(self.disease)}
         return Program((h2, *others), log_likelihood, data, options=options, derived=variances)
 
-    def sample(self, sampling: Sampling) -> Estimates[Draws]:
+    def sample(self, sampling: Sampling) -> AnimalFit[Draws]:
         draws = sample(self.program, self._start, sampling)
         rows = {name: summarise(draws[name]) for name in ("h2", "vg", "ve")}
         if not self.disease:
-            return Estimates(rows, None, draws)
+            return AnimalFit(rows, None, draws)
         liability = self.disease.draws(draws)
         rows |= {name: summarise(values) for name, values in liability.items()}
-        return Estimates(rows, summarise(draws["h2_liability"]), draws.including(**liability))
+        return AnimalFit(rows, summarise(draws["h2_liability"]), draws.including(**liability))
 
-    def mle(self) -> Estimates[REML]:
+    def mle(self) -> AnimalFit[REML]:
         if self.spectrum.null_se > UNIDENTIFIED_SE:
             raise InputError(f"{_UNIDENTIFIED}. Check that it is the right GRM.")
         fit = fit_reml(self.spectrum, self.wanted, self.mean_diagonal)
         if not self.disease:
-            return Estimates(fit.rows, None, fit)
+            return AnimalFit(fit.rows, None, fit)
         self.disease.require_fixed_prevalence()
         central = self.disease.confidence(*self.pcgc, constrained=self.wanted[0] == 0)
-        return Estimates(fit.rows | self.disease.rows(fit.rows["h2"], central), central, fit)
+        return AnimalFit(fit.rows | self.disease.rows(fit.rows["h2"], central), central, fit)
 
     def tests(self) -> dict[str, Any]:
         """The likelihood's peak, where it would be without bounds, and the test of h2 = 0."""

@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayesmr.arrays import Floats
 from bayesmr.heritability import results
-from bayesmr.heritability.animal.arrays import AnimalArrays, Estimates
+from bayesmr.heritability.animal.arrays import AnimalArrays, AnimalFit
 from bayesmr.heritability.animal.effects import effect_tables
 from bayesmr.heritability.animal.mle import REML
 from bayesmr.heritability.cohort.cohort import AnalysedTrait
@@ -32,7 +32,7 @@ _LIABILITY_WORTH_A_WARNING = 0.1
 
 
 def posterior(
-    model: TraitModel, arrays: AnimalArrays, solution: Solution, found: Estimates[Draws]
+    model: TraitModel, arrays: AnimalArrays, solution: Solution, found: AnimalFit[Draws]
 ) -> results.HeritabilityPosterior:
     draws = found.fit
     fields = _result_fields(model, arrays, solution, found)
@@ -42,7 +42,7 @@ def posterior(
 
 
 def maximum_likelihood(
-    model: TraitModel, arrays: AnimalArrays, solution: Solution, found: Estimates[REML]
+    model: TraitModel, arrays: AnimalArrays, solution: Solution, found: AnimalFit[REML]
 ) -> results.HeritabilityMaximumLikelihood:
     fit, factor = found.fit, model.disease.factor if model.disease else None
     fields = _result_fields(model, arrays, solution, found)
@@ -52,7 +52,7 @@ def maximum_likelihood(
     return results.HeritabilityMaximumLikelihood(**fields)
 
 
-def _result_fields(model: TraitModel, arrays: AnimalArrays, solution: Solution, found: Estimates) -> dict[str, Any]:
+def _result_fields(model: TraitModel, arrays: AnimalArrays, solution: Solution, found: AnimalFit) -> dict[str, Any]:
     if isinstance(fit := found.fit, Draws):
         interval, h2, variance = "credible", fit["h2"].ravel(), np.exp(fit["log_variance"]).ravel()
     else:
@@ -73,7 +73,7 @@ def _result_fields(model: TraitModel, arrays: AnimalArrays, solution: Solution, 
     return fields | {"warnings": (*arrays.warnings(found.rows["h2"]), *sample_warnings(model, arrays))}
 
 
-def _prior_sensitivity(arrays: AnimalArrays, found: Estimates[Draws]) -> pd.DataFrame:
+def _prior_sensitivity(arrays: AnimalArrays, found: AnimalFit[Draws]) -> pd.DataFrame:
     """The posterior of h2, or for a disease h2_liability, under other priors stretched over its range."""
     if arrays.disease and found.central is not None:
         top, reported = arrays.disease.ceiling, found.central

@@ -151,7 +151,7 @@ def run_recipe(
         notes.append(f"There are no adjusted values. {error}")
     else:
         again = fit(model_of(replace(cohort, grms={"GRM": adjusted.grm}))).estimates
-        again = again.filter(["h2", "h2_liability", "h2_liability_lee"], axis=0)
+        again = again[again.index.isin(["h2", "h2_liability", "h2_liability_lee"])]
         estimates = pd.concat([estimates, again.rename(lambda name: f"{name}_adjusted")])
         notes.append(
             f"Values that end in _adjusted allow for the finite number of SNPs (beta = {adjusted.factor:.3f}), as the "
