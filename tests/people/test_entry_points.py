@@ -1,5 +1,7 @@
 """Every command that reads a trait makes the same thing of the same awkward values."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -64,8 +66,13 @@ def written(command):
     return pd.read_csv("out", sep="\t").select_dtypes("number")
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-@pytest.mark.parametrize("coding", ["signs", "words", "reversed", "plink", "code", "real", "count"])
+@pytest.mark.parametrize(
+    ("command", "coding"),
+    [
+        *product(["h2", "screen", "scan", "qc"], ["signs", "words", "reversed", "plink", "code", "real", "count"]),
+        *product(["partition", "rg", "recipe"], ["reversed", "code", "count"]),  # Slow fits: one for each option.
+    ],
+)
 def test_explained_values_give_the_answer_of_plain_ones(cohort, run, command, coding):
     awkward, options, plain = codings(cohort[1])[coding]
     assert run(command, plain).exit_code == 0
