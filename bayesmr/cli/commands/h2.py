@@ -83,7 +83,6 @@ def command(
     from bayesmr.heritability.animal.screen import TraitScreen, choose_traits
     from bayesmr.heritability.partition.model import PartitionModel
     from bayesmr.heritability.results import HeritabilityMaximumLikelihood
-    from bayesmr.heritability.results import HeritabilityMaximumLikelihood
     from bayesmr.people.traits import read_trait
     from bayesmr.tables.writing import write_table
 
