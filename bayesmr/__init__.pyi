@@ -52,7 +52,7 @@ from .mr.meta.plots import plot_study_data as plot_study_data
 from .mr.multivariable.model import MultivariableModel as MultivariableModel
 from .mr.plots import plot_leave_one_out as plot_leave_one_out
 from .mr.plots import plot_methods as plot_methods
-from .mr.screens.screen import screen as screen
+from .mr.screens import screen as screen
 from .mr.single.mle import rho_sweep as rho_sweep
 from .mr.single.model import MRModel as MRModel
 from .mr.single.plots import plot_forest as plot_forest

@@ -1,5 +1,6 @@
-"""The package's exceptions, and helpers for their messages."""
+"""The package's exceptions, and the wording of counts, lists and numbers in its messages."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 
 
@@ -66,3 +67,12 @@ def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
     """Refuse an option's value that is not one of ``choices``."""
     if value not in choices:
         raise InputError(f"{name} is {value!r}; choose one of {listing(choices, len(choices))}.")
+
+
+def figure(value: float, digits: int = 3) -> str:
+    """A number to three significant digits, for people to read."""
+    if not math.isfinite(value):
+        return "NA" if math.isnan(value) else f"{value:g}"
+    if value == 0 or 10 ** (digits - 1) <= abs(value) < 1e9:
+        return f"{value:,.0f}"
+    return f"{value:#.{digits}g}".removesuffix(".")

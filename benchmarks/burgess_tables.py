@@ -11,12 +11,12 @@ import sys
 import numpy as np
 import pandas as pd
 
+from bayesmr.arrays import HALF_CHI_SQUARE_95, Z_95
 from bayesmr.mr.classical import ivw
 from bayesmr.mr.data.types import MRData
 from bayesmr.mr.individual import k_class
 from bayesmr.mr.single.mle import log_likelihood, maximum_likelihood
 from bayesmr.mr.whitening import independent
-from bayesmr.normal import HALF_CHI_SQUARE_95, Z_95
 from bayesmr.simulate.burgess import BurgessDesign, simulate_burgess
 
 TRUTH, PAPER_RHO, PAPER_REPLICATES = 0.2, -0.1, 10_000

@@ -13,7 +13,7 @@ import bayesmr as bmr
 from bayesmr.heritability.liability.threshold import read_prevalence
 from bayesmr.mr.data.scale import Scale
 from bayesmr.mr.data.single import read_selection
-from bayesmr.screening.checkpoints import resume
+from bayesmr.screening import resume
 from bayesmr.sumstats.variants.names import parse_region
 
 examples = settings(max_examples=150, deadline=None, derandomize=True)

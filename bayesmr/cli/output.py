@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING
 import click
 
 from bayesmr.cli.options.fitting import Fitting
-from bayesmr.errors import BayesMRError, attempt, counted, listing
+from bayesmr.errors import BayesMRError, attempt, counted, figure, listing
 from bayesmr.files import beside
-from bayesmr.formatting import figure
 
 if TYPE_CHECKING:
     import pandas as pd

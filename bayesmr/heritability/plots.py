@@ -7,11 +7,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
+from bayesmr.arrays import HALF_CHI_SQUARE_95, Z_95
 from bayesmr.errors import InputError, check_choice
 from bayesmr.inference.results import Posterior, Result
-from bayesmr.normal import HALF_CHI_SQUARE_95, Z_95
-from bayesmr.report.drawing import BLUE, INK, LINES, ORANGE, band, guide, legend, plain, prepared
-from bayesmr.report.forest import intervals, tall
+from bayesmr.report.drawing import BLUE, INK, LINES, ORANGE, band, guide, intervals, legend, plain, prepared, tall
 from bayesmr.report.plots import smooth_density
 
 _SCALES = {"h2_liability": "Liability", "h2_liability_lee": "Liability by eq. 23", "h2": "Observed scale"}

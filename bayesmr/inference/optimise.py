@@ -8,9 +8,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from bayesmr.arrays import Floats
+from bayesmr.arrays import HALF_CHI_SQUARE_95, Floats
 from bayesmr.errors import FitError
-from bayesmr.normal import HALF_CHI_SQUARE_95
 
 type Objective = Callable[[Floats], tuple[float, Floats]]
 """Returns a value to maximise and its gradient."""

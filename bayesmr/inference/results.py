@@ -15,8 +15,8 @@ import pandas as pd
 
 from bayesmr import __version__
 from bayesmr.arrays import Floats
+from bayesmr.errors import figure
 from bayesmr.files import PathLike
-from bayesmr.formatting import figure
 from bayesmr.inference.diagnostics import Diagnostics
 from bayesmr.inference.sampling import Draws
 from bayesmr.inference.specification.priors import Prior

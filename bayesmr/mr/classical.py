@@ -8,15 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, ndtr
 
-from bayesmr.arrays import Floats
-from bayesmr.errors import InputError, check_choice
-from bayesmr.formatting import figure
+from bayesmr.arrays import Z_95, Floats, normal_rows
+from bayesmr.errors import InputError, check_choice, figure
 from bayesmr.inference.results import ESTIMATE_COLUMNS
 from bayesmr.inference.sampling import resolve_seed
 from bayesmr.mr.data.single import MRSource, as_mr_data
 from bayesmr.mr.data.types import MRData
 from bayesmr.mr.whitening import independent, whitener
-from bayesmr.normal import Z_95, normal_rows
 
 # Of (mean F - 1) sqrt(K), on which the precision of every estimator that allows for weak instruments depends.
 _LEAST_JOINT_STRENGTH = 6

@@ -5,8 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from bayesmr.mr.results import CausalResult, EffectResult
-from bayesmr.report.drawing import INK, guide, legend, require
-from bayesmr.report.forest import frame_intervals, intervals, mark_estimate, tall
+from bayesmr.report.drawing import INK, frame_intervals, guide, intervals, legend, mark_estimate, require, tall
 
 _MOST_OMISSIONS = 20
 

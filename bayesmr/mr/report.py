@@ -4,8 +4,7 @@ from typing import ClassVar
 
 import pandas as pd
 
-from bayesmr.errors import counted
-from bayesmr.formatting import figure
+from bayesmr.errors import counted, figure
 from bayesmr.inference.results import Posterior
 from bayesmr.mr.results import CausalResult
 from bayesmr.report.base import Report

@@ -13,7 +13,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bayesmr.formatting import figure
+from bayesmr.errors import figure
 from bayesmr.report.drawing import FIGURE_SIZE
 
 MOST_ROWS = 300

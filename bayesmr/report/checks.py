@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
-from bayesmr.arrays import Floats
+from bayesmr.arrays import Z_95, Floats
 from bayesmr.errors import counted, listing
 from bayesmr.inference.diagnostics import FEWEST_EFFECTIVE_DRAWS, MOST_PARETO_K, MOST_R_HAT
 from bayesmr.inference.results import Posterior
-from bayesmr.normal import Z_95
 from bayesmr.report.base import Report, main_draws
 from bayesmr.report.blocks import Check, TextTable, text_table
 

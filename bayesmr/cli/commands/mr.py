@@ -39,7 +39,7 @@ def command(
     wanted = [name for name in ("compare", "rho_sweep", "leave_one_out", "variants") if reading.pop(name)]
     reading = {name: value for name, value in reading.items() if value is not None and value is not False}
     from bayesmr.mr.data.single import split_analyses
-    from bayesmr.mr.screens.analysis import Analysis, fit_each
+    from bayesmr.mr.screens import Analysis, fit_each
 
     analysis = Analysis(reading, {"pleiotropy": pleiotropy, "priors": fitting.priors}, fitting.mle, fitting.sampling)
     parts = list(split_analyses(table, batch.by)) if table else []

@@ -52,7 +52,7 @@ def command(
 
 def _prepare_mr(cohort: "CohortData", out: str) -> None:
     """Print 2SLS and LIML, and write the cohort's summary data with the command that fits them."""
-    from bayesmr.formatting import figure
+    from bayesmr.errors import figure
     from bayesmr.sumstats.ld.matrix import labelled_ld
     from bayesmr.tables.writing import write_tables
 

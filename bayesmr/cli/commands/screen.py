@@ -25,8 +25,8 @@ def command(table: str, out: str, batch: Batch, seed: int | None, **options: Any
     """
     inputs, checkpoint = list(filter(None, [table, options["ld"]])), Path(f"{out}.partial")
     check_output(out, inputs=inputs)
-    from bayesmr.formatting import figure
-    from bayesmr.mr.screens.screen import screen
+    from bayesmr.errors import figure
+    from bayesmr.mr.screens import screen
     from bayesmr.tables.writing import write_table
 
     results = screen(table, random_seed=seed, checkpoint=checkpoint, **vars(batch), **options)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from bayesmr.genotypes.io.bed import BedStore
 from bayesmr.genotypes.io.dataset import ArrayStore, Genotypes, Store, slices
-from bayesmr.genotypes.io.frequencies import common_enough
+from bayesmr.genotypes.io.subsets import common_enough
 from bayesmr.genotypes.kernels.packing import MISSING_CODE, allele_frequency, pack_dosages
 
 

@@ -14,9 +14,8 @@ from bayesmr.genotypes.grm.matrix import GRM, WITHOUT_A_GRM, grm_size
 from bayesmr.genotypes.grm.triangle import add_block, row_start, unpack_in_place
 from bayesmr.genotypes.io.bed import BedStore
 from bayesmr.genotypes.io.dataset import Genotypes, slices
-from bayesmr.genotypes.io.frequencies import DEFAULT_MAF, check_maf, minor
 from bayesmr.genotypes.io.sources import GenotypeSource, Ids
-from bayesmr.genotypes.io.subsets import ChromosomeList, SnpList, Subset, SubsetOptions
+from bayesmr.genotypes.io.subsets import DEFAULT_MAF, ChromosomeList, SnpList, Subset, SubsetOptions, check_maf, minor
 from bayesmr.genotypes.kernels.byte_weights import ByteWeights, quantise_weights
 from bayesmr.genotypes.kernels.packing import padded
 from bayesmr.memory import require_memory

@@ -13,9 +13,8 @@ from bayesmr.genotypes.grm.chunks import SnpChunk, in_bed_file, read_chunks
 from bayesmr.genotypes.grm.compute import GRMOptions, diagonal_notes
 from bayesmr.genotypes.io.bed import CONVERT_TO_BED, BedStore
 from bayesmr.genotypes.io.dataset import ArrayStore, slices
-from bayesmr.genotypes.io.frequencies import DEFAULT_MAF
 from bayesmr.genotypes.io.sources import GenotypeSource, Ids
-from bayesmr.genotypes.io.subsets import ChromosomeList, SnpList, SubsetOptions
+from bayesmr.genotypes.io.subsets import DEFAULT_MAF, ChromosomeList, SnpList, SubsetOptions
 from bayesmr.genotypes.kernels.calls import decode, person_totals
 from bayesmr.genotypes.kernels.packing import CODE_DOSAGES, padded
 from bayesmr.ledger import Ledger

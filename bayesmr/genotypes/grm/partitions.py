@@ -15,9 +15,16 @@ from bayesmr.genotypes.grm.matrix import GRM, grm_size
 from bayesmr.genotypes.grm.triangle import mirror_lower, row_start
 from bayesmr.genotypes.io.chromosomes import plain_chromosomes
 from bayesmr.genotypes.io.dataset import Genotypes
-from bayesmr.genotypes.io.frequencies import DEFAULT_MAF, check_maf, common_enough
 from bayesmr.genotypes.io.sources import GenotypeSource, open_genotypes
-from bayesmr.genotypes.io.subsets import ChromosomeList, SnpList, Subset, SubsetOptions
+from bayesmr.genotypes.io.subsets import (
+    DEFAULT_MAF,
+    ChromosomeList,
+    SnpList,
+    Subset,
+    SubsetOptions,
+    check_maf,
+    common_enough,
+)
 from bayesmr.memory import require_memory
 from bayesmr.parallel import Scheduler
 from bayesmr.people.tables import PersonList

@@ -12,7 +12,6 @@ from bayesmr.errors import InputError, counted, listing
 from bayesmr.files import PathLike, is_empty_file
 from bayesmr.genotypes.io.chromosomes import on_autosomes, on_chromosomes
 from bayesmr.genotypes.io.dataset import Genotypes
-from bayesmr.genotypes.io.frequencies import common_enough, minor, rarity
 from bayesmr.genotypes.io.sources import GenotypeSource, Ids, open_genotypes
 from bayesmr.ledger import Ledger
 from bayesmr.people.tables import PersonList, list_exclusions
@@ -22,6 +21,10 @@ type SnpList = PathLike | Iterable[str] | NDArray[np.bool_]
 type ChromosomeList = Iterable[object] | str | int
 
 _SNP_NAMES = ("variant", "SNP", "rsid", "variant_id", "marker", "ID")
+DEFAULT_MAF = 0.01
+"""The least minor allele frequency, in Lee et al. (2011)."""
+_MAF_ROUNDING = 1e-12
+"""PLINK's allowance, so that a frequency of exactly 0.01 passes whichever allele is counted."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,3 +120,24 @@ def _listed_snps(source: SnpList, genotypes: Genotypes, *, required: bool) -> ND
             "Name them as the genotype file does."
         )
     return found
+
+
+def minor(frequency: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Minor allele frequencies; 0 where no one is called."""
+    return np.nan_to_num(np.minimum(frequency, 1 - frequency))
+
+
+def check_maf(maf: float) -> None:
+    """Refuse a threshold that no minor allele frequency could meet."""
+    if not 0 <= maf <= 0.5:
+        raise InputError(f"maf is {maf}; a minor allele frequency lies between 0 and 0.5.")
+
+
+def common_enough(frequency: NDArray[np.float64], maf: float) -> NDArray[np.bool_]:
+    """Which SNPs vary, and have a minor allele frequency of at least ``maf``."""
+    return minor(frequency) > max(maf - _MAF_ROUNDING, 0)
+
+
+def rarity(maf: float) -> str:
+    """Why a SNP is not `common_enough`."""
+    return f"minor allele frequency under {maf:g}" if maf else "no variation"

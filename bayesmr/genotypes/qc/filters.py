@@ -14,9 +14,17 @@ from bayesmr.genotypes.grm.compute import GRMOptions, subset_grm, working_memory
 from bayesmr.genotypes.grm.matrix import GRM
 from bayesmr.genotypes.io.bed import CONVERT_TO_BED, BedStore, bed_paths, write_bed
 from bayesmr.genotypes.io.dataset import Genotypes
-from bayesmr.genotypes.io.frequencies import DEFAULT_MAF, check_maf, common_enough, rarity
 from bayesmr.genotypes.io.sources import GenotypeSource, Ids
-from bayesmr.genotypes.io.subsets import ChromosomeList, SnpList, Subset, SubsetOptions
+from bayesmr.genotypes.io.subsets import (
+    DEFAULT_MAF,
+    ChromosomeList,
+    SnpList,
+    Subset,
+    SubsetOptions,
+    check_maf,
+    common_enough,
+    rarity,
+)
 from bayesmr.genotypes.qc.relatives import RULES, WORRYING_LOSS, prune_relatives
 from bayesmr.genotypes.qc.statistics import missing_per_person, snp_statistics
 from bayesmr.genotypes.qc.two_locus import two_locus_p

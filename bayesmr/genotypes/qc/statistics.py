@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from bayesmr.arrays import Floats
 from bayesmr.genotypes.io.dataset import Genotypes
-from bayesmr.genotypes.io.frequencies import minor
+from bayesmr.genotypes.io.subsets import minor
 from bayesmr.genotypes.kernels.calls import count_codes, person_totals
 from bayesmr.genotypes.kernels.packing import CODE_DOSAGES, MISSING_CODE, allele_frequency
 from bayesmr.genotypes.kernels.simd import kernel

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import lambertw
 
-from bayesmr.arrays import Floats
+from bayesmr.arrays import HALF_CHI_SQUARE_95, Floats
 from bayesmr.heritability.animal.likelihood import log_likelihood
 from bayesmr.heritability.spectrum.quadrature import Range, Spectrum
 from bayesmr.inference.compiled.density import Density
 from bayesmr.inference.optimise import maximise, profile_interval
 from bayesmr.inference.specification.priors import Prior
 from bayesmr.inference.specification.program import Parameter, Program
-from bayesmr.normal import HALF_CHI_SQUARE_95
 
 
 @dataclass(frozen=True, eq=False)

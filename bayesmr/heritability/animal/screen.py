@@ -27,8 +27,7 @@ from bayesmr.people.covariates import CovariateSource, ValueSource, read_values
 from bayesmr.people.tables import Coding, PersonList, PersonTable, TraitType
 from bayesmr.people.traits import Trait, check_case, code_trait
 from bayesmr.progress import progress_bar
-from bayesmr.screening.checkpoints import Row, fingerprint, resume
-from bayesmr.screening.runner import run_each, sampler_cells, screen_table
+from bayesmr.screening import Row, fingerprint, resume, run_each, sampler_cells, screen_table
 from bayesmr.tables.numbers import Missing
 
 type Prevalences = Prevalence | Mapping[str, Prevalence] | None

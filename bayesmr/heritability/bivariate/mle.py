@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from bayesmr.arrays import Floats
+from bayesmr.arrays import Z_95, Floats
 from bayesmr.errors import InputError
 from bayesmr.heritability.bivariate import likelihood
 from bayesmr.heritability.bivariate.arrays import UNIDENTIFIED, BivariateArrays
 from bayesmr.heritability.components.anchoring import FIRST_STEP, ComponentREML, find_maximum, jacobian
 from bayesmr.heritability.spectrum.quadrature import INSIDE
 from bayesmr.inference.optimise import maximise, profile_interval
-from bayesmr.normal import Z_95
 
 # A point holds each trait's h2, each trait's log variance, rg and re.
 _RG, _RE = 4, 5

@@ -13,9 +13,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesmr.arrays import Floats, project_out
-from bayesmr.errors import InputError, check_choice, counted
+from bayesmr.errors import InputError, check_choice, counted, figure
 from bayesmr.files import hashes_by_name
-from bayesmr.formatting import figure
 from bayesmr.genotypes.grm.adjustment import adjust_grm
 from bayesmr.genotypes.grm.compute import diagonal_notes
 from bayesmr.genotypes.grm.matrix import GRM
@@ -23,8 +22,7 @@ from bayesmr.genotypes.grm.pca import principal_components
 from bayesmr.genotypes.qc.relatives import close_pairs
 from bayesmr.heritability.cohort.grm_summary import summarise_grm
 from bayesmr.heritability.cohort.routes import DeferredGRM, GRMSource, Relationships, contents, open_relationships
-from bayesmr.heritability.spectrum.projected import Projected
-from bayesmr.heritability.spectrum.scaled_grm import ScaledGRM
+from bayesmr.heritability.spectrum.projected import Projected, ScaledGRM
 from bayesmr.heritability.spectrum.solvers import METHODS, Decomposition
 from bayesmr.ledger import Ledger, Step
 from bayesmr.memory import require_memory
@@ -32,7 +30,7 @@ from bayesmr.people.covariates import REDUNDANT, Covariates, CovariateSource, De
 from bayesmr.people.ids import People
 from bayesmr.people.tables import Exclusion, PersonList, list_exclusions
 from bayesmr.people.traits import Trait
-from bayesmr.screening.checkpoints import fingerprint
+from bayesmr.screening import fingerprint
 from bayesmr.tables.numbers import Missing
 
 FEWEST_PEOPLE = 10

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayesmr.heritability.spectrum.scaled_grm import row_blocks
+from bayesmr.heritability.spectrum.projected import row_blocks
 
 _BINS = 60
 _TAIL = 1e-4

@@ -11,7 +11,7 @@ from scipy.linalg import get_lapack_funcs, solve_triangular
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError
 from bayesmr.genotypes.grm.triangle import mirror_lower
-from bayesmr.heritability.spectrum.scaled_grm import random_signs, row_blocks
+from bayesmr.heritability.spectrum.projected import random_signs, row_blocks
 from bayesmr.memory import require_memory
 
 type Matrix = NDArray[Any]

@@ -7,15 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmr.arrays import Floats
-from bayesmr.errors import InputError, counted
-from bayesmr.formatting import figure
+from bayesmr.arrays import Z_95, Floats
+from bayesmr.errors import InputError, counted, figure
 from bayesmr.heritability.liability.pcgc import Slopes, pcgc
 from bayesmr.heritability.liability.threshold import Prevalence, Risk, fit_risk, liability_factor, read_prevalence
-from bayesmr.heritability.spectrum.scaled_grm import ScaledGRM
+from bayesmr.heritability.spectrum.projected import ScaledGRM
 from bayesmr.inference.sampling import Draws
 from bayesmr.inference.specification.priors import Prior
-from bayesmr.normal import Z_95
 
 _ODDS_RATIOS = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 4.0)
 _STRONG_COVARIATES = 0.5

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesmr.arrays import Floats, project_out
 from bayesmr.heritability.liability.threshold import Risk, orthonormal
-from bayesmr.heritability.spectrum.scaled_grm import ScaledGRM, random_signs, row_blocks
+from bayesmr.heritability.spectrum.projected import ScaledGRM, random_signs, row_blocks
 
 _PROBES = 32
 # Without a GRM, this many batches of probes keep their noise in PCGC near 0.04 standard errors.

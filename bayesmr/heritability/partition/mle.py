@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from bayesmr.arrays import Floats
+from bayesmr.arrays import Z_95, Floats
 from bayesmr.errors import InputError
 from bayesmr.heritability.components.anchoring import STARTING_H2, ComponentREML, find_maximum
 from bayesmr.heritability.liability.disease import Disease
 from bayesmr.heritability.partition.arrays import UNIDENTIFIED, PartitionArrays
-from bayesmr.normal import Z_95
 
 type Rows = dict[str, Floats]
 

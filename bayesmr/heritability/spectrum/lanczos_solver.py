@@ -7,9 +7,8 @@ import numpy as np
 
 from bayesmr.arrays import Floats, project_out
 from bayesmr.heritability.spectrum.lanczos import Function, Recurrence, advance, compress, match_moments
-from bayesmr.heritability.spectrum.projected import Projected, Solution
+from bayesmr.heritability.spectrum.projected import Projected, Solution, random_signs
 from bayesmr.heritability.spectrum.quadrature import Range, Spectrum, grid_mass
-from bayesmr.heritability.spectrum.scaled_grm import random_signs
 from bayesmr.progress import progress_bar
 
 MOST_ERROR = 0.05

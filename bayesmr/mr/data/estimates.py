@@ -16,7 +16,7 @@ from bayesmr.mr.data.rows import Rows
 from bayesmr.sumstats.columns import column_names
 from bayesmr.sumstats.estimates import Reported, check_not_ratios, faults, judge_ratios, z_from_log_p
 from bayesmr.sumstats.variants.alignment import Alleles
-from bayesmr.sumstats.variants.places import neighbour_warnings, unclumped
+from bayesmr.sumstats.variants.names import neighbour_warnings, unclumped
 
 MOST_VARIANTS = 50_000
 

@@ -15,7 +15,7 @@ from bayesmr.mr.data.types import NUMBERS, MRData, Provenance, check_rho, read_s
 from bayesmr.sumstats.files.gwas import GWAS, GWASSource, as_gwas
 from bayesmr.sumstats.harmonise.result import Harmonised
 from bayesmr.sumstats.harmonise.run import harmonise_table
-from bayesmr.sumstats.harmonise.settings import CLUMP_KB, PROXY_R2, SCREEN_P
+from bayesmr.sumstats.harmonise.state import CLUMP_KB, PROXY_R2, SCREEN_P
 from bayesmr.tables.numbers import Missing
 
 _COLUMNS = ["variant", "effect_allele", "other_allele", *NUMBERS, "rho", "eaf", "n_exposure", "n_outcome"]

@@ -11,9 +11,8 @@ from bayesmr.mr.data.estimates import OddsRatios, Overrides
 from bayesmr.mr.data.groups import split_table
 from bayesmr.mr.data.rows import HEADER_NAMES, check_size
 from bayesmr.mr.data.scale import Scale, outcome_conversion
-from bayesmr.mr.data.study_pool import StudyPool
+from bayesmr.mr.data.study_pool import ONLY_VARIANT, StudyPool, study_table
 from bayesmr.mr.data.study_scales import check_study_scales
-from bayesmr.mr.data.study_table import ONLY_VARIANT, study_table
 from bayesmr.mr.data.types import NUMBERS, SummaryData, check_rho
 from bayesmr.sumstats.estimates import FEWEST_FOR_A_LINE, Reported
 from bayesmr.tables.numbers import Missing

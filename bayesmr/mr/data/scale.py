@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmr.arrays import Floats
-from bayesmr.errors import InputError, check_choice
-from bayesmr.formatting import figure
+from bayesmr.errors import InputError, check_choice, figure
 
 OUTCOME_SCALES = ["log-odds", "linear-binary", "continuous"]
 

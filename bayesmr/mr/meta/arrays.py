@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmr.arrays import Floats
+from bayesmr.arrays import Floats, inverse_variance_mean
 from bayesmr.inference.sampling import Draws, Sampling, sample
 from bayesmr.inference.specification.priors import Prior
 from bayesmr.inference.specification.program import Parameter, Program, Values, same_supports, with_priors
 from bayesmr.mr.data.meta import StudyData
 from bayesmr.mr.default_priors import direct_prior, effect_prior
 from bayesmr.mr.meta import likelihood
-from bayesmr.normal import inverse_variance_mean
 
 # From this many the posterior is close to a standard normal in the sampler's coordinates, where longer steps pay.
 _MANY_VARIANTS = 50

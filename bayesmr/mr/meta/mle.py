@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from bayesmr.arrays import Floats
+from bayesmr.arrays import Z_95, Floats, inverse_variance_mean, normal_rows
 from bayesmr.inference.compiled.density import Density
 from bayesmr.inference.optimise import Marginal, curvature, maximise, profile_interval
 from bayesmr.inference.results import ESTIMATE_COLUMNS
@@ -14,7 +14,6 @@ from bayesmr.inference.specification.priors import Prior
 from bayesmr.mr.classical import Estimate, regress
 from bayesmr.mr.data.meta import StudyData
 from bayesmr.mr.meta.arrays import MetaProgram, StudyArrays
-from bayesmr.normal import Z_95, inverse_variance_mean, normal_rows
 
 
 @dataclass(frozen=True)

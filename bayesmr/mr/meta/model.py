@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmr.errors import check_choice, counted
-from bayesmr.formatting import figure
+from bayesmr.arrays import normal_rows
+from bayesmr.errors import check_choice, counted, figure
 from bayesmr.inference.model import Model
 from bayesmr.inference.results import ESTIMATE_COLUMNS, estimate_table, summarise
 from bayesmr.inference.sampling import Sampling
@@ -18,7 +18,6 @@ from bayesmr.mr.default_priors import FEWEST_TO_SHOW_PLEIOTROPY, TOO_FEW_VARIANT
 from bayesmr.mr.meta.arrays import MetaProgram, StudyArrays
 from bayesmr.mr.meta.mle import maximum_likelihood, study_estimates
 from bayesmr.mr.meta.results import SETTINGS, MetaMaximumLikelihood, MetaPosterior
-from bayesmr.normal import normal_rows
 
 _FEWEST_TO_SHOW_HETEROGENEITY = 3
 

@@ -8,8 +8,22 @@ from matplotlib.colors import ListedColormap
 from bayesmr.mr.meta.arrays import StudyArrays
 from bayesmr.mr.meta.results import MetaResult
 from bayesmr.mr.plots import effect_label
-from bayesmr.report.drawing import BLUE, GREY, INK, ORANGE, PALE_BLUE, guide, legend, plain, require
-from bayesmr.report.forest import MOST_INTERVALS, MOST_LABELS, frame_intervals, intervals, tall
+from bayesmr.report.drawing import (
+    BLUE,
+    GREY,
+    INK,
+    MOST_INTERVALS,
+    MOST_LABELS,
+    ORANGE,
+    PALE_BLUE,
+    frame_intervals,
+    guide,
+    intervals,
+    legend,
+    plain,
+    require,
+    tall,
+)
 
 
 def plot_studies(fit: MetaResult, ax: Axes | None = None) -> Axes:

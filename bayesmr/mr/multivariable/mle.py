@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bayesmr.arrays import Floats
+from bayesmr.arrays import HALF_CHI_SQUARE_95, Floats
 from bayesmr.inference.compiled.density import Density
 from bayesmr.inference.optimise import curvature, maximise, profile_interval
 from bayesmr.inference.specification.priors import Prior
@@ -11,7 +11,6 @@ from bayesmr.inference.specification.program import Parameter, Program
 from bayesmr.mr.classical import Estimate, heterogeneity, regress
 from bayesmr.mr.data.multivariable import MultivariableData
 from bayesmr.mr.multivariable.likelihood import profile_log_likelihood
-from bayesmr.normal import HALF_CHI_SQUARE_95
 
 
 def multivariable_methods(data: MultivariableData) -> pd.DataFrame:

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesmr.arrays import Floats
-from bayesmr.errors import check_choice, counted, listing
-from bayesmr.formatting import figure
+from bayesmr.errors import check_choice, counted, figure, listing
 from bayesmr.inference.model import Model
 from bayesmr.inference.results import estimate_table, summarise
 from bayesmr.inference.sampling import Sampling, sample

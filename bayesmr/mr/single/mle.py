@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmr.arrays import Floats
+from bayesmr.arrays import HALF_CHI_SQUARE_95, Floats
 from bayesmr.errors import InputError
 from bayesmr.inference.compiled.density import Density
 from bayesmr.inference.optimise import curvature, find_root
@@ -17,7 +17,6 @@ from bayesmr.mr.classical import Estimate, heterogeneity
 from bayesmr.mr.data.single import MRSource, as_mr_data
 from bayesmr.mr.data.types import MRData
 from bayesmr.mr.whitening import independent
-from bayesmr.normal import HALF_CHI_SQUARE_95
 
 # The effect is searched as a direction in the (X, Y) plane, which covers the whole line and has no ends.
 _ANGLES = np.linspace(-np.pi / 2 + 1e-7, np.pi / 2 - 1e-7, 257)

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesmr.arrays import Floats
-from bayesmr.errors import InputError, check_choice, counted
-from bayesmr.formatting import figure
+from bayesmr.errors import InputError, check_choice, counted, figure
 from bayesmr.inference.importance import importance_sample
 from bayesmr.inference.model import Model
 from bayesmr.inference.results import draws_dataset, estimate_table, summarise

@@ -6,13 +6,29 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from bayesmr.arrays import Z_95
 from bayesmr.errors import InputError
 from bayesmr.mr.plots import effect_label
 from bayesmr.mr.single.results import MRPosterior, MRResult
-from bayesmr.normal import Z_95
 from bayesmr.report import drawing
-from bayesmr.report.drawing import BLUE, GREY, INK, ORANGE, band, dots, guide, legend, plain, prepared, require
-from bayesmr.report.forest import MOST_INTERVALS, frame_intervals, intervals, mark_estimate, tall
+from bayesmr.report.drawing import (
+    BLUE,
+    GREY,
+    INK,
+    MOST_INTERVALS,
+    ORANGE,
+    band,
+    dots,
+    frame_intervals,
+    guide,
+    intervals,
+    legend,
+    mark_estimate,
+    plain,
+    prepared,
+    require,
+    tall,
+)
 
 _SINGLE = "a single-study MR result"
 

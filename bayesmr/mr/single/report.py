@@ -2,8 +2,7 @@
 
 from typing import ClassVar
 
-from bayesmr.errors import listing
-from bayesmr.formatting import figure
+from bayesmr.errors import figure, listing
 from bayesmr.mr.plots import plot_leave_one_out, plot_methods
 from bayesmr.mr.report import CausalReport, q_test
 from bayesmr.mr.single import plots

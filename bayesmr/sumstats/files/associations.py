@@ -16,9 +16,9 @@ from scipy.special import ndtri
 from bayesmr.arrays import Floats
 from bayesmr.sumstats.columns import ESTIMATES
 from bayesmr.sumstats.estimates import z_from_log_p
-from bayesmr.sumstats.files.cells import Cells
 from bayesmr.sumstats.files.formats import Flag
 from bayesmr.sumstats.files.layout import Layout
+from bayesmr.sumstats.files.stream import Cells
 from bayesmr.sumstats.variants.alleles import allele_text
 from bayesmr.sumstats.variants.names import chromosome_names, name_parts
 from bayesmr.tables.numbers import missing_codes, without_codes

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from bayesmr.errors import InputError, listing
 from bayesmr.sumstats.estimates import Verdict
 from bayesmr.sumstats.files import associations
-from bayesmr.sumstats.files.cells import Cells, joined
 from bayesmr.sumstats.files.checks import check_scale
 from bayesmr.sumstats.files.formats import NOT_ADDITIVE
 from bayesmr.sumstats.files.gwas import GWAS
 from bayesmr.sumstats.files.layout import Layout, open_layout
+from bayesmr.sumstats.files.stream import Cells, joined
 from bayesmr.sumstats.variants.alleles import read_letters
 from bayesmr.sumstats.variants.names import Region, Wanted, pairs_by_name
 

@@ -10,11 +10,10 @@ from bayesmr.errors import InputError, counted
 from bayesmr.sumstats.estimates import GENOME_WIDE_P, SHORT_LIST, z_from_log_p
 from bayesmr.sumstats.files.layout import Layout
 from bayesmr.sumstats.files.reading import WEAK, Reading, read_strongest
-from bayesmr.sumstats.harmonise.settings import InstrumentSettings
+from bayesmr.sumstats.harmonise.state import InstrumentSettings
 from bayesmr.sumstats.variants.alleles import NO_ALLELE
 from bayesmr.sumstats.variants.matching import CONFLICT, match, refuse_conflicts
-from bayesmr.sumstats.variants.names import labels, parse_region
-from bayesmr.sumstats.variants.places import placed, unclumped
+from bayesmr.sumstats.variants.names import labels, parse_region, placed, unclumped
 
 REPEATED = "an exact repeat of another row"
 _LONGEST_LIST = 5000

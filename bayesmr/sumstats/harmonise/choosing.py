@@ -13,7 +13,7 @@ from bayesmr.sumstats.ld.matrix import MOST_CORRELATED_VARIANTS
 from bayesmr.sumstats.ld.panel import Panel
 from bayesmr.sumstats.ld.proxies import proxy_estimates
 from bayesmr.sumstats.variants.matching import ABSENT
-from bayesmr.sumstats.variants.places import neighbour_warnings, placed, unclumped
+from bayesmr.sumstats.variants.names import neighbour_warnings, placed, unclumped
 
 
 def choose(work: Harmonisation, outcome: Layout, *, from_scan: bool) -> None:

@@ -21,8 +21,7 @@ from bayesmr.sumstats.variants.matching import (
     match,
     refuse_conflicts,
 )
-from bayesmr.sumstats.variants.names import labels
-from bayesmr.sumstats.variants.places import placed
+from bayesmr.sumstats.variants.names import labels, placed
 
 # With a panel, a list this short may have nothing but proxies in a file.
 _MAY_ALL_BE_ABSENT = 20

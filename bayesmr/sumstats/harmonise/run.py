@@ -20,8 +20,7 @@ from bayesmr.sumstats.harmonise.choosing import choose, ld_matrix
 from bayesmr.sumstats.harmonise.gathering import look_up, place_in_panel, pool, screen_against
 from bayesmr.sumstats.harmonise.overlap import FEWEST_VARIANTS, PRECISE_SE, estimate_overlap
 from bayesmr.sumstats.harmonise.result import Harmonised
-from bayesmr.sumstats.harmonise.settings import CLUMP_KB, PROXY_R2, SCREEN_P, InstrumentSettings
-from bayesmr.sumstats.harmonise.state import Harmonisation
+from bayesmr.sumstats.harmonise.state import CLUMP_KB, PROXY_R2, SCREEN_P, Harmonisation, InstrumentSettings
 from bayesmr.sumstats.ld.panel import open_panel
 from bayesmr.sumstats.variants.alignment import loss_warnings
 from bayesmr.sumstats.variants.matching import CONFLICT

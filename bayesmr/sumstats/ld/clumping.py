@@ -3,8 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bayesmr.sumstats.ld.haplotypes import haplotype_r2
-from bayesmr.sumstats.ld.panel import Panel
+from bayesmr.sumstats.ld.panel import Panel, haplotype_r2
 
 
 def clump(variants: pd.DataFrame, window: float, panel: Panel | None = None, r2: float = 0.0) -> pd.DataFrame:

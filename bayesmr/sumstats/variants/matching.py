@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from bayesmr.errors import InputError, listing
 from bayesmr.sumstats.variants import alleles
 from bayesmr.sumstats.variants.alignment import BY_FREQUENCY, Alleles, align
-from bayesmr.sumstats.variants.names import as_strings, name_parts, pairs_by_name, pairs_by_place, plain_names
-from bayesmr.sumstats.variants.places import placed
+from bayesmr.sumstats.variants.names import as_strings, name_parts, pairs_by_name, pairs_by_place, placed, plain_names
 
 ABSENT = "absent"
 CONFLICT = "listed more than once, with different estimates"

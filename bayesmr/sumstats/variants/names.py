@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from bayesmr.errors import InputError
+from bayesmr.errors import InputError, listing
 from bayesmr.genotypes.io.chromosomes import plain_chromosomes
-from bayesmr.sumstats.variants.places import placed
 
+NEIGHBOURHOOD = 100_000
 _PLACED_NAME = (
     r"(?i)^(?:chr)?(?P<chromosome>[0-9]{1,2}|XY?|Y|MT?)[:_-](?P<position>[0-9]+)"
     r"(?:[:_-](?P<first>[ACGT]+)[:_/-](?P<second>[ACGT]+))?(?:$|[:_-])"
@@ -21,6 +21,34 @@ _PLACED_NAME = (
 _MOST_PAIRS = 3_000_000
 _REMAINDERS = 2**22 - 3
 _CHROMOSOME_CODES = {"0": "", "NA": "", "23": "X", "24": "Y", "26": "MT", "M": "MT", "XY": "X"}
+
+
+def placed(variants: pd.DataFrame) -> NDArray[np.bool_]:
+    """Which variants have a chromosome and a position."""
+    return ((variants.chromosome != "") & variants.position.notna()).to_numpy()
+
+
+def has_neighbour(rows: pd.DataFrame) -> pd.Series:
+    """Which variants have another position within `NEIGHBOURHOOD`."""
+    places = np.where(placed(rows), pd.factorize(rows.chromosome)[0] * 2.0**41 + rows.position, np.nan)
+    distinct, which = np.unique(places, return_inverse=True)
+    close = np.diff(distinct, prepend=np.nan, append=np.nan) < NEIGHBOURHOOD
+    return pd.Series((close[:-1] | close[1:])[which], rows.index)
+
+
+def unclumped(rows: pd.DataFrame) -> bool:
+    """Whether most variants have a neighbour, as in a region or an unclumped list."""
+    return bool(has_neighbour(rows).mean() > 0.5)
+
+
+def neighbour_warnings(rows: pd.DataFrame, names: pd.Series, remedy: str) -> list[str]:
+    """For variants that are near one another, and are about to be taken as independent."""
+    if not (close := has_neighbour(rows)).any():
+        return []
+    return [
+        f"{listing(names[close])} lie within {NEIGHBOURHOOD // 1000} kb of one another and were taken as independent. "
+        f"If they are in LD, the interval is too narrow: {remedy}."
+    ]
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from bayesmr.genotypes.grm.pca import principal_components
 from bayesmr.heritability.animal.model import AnimalModel
 from bayesmr.heritability.liability.pcgc import haseman_elston
 from bayesmr.heritability.liability.threshold import fit_risk, liability_factor
-from bayesmr.heritability.spectrum.scaled_grm import ScaledGRM
+from bayesmr.heritability.spectrum.projected import ScaledGRM
 from bayesmr.simulate.cohort import simulate_cohort
 
 # Lee et al. (2011), Tables 3 to 6: prevalence, cases, people, and the Adjusted and Transformed columns in hundredths.

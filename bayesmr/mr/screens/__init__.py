@@ -1,1 +1,0 @@
-"""Many single-study analyses at once."""

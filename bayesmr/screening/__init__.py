@@ -1,1 +1,0 @@
-"""Many small fits: run on all cores or a cluster, resumed after a stop, and gathered in one table."""
