@@ -1,71 +1,73 @@
 from . import simulate as simulate
-from .errors import BayesMRError as BayesMRError
-from .errors import FitError as FitError
-from .errors import InputError as InputError
+from .errors import BayesMRError as BayesMRError, FitError as FitError, InputError as InputError
 from .genotypes.association.scan import scan as scan
 from .genotypes.grm.adjustment import adjust_grm as adjust_grm
 from .genotypes.grm.compute import compute_grm as compute_grm
-from .genotypes.grm.files import read_grm as read_grm
-from .genotypes.grm.files import write_grm as write_grm
+from .genotypes.grm.files import read_grm as read_grm, write_grm as write_grm
 from .genotypes.grm.implicit import implicit_grm as implicit_grm
 from .genotypes.grm.matrix import GRM as GRM
-from .genotypes.grm.partitions import merge_grms as merge_grms
-from .genotypes.grm.partitions import nested_grms as nested_grms
-from .genotypes.grm.partitions import partition_grms as partition_grms
+from .genotypes.grm.partitions import (
+    merge_grms as merge_grms,
+    nested_grms as nested_grms,
+    partition_grms as partition_grms,
+)
 from .genotypes.grm.pca import principal_components as principal_components
 from .genotypes.io.sources import open_genotypes as open_genotypes
-from .genotypes.qc.filters import Thresholds as Thresholds
-from .genotypes.qc.filters import quality_control as quality_control
+from .genotypes.qc.filters import Thresholds as Thresholds, quality_control as quality_control
 from .heritability.animal.model import AnimalModel as AnimalModel
 from .heritability.animal.screen import screen_traits as screen_traits
 from .heritability.bivariate.model import BivariateModel as BivariateModel
 from .heritability.partition.model import PartitionModel as PartitionModel
-from .heritability.plots import plot_grm as plot_grm
-from .heritability.plots import plot_heritability as plot_heritability
-from .heritability.plots import plot_ladder as plot_ladder
-from .heritability.plots import plot_liability as plot_liability
-from .heritability.plots import plot_partition as plot_partition
-from .heritability.plots import plot_prevalence as plot_prevalence
+from .heritability.plots import (
+    plot_grm as plot_grm,
+    plot_heritability as plot_heritability,
+    plot_ladder as plot_ladder,
+    plot_liability as plot_liability,
+    plot_partition as plot_partition,
+    plot_prevalence as plot_prevalence,
+)
 from .heritability.recipe.run import run_recipe as run_recipe
-from .inference.results import MaximumLikelihood as MaximumLikelihood
-from .inference.results import Posterior as Posterior
+from .inference.results import MaximumLikelihood as MaximumLikelihood, Posterior as Posterior
 from .inference.specification.priors import Prior as Prior
-from .mr.classical import compare_methods as compare_methods
-from .mr.classical import debiased_ivw as debiased_ivw
-from .mr.classical import egger as egger
-from .mr.classical import ivw as ivw
-from .mr.classical import leave_one_out as leave_one_out
-from .mr.classical import wald_ratios as wald_ratios
-from .mr.classical import weighted_median as weighted_median
-from .mr.classical import weighted_mode as weighted_mode
+from .mr.classical import (
+    compare_methods as compare_methods,
+    debiased_ivw as debiased_ivw,
+    egger as egger,
+    ivw as ivw,
+    leave_one_out as leave_one_out,
+    wald_ratios as wald_ratios,
+    weighted_median as weighted_median,
+    weighted_mode as weighted_mode,
+)
 from .mr.data.direction import steiger as steiger
 from .mr.data.from_gwas import harmonise as harmonise
-from .mr.data.meta import StudyData as StudyData
-from .mr.data.meta import read_studies as read_studies
+from .mr.data.meta import StudyData as StudyData, read_studies as read_studies
 from .mr.data.multivariable import read_multivariable as read_multivariable
 from .mr.data.single import read_mr as read_mr
 from .mr.data.types import MRData as MRData
 from .mr.individual import read_cohort as read_cohort
 from .mr.meta.model import MultiStudyModel as MultiStudyModel
-from .mr.meta.plots import plot_studies as plot_studies
-from .mr.meta.plots import plot_study_data as plot_study_data
+from .mr.meta.plots import plot_studies as plot_studies, plot_study_data as plot_study_data
 from .mr.multivariable.model import MultivariableModel as MultivariableModel
-from .mr.plots import plot_leave_one_out as plot_leave_one_out
-from .mr.plots import plot_methods as plot_methods
+from .mr.plots import plot_leave_one_out as plot_leave_one_out, plot_methods as plot_methods
 from .mr.screens import screen as screen
 from .mr.single.mle import rho_sweep as rho_sweep
 from .mr.single.model import MRModel as MRModel
-from .mr.single.plots import plot_forest as plot_forest
-from .mr.single.plots import plot_funnel as plot_funnel
-from .mr.single.plots import plot_invalid as plot_invalid
-from .mr.single.plots import plot_rho_sweep as plot_rho_sweep
-from .mr.single.plots import plot_scatter as plot_scatter
+from .mr.single.plots import (
+    plot_forest as plot_forest,
+    plot_funnel as plot_funnel,
+    plot_invalid as plot_invalid,
+    plot_rho_sweep as plot_rho_sweep,
+    plot_scatter as plot_scatter,
+)
 from .registry import load as load
 from .report.page import write_report as write_report
-from .report.plots import plot_energy as plot_energy
-from .report.plots import plot_posterior as plot_posterior
-from .report.plots import plot_predictive as plot_predictive
-from .report.plots import plot_trace as plot_trace
+from .report.plots import (
+    plot_energy as plot_energy,
+    plot_posterior as plot_posterior,
+    plot_predictive as plot_predictive,
+    plot_trace as plot_trace,
+)
 from .sumstats.files.gwas import GWAS as GWAS
 from .sumstats.harmonise.run import harmonise_table as harmonise_table
 

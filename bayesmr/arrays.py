@@ -6,6 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 type Floats = NDArray[np.float64]
+type Floats32 = NDArray[np.float32]
+type Indices = NDArray[np.intp]
+type Mask = NDArray[np.bool_]
+type Texts = NDArray[np.object_]
 Z_95 = 1.959963984540054
 HALF_CHI_SQUARE_95 = Z_95**2 / 2
 """How far a profile log likelihood falls at its 95% limits."""

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from bayesmr.arrays import Floats
+from bayesmr.arrays import Floats, Mask
 from bayesmr.errors import InputError, counted, listing
 from bayesmr.sumstats.estimates import GENOME_WIDE_Z
 
@@ -22,7 +21,7 @@ _FEWEST_CHOSEN = 0.75  # The share of variants that must pass a stated threshold
 class Selection:
     threshold: float
     """The |z| that chosen variants passed; 0 for no winner's curse."""
-    chosen: NDArray[np.bool_]
+    chosen: Mask
     """False for the few variants far below it, which were added for some other reason."""
     stated: bool
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayesmr.arrays import Floats, project_out
+from bayesmr.arrays import Floats, Indices, Mask, Texts, project_out
 from bayesmr.errors import InputError, counted, listing
 from bayesmr.people.ids import People
 from bayesmr.people.tables import USUAL_CODING, Coding, PersonSource, PersonTable, read_person_table
@@ -100,10 +100,10 @@ class Covariates:
     orders: tuple[str, ...] = ()
     """Each table's `PersonTable.order`."""
 
-    def missing(self) -> dict[str, NDArray[np.bool_]]:
+    def missing(self) -> dict[str, Mask]:
         return {name: _lacking(values) for name, values in self.columns.items()}
 
-    def among(self, places: NDArray[np.intp]) -> "Covariates":
+    def among(self, places: Indices) -> "Covariates":
         return replace(self, columns={name: values[places] for name, values in self.columns.items()})
 
     def including(self, more: Mapping[str, Any] | pd.DataFrame | None) -> "Covariates":
@@ -113,7 +113,7 @@ class Covariates:
             columns[_unused(name, columns)] = np.asarray(values)
         return replace(self, columns=columns)
 
-    def design(self, kept: NDArray[np.bool_], components: pd.DataFrame | None = None) -> Design:
+    def design(self, kept: Mask, components: pd.DataFrame | None = None) -> Design:
         """The design for these people, and their principal components. Redundant columns go, with a warning."""
         size = int(kept.sum())
         columns: dict[str, Floats] = {}
@@ -173,7 +173,7 @@ def read_covariates(
     return Covariates(columns, tuple(sources), tuple(notes), tuple(orders))
 
 
-def _lacking(values: NDArray[Any]) -> NDArray[np.bool_]:
+def _lacking(values: NDArray[Any]) -> Mask:
     return values == "" if values.dtype == object else np.isnan(values)
 
 
@@ -183,13 +183,13 @@ def _unused(name: str, taken: Mapping[str, Any]) -> str:
     return name
 
 
-def _levels(table: PersonTable, column: str) -> NDArray[np.object_]:
+def _levels(table: PersonTable, column: str) -> Texts:
     """Differences that can't be seen, in Unicode forms and white space, don't make another level."""
     text = pd.Series(table.levels(column), dtype="str").str.normalize("NFKC").str.replace(r"\s+", " ", regex=True)
     return text.to_numpy(dtype=object)
 
 
-def _spelling_warnings(name: str, values: NDArray[np.object_]) -> list[str]:
+def _spelling_warnings(name: str, values: Texts) -> list[str]:
     """Levels such as "York" and "york." may be one; but "Aa" and "AA" are not, so they are only pointed out."""
     levels = pd.Series(np.unique(values), dtype="str")
     bare = levels.str.casefold().str.replace(r"\.0*$|[ _]", "", regex=True)
@@ -216,7 +216,7 @@ def _numbers_or_levels(table: PersonTable, column: str) -> NDArray[Any]:
         ) from error
 
 
-def _indicators(name: str, values: NDArray[np.object_]) -> dict[str, Floats]:
+def _indicators(name: str, values: Texts) -> dict[str, Floats]:
     """One column for each level but the first."""
     levels, codes = np.unique(values, return_inverse=True)
     if len(levels) > min(len(values) / _FEWEST_PEOPLE_A_LEVEL, MOST_COLUMNS):

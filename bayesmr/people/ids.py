@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from bayesmr.arrays import Indices, Mask, Texts
 from bayesmr.errors import InputError, listing
 
-type Indexer = NDArray[np.bool_] | NDArray[np.intp] | slice
+type Indexer = Mask | Indices | slice
 
 
 @dataclass(frozen=True, eq=False)
 class People:
     """Family and individual IDs, as text. The pair identifies a person."""
 
-    fid: NDArray[np.object_]
-    iid: NDArray[np.object_]
+    fid: Texts
+    iid: Texts
 
     def __len__(self) -> int:
         return len(self.iid)
@@ -32,7 +32,7 @@ class People:
         return f"People({len(self):,}: {listing(self.labels[:3])}, ...)"
 
     @property
-    def labels(self) -> NDArray[np.object_]:
+    def labels(self) -> Texts:
         """``"FID IID"`` for each person."""
         return self.fid + " " + self.iid
 
@@ -41,7 +41,7 @@ class People:
         """An index with the levels FID and IID, for tables of results."""
         return pd.MultiIndex.from_arrays([self.fid, self.iid], names=["FID", "IID"])
 
-    def positions(self, others: "People") -> NDArray[np.intp]:
+    def positions(self, others: "People") -> Indices:
         """Where each of ``others`` stands here; -1 for those who are absent."""
         return pd.Index(self.labels).get_indexer(others.labels)
 
@@ -60,7 +60,7 @@ def as_people(ids: Any, source: str = "ids") -> People:
     return people
 
 
-def id_text(column: pd.Series) -> NDArray[np.object_]:
+def id_text(column: pd.Series) -> Texts:
     if column.dtype.kind == "f" and (column.dropna() % 1 == 0).all():
         column = column.astype("Int64")
     return column.astype("str").fillna("").str.strip().to_numpy(dtype=object)

@@ -2,14 +2,14 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from bayesmr.arrays import Indices
 from bayesmr.errors import InputError, counted, listing
 from bayesmr.people.ids import People, id_text
 from bayesmr.tables.table import Table
 
 
-def match_rows(table: Table, id_columns: list[str], people: People) -> tuple[NDArray[np.intp], tuple[str, ...]]:
+def match_rows(table: Table, id_columns: list[str], people: People) -> tuple[Indices, tuple[str, ...]]:
     """Each person's row in the table, or -1, and notes on how they were matched."""
     listed = People(id_text(table.cells[id_columns[0]]), id_text(table.cells[id_columns[-1]]))
     keys = listed.labels if len(id_columns) == 2 else listed.iid
@@ -43,7 +43,7 @@ def match_rows(table: Table, id_columns: list[str], people: People) -> tuple[NDA
     return np.where(rows >= 0, kept[rows], -1), tuple(f"{name}: {note}" for note in notes)
 
 
-def _rows_of(listed: People, people: People, *, families: bool) -> tuple[NDArray[np.intp], list[str]]:
+def _rows_of(listed: People, people: People, *, families: bool) -> tuple[Indices, list[str]]:
     if not families:
         return pd.Index(listed.iid).get_indexer(people.iid), []
     rows = listed.positions(people)

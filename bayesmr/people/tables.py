@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from bayesmr.arrays import Floats, Indices, Mask, Texts
 from bayesmr.errors import InputError, check_choice, counted, listing
 from bayesmr.files import is_empty_file
 from bayesmr.people.ids import People, id_text
@@ -20,7 +20,7 @@ from bayesmr.tables.table import Table, TableSource, column_key
 
 type PersonSource = TableSource | pd.Series
 type PersonList = PersonSource | People | Iterable[Any]
-type Exclusion = tuple[str, str, NDArray[np.bool_]]
+type Exclusion = tuple[str, str, Mask]
 """A `Ledger` step's name, its reason, and whom it would leave out, whether or not an earlier step has."""
 type TraitType = str | Mapping[str, str] | None
 """``"quantitative"`` or ``"binary"``: for every trait, or by trait."""
@@ -63,7 +63,7 @@ class PersonTable:
     table: Table
     columns: tuple[str, ...]
     """The value columns. Without a header they are named by their place in the file: "3", "4", ..."""
-    rows: NDArray[np.intp]
+    rows: Indices
     """Each person's row in ``table``, or -1."""
     has_header: bool
     coding: Coding
@@ -73,7 +73,7 @@ class PersonTable:
     """It is "array" if it had no IDs; "shuffled" if it is pandas input of everyone, in another order."""
 
     @property
-    def found(self) -> NDArray[np.bool_]:
+    def found(self) -> Mask:
         """Who has a row."""
         return self.rows >= 0
 
@@ -111,7 +111,7 @@ class PersonTable:
             return {self.column(trait): kind for trait, kind in given.items()}.get(column)
         return given
 
-    def numbers(self, column: str) -> NDArray[np.float64]:
+    def numbers(self, column: str) -> Floats:
         """Each person's value; NaN for those without a row and for NA, ".", an empty cell or a code for missing."""
         values = self.table.numbers(column)
         self.table.refuse(column, np.isinf(values), "is not finite. Correct it, or write NA if it is missing.")
@@ -121,13 +121,13 @@ class PersonTable:
             self.table.refuse_codes(column, np.where(matched, values, np.nan), apart=_RANGES_APART)
         return np.where(self.found, values[self.rows], np.nan)
 
-    def levels(self, column: str) -> NDArray[np.object_]:
+    def levels(self, column: str) -> Texts:
         """Each person's value as text; ``""`` where it is missing."""
         values = self.table.text(column)[self.rows]
         codes = [_PLINK_MISSING] if self.table.missing is None else self.table.missing
         return np.where(self.found & ~np.isin(values, _spellings(codes)), values, "")
 
-    def missing_notes(self, column: str, lacking: NDArray[np.bool_], name: str) -> tuple[str, ...]:
+    def missing_notes(self, column: str, lacking: Mask, name: str) -> tuple[str, ...]:
         """Says so if some of those ``lacking`` a value have a -9 that was taken for missing without being named."""
         cells = self.table.rows(self.rows[lacking & self.found]).text(column)
         count = int(np.isin(cells, _spellings([_PLINK_MISSING])).sum())
@@ -136,7 +136,7 @@ class PersonTable:
         people = counted(count, "person", "people")
         return (f"In {name}, -9 means missing ({people}). If it is real, say --missing none.",)
 
-    def _plink_missing(self, column: str, values: NDArray[np.float64]) -> NDArray[np.bool_]:
+    def _plink_missing(self, column: str, values: Floats) -> Mask:
         """-9 means missing, unless the column's other values reach that far down, so that it may be real."""
         coded = values == _PLINK_MISSING
         others = values[~coded & ~np.isnan(values)]
@@ -259,7 +259,7 @@ def list_exclusions(people: People, keep: PersonList | None, remove: PersonList 
     return exclusions
 
 
-def _listed(source: PersonList, people: People) -> tuple[NDArray[np.bool_], str]:
+def _listed(source: PersonList, people: People) -> tuple[Mask, str]:
     if isinstance(source, People):
         return source.positions(people) >= 0, ""
     if isinstance(source, Iterable) and not isinstance(source, str | pd.DataFrame):

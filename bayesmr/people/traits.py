@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from bayesmr.arrays import Floats, Mask
 from bayesmr.errors import InputError, counted, listing
 from bayesmr.people.tables import PersonTable
 
@@ -24,14 +24,14 @@ class Trait:
     """One value a person, NaN where missing. A binary trait is 1 for cases and 0 for controls."""
 
     name: str
-    values: NDArray[np.float64]
+    values: Floats
     binary: bool
     notes: tuple[str, ...] = ()
     table: PersonTable | None = None
     """Where it was read."""
     stated_type: str | None = None
 
-    def on_observed_scale(self, kept: NDArray[np.bool_]) -> bool:
+    def on_observed_scale(self, kept: Mask) -> bool:
         """Whether it has two values among these people, and the user hasn't called it quantitative."""
         return self.stated_type != "quantitative" and len(np.unique(self.values[kept])) == 2
 

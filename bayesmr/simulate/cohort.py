@@ -10,7 +10,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
-from bayesmr.arrays import Floats
+from bayesmr.arrays import Floats, Indices, Mask
 from bayesmr.errors import InputError
 from bayesmr.files import PathLike, atomic_paths
 from bayesmr.genotypes.io.bed import BedStore, bed_paths, write_bed
@@ -60,8 +60,8 @@ class Cohort:
     phenotype: pd.Series
     genetic_value: Floats
     effects: Floats
-    dropout_snps: NDArray[np.intp]
-    miscalled_snps: NDArray[np.intp]
+    dropout_snps: Indices
+    miscalled_snps: Indices
 
     def write(self, prefix: PathLike) -> tuple[Path, ...]:
         """Write PREFIX.bed, .bim, .fam and .phen, where cases are 2 and controls 1.
@@ -207,13 +207,11 @@ def _cut(probability: Floats | float) -> NDArray[np.uint16]:
     return np.minimum(np.rint(np.multiply(probability, 2**16)), 2**16 - 1).astype(np.uint16)
 
 
-def _bernoulli(rng: Generator, probability: Floats, shape: tuple[int, ...]) -> NDArray[np.bool_]:
+def _bernoulli(rng: Generator, probability: Floats, shape: tuple[int, ...]) -> Mask:
     return _uniform(rng, shape) < _cut(probability)
 
 
-def _population(
-    rng: Generator, size: int, p: Floats, effect: Floats, tilt: float = 0.0
-) -> tuple[NDArray[np.bool_], Floats]:
+def _population(rng: Generator, size: int, p: Floats, effect: Floats, tilt: float = 0.0) -> tuple[Mask, Floats]:
     """Causal haplotypes (people, 2, SNPs) and genetic values g, drawn in proportion to P(haplotypes) exp(tilt g)."""
     odds = p / (1 - p) * np.exp(tilt * effect)
     haplotypes = _bernoulli(rng, odds / (1 + odds), (size, 2, len(p)))
@@ -223,7 +221,7 @@ def _population(
 
 def _cases_and_controls(
     rng: Generator, people: int, p: Floats, effect: Floats, h2: float, prevalence: float, case_share: float
-) -> tuple[NDArray[np.bool_], Floats, Floats]:
+) -> tuple[Mask, Floats, Floats]:
     """Draw each group exactly, without simulating the 1/prevalence people that it takes to find a case.
 
     Liabilities L are proposed from the population tilted by exp(tL), which centres them near the threshold t, and
@@ -251,9 +249,7 @@ def _cases_and_controls(
     return np.concatenate(haplotypes)[order], np.concatenate(genetic)[order], (order < cases).astype(float)
 
 
-def _grow_ld_blocks(
-    rng: Generator, leads: NDArray[np.bool_], lead: NDArray[np.int64], frequency: Floats
-) -> NDArray[np.uint8]:
+def _grow_ld_blocks(rng: Generator, leads: Mask, lead: NDArray[np.int64], frequency: Floats) -> NDArray[np.uint8]:
     """Allele counts (SNPs, people) of blocks grown both ways from their lead SNP, which so has typical LD."""
     copies = np.empty((len(leads), _LD_BLOCK, leads.shape[2]), dtype=np.uint8)
     copy_below = _cut(_COPY_PROBABILITY)

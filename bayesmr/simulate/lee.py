@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
+from bayesmr.arrays import Floats, Indices
 from bayesmr.errors import InputError
 from bayesmr.genotypes.grm.matrix import GRM
 from bayesmr.memory import require_memory
@@ -24,9 +24,9 @@ _BATCHES_AT_ONCE, _SPARE_BATCHES = 20_000, 10
 class LeeStudy:
     """People who are related by 0.05 within a batch, and not at all between batches."""
 
-    status: NDArray[np.float64]
+    status: Floats
     """1 for a case and 0 for a control."""
-    batch: NDArray[np.intp]
+    batch: Indices
 
     def grm(self) -> GRM:
         """The true relationships, in the order of ``status``."""

@@ -5,10 +5,9 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import ndtri_exp
 
-from bayesmr.arrays import Floats
+from bayesmr.arrays import Floats, Mask
 from bayesmr.errors import InputError, listing
 from bayesmr.tables.numbers import likely_codes
 
@@ -53,7 +52,7 @@ def z_from_log_p(log_p: Floats | float) -> Floats:
     return -ndtri_exp(log_p - np.log(2))
 
 
-def faults(beta: Floats, se: Floats, *, codes_known: bool) -> Iterator[tuple[str, NDArray[np.bool_], str]]:
+def faults(beta: Floats, se: Floats, *, codes_known: bool) -> Iterator[tuple[str, Mask, str]]:
     """For each check of single estimates: the role at fault, the rows that fail, and the problem with its remedy."""
     yield "beta", np.isinf(beta), "is not finite. Correct it or remove the row."
     unusable = ~np.isnan(beta) & ((se <= _USABLE_SE[0]) | (se > _USABLE_SE[1]))
@@ -64,7 +63,7 @@ def faults(beta: Floats, se: Floats, *, codes_known: bool) -> Iterator[tuple[str
         yield "beta", coded & (beta < 0), problem  # Only negative codes are customary among estimates.
 
 
-def comparable(stated_z: Floats) -> NDArray[np.bool_]:
+def comparable(stated_z: Floats) -> Mask:
     """Which p-values, as z-scores, are fit to be compared with estimates over standard errors."""
     return (stated_z > _TELLING_Z[0]) & (stated_z < _TELLING_Z[1])
 

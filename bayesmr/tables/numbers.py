@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from bayesmr.arrays import Floats
+from bayesmr.arrays import Floats, Mask
 from bayesmr.errors import InputError
 
 type Missing = float | str | Sequence[float | str] | None
@@ -27,7 +26,7 @@ _DIGIT_GROUPS = r"[0-9]{1,3}(?:(?:[, '][0-9]{3})+|(?:\.[0-9]{3}){2,})"
 class Parsed(NamedTuple):
     values: Floats
     """NaN where a cell is missing or unread."""
-    unread: NDArray[np.bool_]
+    unread: Mask
     problem: str = ""
     """What is wrong with the unread cells, and the remedy."""
 
@@ -70,7 +69,7 @@ def without_codes(values: Floats, codes: Sequence[float] | None) -> Floats:
     return np.where(np.isin(values, codes), np.nan, values) if codes else values
 
 
-def likely_codes(values: Floats, apart: float) -> tuple[NDArray[np.bool_], str]:
+def likely_codes(values: Floats, apart: float) -> tuple[Mask, str]:
     """Each 9, -999 and the like that lies beyond the other values by over ``apart`` times their range, and why."""
     nines = np.isin(np.abs(values), _USUAL_CODES)
     if not nines.any() or len(others := np.unique(values[~nines & np.isfinite(values)])) < 2:

@@ -10,9 +10,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from bayesmr.arrays import Floats
+from bayesmr.arrays import Floats, Indices, Mask, Texts
 from bayesmr.errors import InputError, listing
 from bayesmr.files import PathLike
 from bayesmr.tables.numbers import MISSING_TEXT, Parsed, likely_codes, parse_numbers, without_codes
@@ -75,7 +74,7 @@ class Table:
         """``file.tsv, line 7``, for messages."""
         return f"{self.name}, {'line' if self.path else 'row'} {line}"
 
-    def refuse(self, column: str, bad: NDArray[np.bool_], problem: str) -> None:
+    def refuse(self, column: str, bad: Mask, problem: str) -> None:
         """Raise for the first row where ``bad`` holds; ``problem`` follows the value and gives the remedy."""
         if bad.any():
             first = int(np.argmax(bad))
@@ -83,7 +82,7 @@ class Table:
             value = str(self.cells[column].iloc[first])[:60]
             raise InputError(f"{self.where(self.cells.index[first])}, column {column!r}: {value!r} {problem}{others}")
 
-    def text(self, column: str) -> NDArray[np.object_]:
+    def text(self, column: str) -> Texts:
         """A column as trimmed text, with missing cells as ``""``."""
         values = (str(cell).strip() for cell in self.cells[column].to_numpy(dtype=object, na_value=""))
         return np.array(["" if text.lower() in MISSING_TEXT else text for text in values], dtype=object)
@@ -108,6 +107,6 @@ class Table:
         if self.missing is None:
             self.refuse(column, *likely_codes(values, apart))
 
-    def rows(self, keep: NDArray[np.bool_] | NDArray[np.intp]) -> "Table":
+    def rows(self, keep: Mask | Indices) -> "Table":
         """The table with only these rows, chosen by mask or position."""
         return replace(self, cells=self.cells.iloc[keep])

@@ -4,13 +4,7 @@ from typing import Any
 
 import click
 
-from bayesmr.cli.options.fitting import (
-    Fitting,
-    check_inputs,
-    check_outputs,
-    fitting_options,
-    pairs,
-)
+from bayesmr.cli.options.fitting import Fitting, check_inputs, check_outputs, fitting_options, pairs
 from bayesmr.cli.options.gwas import GWASFiles, gwas_options
 from bayesmr.cli.options.reading import case_fraction_option, outcome_scale_option, override_options, selection_option
 from bayesmr.cli.output import deliver

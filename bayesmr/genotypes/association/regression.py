@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import expit
 
-from bayesmr.arrays import Floats, project_out
+from bayesmr.arrays import Floats, Texts, project_out
 
 _CONSTANT = "constant, or explained by the covariates"
 _LEAST_VARIANCE_LEFT, _ROUNDING = 1e-8, 1e-6
@@ -24,7 +23,7 @@ class Regressions(NamedTuple):
 
     beta: Floats
     se: Floats
-    fit: NDArray[np.object_]
+    fit: Texts
 
 
 def linear_fits(dosages: Floats, trait: Floats, basis: Floats) -> Regressions:

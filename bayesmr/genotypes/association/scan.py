@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.special import ndtr, stdtr
 
+from bayesmr.arrays import Mask
 from bayesmr.errors import InputError, counted
 from bayesmr.genotypes.association.regression import linear_fits, logistic_fits
 from bayesmr.genotypes.io.dataset import Genotypes
@@ -36,7 +36,7 @@ class IndividualData:
     notes: tuple[str, ...]
     sources: tuple[Path, ...]
 
-    def complete(self, *traits: Trait) -> NDArray[np.bool_]:
+    def complete(self, *traits: Trait) -> Mask:
         """Who has these traits and every covariate."""
         gaps = [*(np.isnan(trait.values) for trait in traits), *self.covariates.missing().values()]
         kept = ~np.any(gaps, axis=0)

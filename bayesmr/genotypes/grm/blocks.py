@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from bayesmr.arrays import Floats, Floats32, Indices
 from bayesmr.genotypes.grm.chunks import SnpChunk
 from bayesmr.genotypes.io.bed import BedStore
 from bayesmr.genotypes.io.dataset import slices
 from bayesmr.genotypes.kernels.byte_weights import ByteWeights
 from bayesmr.genotypes.kernels.packing import CODE_DOSAGES, padded
 
-type _Sums = tuple[NDArray[np.float32], np.ndarray | None, NDArray[np.float64]]
+type _Sums = tuple[Floats32, np.ndarray | None, Floats]
 """What `block_sums` returns, and each row's sum of `diagonal_terms`."""
 
 _SNPS_AT_ONCE = 1024
@@ -25,8 +25,8 @@ class PairBlock:
     chunk: SnpChunk
     weights: ByteWeights | None
     """None to multiply in floating point."""
-    rows: NDArray[np.intp]
-    columns: NDArray[np.intp] | None
+    rows: Indices
+    columns: Indices | None
     """None for a block on the diagonal, of which only the lower triangle is computed."""
     diagonal: str
 
@@ -39,7 +39,7 @@ def standardised(dosages: np.ndarray, frequency: np.ndarray) -> np.ndarray:
     return z
 
 
-def diagonal_terms(dosages: np.ndarray, frequency: NDArray[np.float64], diagonal: str) -> NDArray[np.float64]:
+def diagonal_terms(dosages: np.ndarray, frequency: Floats, diagonal: str) -> Floats:
     """What each call adds to its person's diagonal: z^2, or Yang's 1 + (x^2 - (1 + 2p)x + 2p^2) / 2p(1 - p)."""
     x, p = dosages.astype(float), frequency[:, None]
     variance = 2 * p * (1 - p)
@@ -48,7 +48,7 @@ def diagonal_terms(dosages: np.ndarray, frequency: NDArray[np.float64], diagonal
     return terms
 
 
-def block_sums(block: PairBlock) -> tuple[NDArray[np.float32], np.ndarray | None]:
+def block_sums(block: PairBlock) -> tuple[Floats32, np.ndarray | None]:
     """Each pair's sum of z_i z_j, and how many SNPs are missing in either of the two (None if there is none)."""
     sums, lost, own = _in_floats(block) if block.weights is None else _in_bytes(block, block.weights)
     if block.columns is None:

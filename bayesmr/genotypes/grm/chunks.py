@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesmr.arrays import Floats, Indices
 from bayesmr.genotypes.io.bed import BedStore
 from bayesmr.genotypes.io.dataset import ArrayStore, Genotypes, Store, slices
 from bayesmr.genotypes.io.subsets import common_enough
@@ -21,11 +22,11 @@ class SnpChunk:
     span: slice
     store: Store
     """A `BedStore` for hard calls; an `ArrayStore` for dosages."""
-    snps: NDArray[np.intp]
+    snps: Indices
     """Their places in ``store``."""
-    frequency: NDArray[np.float64]
+    frequency: Floats
     """Of the counted allele among called genotypes; NaN where there is none."""
-    missing: NDArray[np.intp]
+    missing: Indices
 
     def without_rare(self, maf: float) -> "SnpChunk":
         kept = common_enough(self.frequency, maf)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from math import ceil
 
 import numpy as np
-from numpy.typing import NDArray
 
+from bayesmr.arrays import Floats, Floats32
 from bayesmr.errors import check_choice, counted, listing
 from bayesmr.genotypes.grm.blocks import PairBlock, block_sums
 from bayesmr.genotypes.grm.chunks import SnpChunk, in_bed_file, read_chunks
@@ -171,9 +171,7 @@ def diagonal_notes(people: People, diagonal: np.ndarray, called: np.ndarray) -> 
     return tuple(notes)
 
 
-def _sum_over_snps(
-    sums: NDArray[np.float32], genotypes: Genotypes, options: GRMOptions
-) -> tuple[NDArray[np.float32] | None, NDArray[np.float64]]:
+def _sum_over_snps(sums: Floats32, genotypes: Genotypes, options: GRMOptions) -> tuple[Floats32 | None, Floats]:
     """Fill a packed triangle with sums of z_i z_j. Returns the SNPs that each pair loses, if any, and frequencies."""
     size, count = len(genotypes.people), len(genotypes.variants)
     pairs = _stripe_pairs(size, remote=options.scheduler is not None)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from bayesmr.arrays import Floats32
 from bayesmr.errors import InputError
 from bayesmr.files import PathLike, atomic_paths
 from bayesmr.genotypes.grm.matrix import GRM, WITHOUT_A_GRM, grm_size
@@ -97,7 +97,7 @@ def _check_size(path: Path, people: int) -> None:
         )
 
 
-def _read_binary(path: Path, matrix: NDArray[np.float32]) -> None:
+def _read_binary(path: Path, matrix: Floats32) -> None:
     try:
         _check_size(path, len(matrix))
         with path.open("rb") as stream:
@@ -107,7 +107,7 @@ def _read_binary(path: Path, matrix: NDArray[np.float32]) -> None:
         raise InputError(f"Can't read {path}: {error.strerror}. Give the prefix that the GRM's files share.") from error
 
 
-def _read_text(path: Path, matrix: NDArray[np.float32]) -> NDArray[np.float32]:
+def _read_text(path: Path, matrix: Floats32) -> Floats32:
     counts = np.empty(row_start(len(matrix)), dtype=np.float32)
     done = 0
     try:

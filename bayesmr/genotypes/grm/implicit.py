@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from bayesmr.arrays import Floats, Floats32, Indices
 from bayesmr.errors import InputError
 from bayesmr.genotypes.grm.blocks import diagonal_terms, standardised
 from bayesmr.genotypes.grm.chunks import SnpChunk, in_bed_file, read_chunks
@@ -34,16 +35,16 @@ class ImplicitGRM:
     """A GRM known by ``grm @ vectors`` and its ``diagonal``, from `implicit_grm`. Other attributes are as a `GRM`'s."""
 
     people: People
-    diagonal: NDArray[np.float64]
+    diagonal: Floats
     snps: int
     left_out: Ledger
     sources: tuple[Path, ...]
     notes: tuple[str, ...]
     _options: GRMOptions
     _chunks: list[SnpChunk]
-    _places: NDArray[np.intp]
+    _places: Indices
     """Of the people, in the chunks' stores."""
-    _totals: NDArray[np.float64]
+    _totals: Floats
     """Two rows: each person's number of calls, and sum of z^2."""
 
     def __len__(self) -> int:
@@ -57,7 +58,7 @@ class ImplicitGRM:
         chosen = replace(self, people=self.people[people], diagonal=self.diagonal[people])
         return replace(chosen, _places=self._places[people], _totals=self._totals[:, people])
 
-    def __matmul__(self, vectors: ArrayLike) -> NDArray[np.float64]:
+    def __matmul__(self, vectors: ArrayLike) -> Floats:
         given = np.asarray(vectors, dtype=float)
         if given.shape[:1] != (len(self),):
             raise InputError(f"Can't multiply a GRM of {len(self):,} people by an array of shape {given.shape}.")
@@ -144,7 +145,7 @@ def implicit_grm(
     return ImplicitGRM(people, own, snps, subset.ledger, genotypes.sources, notes, options, chunks, places, totals[:2])
 
 
-def _totals(chunk: SnpChunk, people: NDArray[np.intp], diagonal: str) -> NDArray[np.float64]:
+def _totals(chunk: SnpChunk, people: Indices, diagonal: str) -> Floats:
     """Each person's number of calls, sum of z^2, and sum of the diagonal's terms."""
     packed = chunk.store.packed(chunk.snps, people) if isinstance(chunk.store, BedStore) else None
     dosages = chunk.store.dosages(chunk.snps, people) if packed is None else np.tile(CODE_DOSAGES, (len(packed), 1))
@@ -153,7 +154,7 @@ def _totals(chunk: SnpChunk, people: NDArray[np.intp], diagonal: str) -> NDArray
     return np.array(totals)[:, : len(people)]
 
 
-def _chunk_product(columns: NDArray[np.float32], places: NDArray[np.intp], chunk: SnpChunk) -> NDArray[np.float32]:
+def _chunk_product(columns: Floats32, places: Indices, chunk: SnpChunk) -> Floats32:
     """Z Z' columns, over this chunk's SNPs."""
     if not isinstance(chunk.store, BedStore):
         z = standardised(chunk.store.dosages(chunk.snps, places), chunk.frequency)
@@ -161,7 +162,7 @@ def _chunk_product(columns: NDArray[np.float32], places: NDArray[np.intp], chunk
     product = np.zeros(columns.shape, dtype=np.float32)
     spare = np.empty(_TILE_SNPS * _TILE_PEOPLE, dtype=np.float32)
 
-    def tile(packed: NDArray[np.uint8], values: NDArray[np.float32], people: slice) -> NDArray[np.float32]:
+    def tile(packed: NDArray[np.uint8], values: Floats32, people: slice) -> Floats32:
         width = padded(people.stop - people.start)
         decoded = spare[: len(packed) * width].reshape(len(packed), width)
         decode(packed, values, people.start // 4, decoded)

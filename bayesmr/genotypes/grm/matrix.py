@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 
+from bayesmr.arrays import Floats32
 from bayesmr.errors import InputError
 from bayesmr.genotypes.grm.triangle import row_start, subset_packed
 from bayesmr.genotypes.io.dataset import slices
@@ -60,9 +61,9 @@ class GRM:
     (10, 10)
     """
 
-    matrix: NDArray[np.float32]
+    matrix: Floats32
     people: People
-    pair_counts: NDArray[np.float32] | None = None
+    pair_counts: Floats32 | None = None
     left_out: Ledger = field(default_factory=Ledger)
     sources: tuple[Path, ...] = ()
     snps: int | None = None
@@ -104,7 +105,7 @@ class GRM:
         pair_counts = subset_packed(self.pair_counts, chosen) if counts and self.pair_counts is not None else None
         return replace(self, matrix=matrix, people=self.people[chosen], pair_counts=pair_counts)
 
-    def row_counts(self, row: int) -> NDArray[np.float32]:
+    def row_counts(self, row: int) -> Floats32:
         """The pair counts of ``matrix[row, : row + 1]``."""
         if self.pair_counts is None:
             raise InputError("This GRM has no counts of SNPs (.grm.N.bin). Compute it again with bayesmr grm.")

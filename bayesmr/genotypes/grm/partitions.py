@@ -6,8 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from bayesmr.arrays import Floats, Indices
 from bayesmr.errors import InputError, check_choice
 from bayesmr.genotypes.grm.chunks import read_chunks
 from bayesmr.genotypes.grm.compute import GRMOptions, subset_grm, working_memory
@@ -234,7 +235,7 @@ def _merged(first: GRM | None, second: GRM | None) -> GRM | None:
     return second if first is None else first if second is None else merge_grms([first, second])
 
 
-def _frequency_and_missing(genotypes: Genotypes) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+def _frequency_and_missing(genotypes: Genotypes) -> tuple[Floats, Indices]:
     parts = [(chunk.frequency, chunk.missing) for chunk in read_chunks(genotypes, _SNPS_AT_ONCE)]
     return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
 

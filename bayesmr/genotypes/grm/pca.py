@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from bayesmr.arrays import project_out
+from bayesmr.arrays import Floats, project_out
 from bayesmr.errors import InputError
 from bayesmr.genotypes.grm.matrix import GRM
 
@@ -30,7 +30,7 @@ class PrincipalComponents:
 
     scores: pd.DataFrame
     """PC1, PC2, ... of unit length, indexed by FID and IID: ready to be covariates."""
-    eigenvalues: NDArray[np.float64]
+    eigenvalues: Floats
 
     def write(self, vectors: Path, values: Path) -> None:
         """Write an .eigenvec file, with a header, and an .eigenval file."""

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from bayesmr.arrays import Floats32, Indices
 from bayesmr.errors import InputError
 from bayesmr.genotypes.io.dataset import VARIANT_COLUMNS, Genotypes, new_genotypes, slices, take_people
 from bayesmr.genotypes.io.lists import read_columns, write_columns
@@ -36,7 +37,7 @@ class BedStore:
     source: Path | NDArray[np.uint8]
     people: int
 
-    def packed(self, variants: NDArray[np.intp], people: NDArray[np.intp]) -> NDArray[np.uint8]:
+    def packed(self, variants: Indices, people: Indices) -> NDArray[np.uint8]:
         """See `Genotypes.packed`."""
         first, stop = int(people.min()) // 4, int(people.max()) // 4 + 1
         in_line = np.array_equal(people, np.arange(4 * first, 4 * first + len(people)))
@@ -51,13 +52,13 @@ class BedStore:
         packed[:, row_bytes(len(people)) - 1] &= 0xFF >> 2 * (-len(people) % 4)
         return packed
 
-    def dosages(self, variants: NDArray[np.intp], people: NDArray[np.intp]) -> NDArray[np.float32]:
+    def dosages(self, variants: Indices, people: Indices) -> Floats32:
         first, stop = int(people.min()) // 4, int(people.max()) // 4 + 1
         quadruples = CODE_DOSAGES[BYTE_CODES].view("V16").ravel()
         packed = np.concatenate([rows for _, rows in self._read(variants, first, stop)])
         return take_people(quadruples.take(packed).view(np.float32), people - 4 * first)
 
-    def _read(self, variants: NDArray[np.intp], first: int, stop: int) -> Iterator[tuple[slice, NDArray[np.uint8]]]:
+    def _read(self, variants: Indices, first: int, stop: int) -> Iterator[tuple[slice, NDArray[np.uint8]]]:
         """These bytes of the variants' rows, a few rows at a time."""
         width = row_bytes(self.people)
         if isinstance(self.source, Path):
@@ -68,7 +69,7 @@ class BedStore:
                 yield some, self.source[variants[some], first:stop]
 
 
-def _read_file(path: Path, width: int, variants: NDArray[np.intp], first: int, stop: int) -> NDArray[np.uint8]:
+def _read_file(path: Path, width: int, variants: Indices, first: int, stop: int) -> NDArray[np.uint8]:
     """Neighbouring rows are read in one go, unless that would read far more than is wanted."""
     narrow = width - (stop - first) > _WORTH_A_SEEK
     rows = np.empty((len(variants), stop - first if narrow else width), dtype=np.uint8)

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from bayesmr.arrays import Mask, Texts
 from bayesmr.errors import InputError, listing
 from bayesmr.genotypes.io.dataset import Genotypes
 
@@ -17,14 +17,14 @@ _MOST_Y_HETEROZYGOSITY = 0.25
 _SNPS_INSPECTED, _PEOPLE_INSPECTED = 200, 2000
 
 
-def plain_chromosomes(names: Iterable[object]) -> NDArray[np.object_]:
+def plain_chromosomes(names: Iterable[object]) -> Texts:
     """Names without their spelling: ``chr01`` gives ``1``, and ``chrx`` gives ``X``."""
     which, distinct = pd.factorize(pd.Series(names, dtype="str"))
     plain = distinct.str.upper().str.replace(r"^CHR(?:OMOSOME|OM)?_?", "", regex=True)
     return plain.str.replace(r"^0+(\d)", r"\1", regex=True).to_numpy(dtype=object)[which]
 
 
-def on_chromosomes(genotypes: Genotypes, wanted: Iterable[object] | str | int) -> NDArray[np.bool_]:
+def on_chromosomes(genotypes: Genotypes, wanted: Iterable[object] | str | int) -> Mask:
     """Which variants are on these chromosomes: a list, or text such as ``1-5,7,X``. Each item must match some."""
     names = pd.Series(plain_chromosomes(genotypes.variants["chromosome"]), dtype="str")
     present = list(names.unique())
@@ -41,7 +41,7 @@ def on_chromosomes(genotypes: Genotypes, wanted: Iterable[object] | str | int) -
     return names.isin(chosen).to_numpy()
 
 
-def on_autosomes(genotypes: Genotypes, autosomes: int | None = None) -> tuple[NDArray[np.bool_], str]:
+def on_autosomes(genotypes: Genotypes, autosomes: int | None = None) -> tuple[Mask, str]:
     """Which variants are on autosomes, and a reason to give for leaving out the rest.
 
     Sex chromosomes, organelles and unplaced variants (chromosome 0, unless all are) are not. Numbers above

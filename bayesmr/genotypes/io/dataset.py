@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from bayesmr.arrays import Floats32, Indices
 from bayesmr.genotypes.kernels.packing import empty_rows, pack_dosages
 from bayesmr.parallel import parallel_map
 from bayesmr.people.ids import Indexer, People
@@ -21,7 +22,7 @@ _CHUNK_CELLS = 2**23
 class Store(Protocol):
     """Where the calls are kept."""
 
-    def dosages(self, variants: NDArray[np.intp], people: NDArray[np.intp]) -> NDArray[np.float32]:
+    def dosages(self, variants: Indices, people: Indices) -> Floats32:
         """One row a variant, NaN where missing. Neither list is empty."""
 
 
@@ -48,8 +49,8 @@ class Genotypes:
     pedigree: pd.DataFrame
     sources: tuple[Path, ...]
     store: Store
-    stored_people: NDArray[np.intp]
-    stored_variants: NDArray[np.intp]
+    stored_people: Indices
+    stored_variants: Indices
 
     def __repr__(self) -> str:
         return f"Genotypes({len(self.people):,} people x {len(self.variants):,} variants, from {self.name})"
@@ -70,7 +71,7 @@ class Genotypes:
             stored_variants=self.stored_variants[variants],
         )
 
-    def dosages(self, variants: Indexer = slice(None), people: Indexer = slice(None)) -> NDArray[np.float32]:
+    def dosages(self, variants: Indexer = slice(None), people: Indexer = slice(None)) -> Floats32:
         """Copies of the counted allele, people by variants, NaN where missing."""
         rows, columns = self.stored_variants[variants], self.stored_people[people]
         if not (len(rows) and len(columns)):
@@ -87,7 +88,7 @@ class Genotypes:
             packed[chunk] = pack_dosages(self.store.dosages(rows[chunk], self.stored_people))
         return packed
 
-    def chunks(self) -> Iterator[tuple[slice, NDArray[np.float32]]]:
+    def chunks(self) -> Iterator[tuple[slice, Floats32]]:
         """Stream all the variants: a slice of them and their `dosages` at a time."""
         for chunk in slices(len(self.variants), self._chunk_size):
             yield chunk, self.dosages(chunk)
@@ -107,9 +108,9 @@ class Genotypes:
 class ArrayStore:
     """Dosages in memory, one row a variant."""
 
-    rows: NDArray[np.float32]
+    rows: Floats32
 
-    def dosages(self, variants: NDArray[np.intp], people: NDArray[np.intp]) -> NDArray[np.float32]:
+    def dosages(self, variants: Indices, people: Indices) -> Floats32:
         return take_people(self.rows, people)[variants]
 
 
@@ -118,7 +119,7 @@ def slices(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
-def take_people(rows: NDArray[np.float32], people: NDArray[np.intp]) -> NDArray[np.float32]:
+def take_people(rows: Floats32, people: Indices) -> Floats32:
     """These columns of ``rows``, without a copy where they are neighbours."""
     if (np.diff(people) == 1).all():
         return rows[:, people[0] : people[-1] + 1]

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from bayesmr.arrays import Floats32, Indices
 from bayesmr.errors import InputError
 from bayesmr.genotypes.io.bed import FAM_COLUMNS
 from bayesmr.genotypes.io.dataset import VARIANT_COLUMNS, Genotypes, new_genotypes, take_people
@@ -65,7 +65,7 @@ class _PgenStore:
     path: Path
     reader: Any
 
-    def dosages(self, variants: NDArray[np.intp], people: NDArray[np.intp]) -> NDArray[np.float32]:
+    def dosages(self, variants: Indices, people: Indices) -> Floats32:
         rows = np.empty((len(variants), self.reader.get_raw_sample_ct()), dtype=np.float32)
         with _reading(self.path):
             self.reader.read_dosages_list(variants.astype(np.uint32), rows, allele_idx=0)
@@ -110,7 +110,7 @@ class _VcfStore:
     records: Iterator[Any] = field(default_factory=lambda: iter(()))
     next_variant: float = np.inf
 
-    def dosages(self, variants: NDArray[np.intp], people: NDArray[np.intp]) -> NDArray[np.float32]:
+    def dosages(self, variants: Indices, people: Indices) -> Floats32:
         wanted, places = np.unique(variants, return_inverse=True)
         rows = np.empty((len(wanted), self.people), dtype=np.float32)
         with _reading(self.path):
@@ -124,7 +124,7 @@ class _VcfStore:
         return take_people(rows, people)[places]
 
 
-def _vcf_dosages(record: Any) -> NDArray[np.float32]:
+def _vcf_dosages(record: Any) -> Floats32:
     """DS where there is one, and otherwise GT. A haploid call counts double, and half a call is missing."""
     dosages = np.full(1, np.nan, dtype=np.float32)
     if "GT" in record.FORMAT:
@@ -160,7 +160,7 @@ class _BgenStore:
     path: Path
     reader: Any
 
-    def dosages(self, variants: NDArray[np.intp], people: NDArray[np.intp]) -> NDArray[np.float32]:
+    def dosages(self, variants: Indices, people: Indices) -> Floats32:
         with _reading(self.path):
             rows = np.array([self.reader[variant].alt_dosage for variant in variants.tolist()], dtype=np.float32)
         return take_people(rows, people)

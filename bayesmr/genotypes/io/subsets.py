@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from bayesmr.arrays import Floats, Mask
 from bayesmr.errors import InputError, counted, listing
 from bayesmr.files import PathLike, is_empty_file
 from bayesmr.genotypes.io.chromosomes import on_autosomes, on_chromosomes
@@ -17,7 +18,7 @@ from bayesmr.ledger import Ledger
 from bayesmr.people.tables import PersonList, list_exclusions
 from bayesmr.tables.reading import read_table
 
-type SnpList = PathLike | Iterable[str] | NDArray[np.bool_]
+type SnpList = PathLike | Iterable[str] | Mask
 type ChromosomeList = Iterable[object] | str | int
 
 _SNP_NAMES = ("variant", "SNP", "rsid", "variant_id", "marker", "ID")
@@ -34,7 +35,7 @@ class Subset:
     genotypes: Genotypes
     ledger: Ledger = field(default_factory=Ledger)
 
-    def without_snps(self, drop: NDArray[np.bool_], step: str, reason: str, values: ArrayLike = np.nan) -> "Subset":
+    def without_snps(self, drop: Mask, step: str, reason: str, values: ArrayLike = np.nan) -> "Subset":
         """Drop SNPs by mask. ``values`` holds the deciding statistic, for all SNPs."""
         names = self.genotypes.variants["variant"][drop]
         ledger = self.ledger.add(step, "SNP", reason, names, np.broadcast_to(values, len(drop))[drop])
@@ -42,7 +43,7 @@ class Subset:
             raise _none_left(self.genotypes, "SNP is", ledger)
         return Subset(self.genotypes.select(variants=~drop) if drop.any() else self.genotypes, ledger)
 
-    def without_people(self, drop: NDArray[np.bool_], step: str, reason: str, values: ArrayLike = np.nan) -> "Subset":
+    def without_people(self, drop: Mask, step: str, reason: str, values: ArrayLike = np.nan) -> "Subset":
         """Drop people by mask. ``values`` holds the deciding statistic, for all people."""
         names = self.genotypes.people[drop].labels
         ledger = self.ledger.add(step, "person", reason, names, np.broadcast_to(values, len(drop))[drop])
@@ -50,7 +51,7 @@ class Subset:
             raise _none_left(self.genotypes, "two people are", ledger)
         return Subset(self.genotypes.select(people=~drop) if drop.any() else self.genotypes, ledger)
 
-    def without_rare(self, frequency: NDArray[np.float64], maf: float) -> "Subset":
+    def without_rare(self, frequency: Floats, maf: float) -> "Subset":
         """Drop the SNPs that are not `common_enough`."""
         return self.without_snps(~common_enough(frequency, maf), "maf", rarity(maf), minor(frequency))
 
@@ -88,7 +89,7 @@ class SubsetOptions:
             raise InputError(f"{genotypes.name} has {counted(len(people), 'person')}; at least two are needed.")
         return subset
 
-    def _snp_exclusions(self, genotypes: Genotypes) -> Iterator[tuple[str, str, NDArray[np.bool_]]]:
+    def _snp_exclusions(self, genotypes: Genotypes) -> Iterator[tuple[str, str, Mask]]:
         if self.chromosomes is None:
             autosomal, reason = on_autosomes(genotypes, self.autosomes)
             yield "autosomes", reason, ~autosomal
@@ -100,7 +101,7 @@ class SubsetOptions:
             yield "exclude", "in the list to exclude", _listed_snps(self.exclude, genotypes, required=False)
 
 
-def _listed_snps(source: SnpList, genotypes: Genotypes, *, required: bool) -> NDArray[np.bool_]:
+def _listed_snps(source: SnpList, genotypes: Genotypes, *, required: bool) -> Mask:
     names = genotypes.variants["variant"]
     if isinstance(source, str | os.PathLike):
         table = read_table(source, known=_SNP_NAMES, header_required=False)
@@ -122,7 +123,7 @@ def _listed_snps(source: SnpList, genotypes: Genotypes, *, required: bool) -> ND
     return found
 
 
-def minor(frequency: NDArray[np.float64]) -> NDArray[np.float64]:
+def minor(frequency: Floats) -> Floats:
     """Minor allele frequencies; 0 where no one is called."""
     return np.nan_to_num(np.minimum(frequency, 1 - frequency))
 
@@ -133,7 +134,7 @@ def check_maf(maf: float) -> None:
         raise InputError(f"maf is {maf}; a minor allele frequency lies between 0 and 0.5.")
 
 
-def common_enough(frequency: NDArray[np.float64], maf: float) -> NDArray[np.bool_]:
+def common_enough(frequency: Floats, maf: float) -> Mask:
     """Which SNPs vary, and have a minor allele frequency of at least ``maf``."""
     return minor(frequency) > max(maf - _MAF_ROUNDING, 0)
 

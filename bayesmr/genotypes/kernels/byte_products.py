@@ -12,6 +12,7 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
+from bayesmr.arrays import Floats32
 from bayesmr.genotypes.kernels import simd
 from bayesmr.genotypes.kernels.byte_weights import SLAB_STEPS, SNPS_A_STEP, ByteWeights
 from bayesmr.genotypes.kernels.calls import missing_calls, person_totals
@@ -63,7 +64,7 @@ class ByteSums:
             self._columns.add_missing(columns, rows, corrections, np.flatnonzero(slab.multiples))
         _count_both(*self._rows.by_person, *self._columns.by_snp, self._both_missing)
 
-    def finish(self) -> tuple[NDArray[np.float32], NDArray[np.int32] | None]:
+    def finish(self) -> tuple[Floats32, NDArray[np.int32] | None]:
         """Each pair's sum of z_i z_j, and how many SNPs are missing in either (None if there is none)."""
         sums = self._sums
         sums += self._row_terms.astype(np.float32)[:, None]

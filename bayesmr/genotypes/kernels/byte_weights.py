@@ -10,6 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesmr.arrays import Floats, Floats32, Indices
+
 SNPS_A_STEP = 4
 SLAB_STEPS = 512
 """As many as keep a slab of both sides' genotypes in the processor's cache."""
@@ -25,15 +27,15 @@ _TYPICAL_ERROR = 1e-6
 class ByteWeights:
     """SNPs in slots. Each group is padded to whole steps with slots of multiple 0."""
 
-    snps: NDArray[np.intp]
+    snps: Indices
     """The SNP in each slot."""
     multiples: NDArray[np.uint8]
-    steps: NDArray[np.intp]
+    steps: Indices
     """The step at which each group starts, then the number of steps."""
-    scales: NDArray[np.float32]
+    scales: Floats32
 
     @property
-    def rounded(self) -> NDArray[np.float64]:
+    def rounded(self) -> Floats:
         """Each slot's rounded weight."""
         return self.multiples * np.repeat(self.scales.astype(float), SNPS_A_STEP * np.diff(self.steps))
 
@@ -48,7 +50,7 @@ class ByteWeights:
             first = last
 
 
-def quantise_weights(weights: NDArray[np.float64]) -> ByteWeights:
+def quantise_weights(weights: Floats) -> ByteWeights:
     """Greedily: the largest weight left sets a scale, and takes along those that fit it."""
     left = np.argsort(-weights, kind="stable")
     weight = weights[left]
@@ -70,7 +72,7 @@ def quantise_weights(weights: NDArray[np.float64]) -> ByteWeights:
     return ByteWeights(*slots, steps, np.array(scales, np.float32))
 
 
-def _tolerances(weights: NDArray[np.float64]) -> NDArray[np.float64]:
+def _tolerances(weights: Floats) -> Floats:
     """Relative errors d that are safe. An entry of the GRM is off by sum(d z_i z_j) / m, over m SNPs.
 
     With d within e sqrt(m / c), where c SNPs share the weight and might be copies of each other, its standard

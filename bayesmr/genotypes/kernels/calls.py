@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesmr.arrays import Floats, Indices, Mask
 from bayesmr.genotypes.kernels import simd
 
 LOW_BITS = np.uint64(0x5555555555555555)
@@ -11,14 +12,14 @@ _ROWS_IN_SINGLE_PRECISION = 64
 """Sums move to double precision after this many variants, before rounding can build up."""
 
 
-def group_masks(groups: NDArray[np.bool_], words: int) -> NDArray[np.uint64]:
+def group_masks(groups: Mask, words: int) -> NDArray[np.uint64]:
     """For each group (a row of booleans, one a person), the low bit of its members' codes."""
     bits = np.zeros((len(groups), 64 * words), dtype=bool)
     bits[:, : 2 * groups.shape[1] : 2] = groups
     return np.packbits(bits, axis=1, bitorder="little").view(np.uint64)
 
 
-def count_codes(packed: NDArray[np.uint8], groups: NDArray[np.bool_]) -> NDArray[np.int32]:
+def count_codes(packed: NDArray[np.uint8], groups: Mask) -> NDArray[np.int32]:
     """How many people have each code: variants by groups by codes."""
     words = packed.view(np.uint64)
     counts = np.empty((len(packed), len(groups), 4), dtype=np.int32)
@@ -42,7 +43,7 @@ def _count_codes(words: NDArray, masks: NDArray, sizes: NDArray, counts: NDArray
             counts[variant, group, 3] = both
 
 
-def person_totals(packed: NDArray[np.uint8], values: NDArray) -> NDArray[np.float64]:
+def person_totals(packed: NDArray[np.uint8], values: NDArray) -> Floats:
     """For each person, padding included, the sum over variants of ``values[variant, code]``."""
     totals = np.zeros(4 * packed.shape[1])
     _person_totals(packed, np.ascontiguousarray(values, np.float32), np.zeros(len(totals), np.float32), totals)
@@ -74,7 +75,7 @@ def decode(packed: NDArray, values: NDArray, first_byte: int, decoded: NDArray) 
             simd.store(decoded, variant * people + person, eight)
 
 
-def gather_people(packed: NDArray[np.uint8], people: NDArray[np.intp], gathered: NDArray[np.uint8]) -> None:
+def gather_people(packed: NDArray[np.uint8], people: Indices, gathered: NDArray[np.uint8]) -> None:
     """Fill zeroed ``gathered`` with these people's codes, moving each run of neighbours within a word at once."""
     places = np.arange(len(people))
     starts = np.flatnonzero((np.diff(people, prepend=-2) != 1) | (people % 32 == 0) | (places % 32 == 0))

@@ -7,6 +7,8 @@ fifth column), 1 is missing, 2 is one copy and 3 is none.
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesmr.arrays import Floats, Floats32
+
 MISSING_CODE = 1
 CODE_DOSAGES = np.array([2, np.nan, 1, 0], dtype=np.float32)
 BYTE_CODES = (np.arange(256)[:, None] >> np.arange(0, 8, 2)) & 3
@@ -39,14 +41,14 @@ def pack_codes(codes: NDArray[np.uint8]) -> NDArray[np.uint8]:
     return (words * _GATHER_CODES >> 24).astype(np.uint8)
 
 
-def pack_dosages(dosages: NDArray[np.float32]) -> NDArray[np.uint8]:
+def pack_dosages(dosages: Floats32) -> NDArray[np.uint8]:
     """Rows of dosages as packed rows. One that is not close to a whole number becomes missing."""
     nearest = np.rint(dosages)
     copies = np.where(abs(dosages - nearest) <= HARD_CALL_TOLERANCE, nearest, 3).astype(np.uint8)
     return pack_codes(np.array([3, 2, 0, MISSING_CODE], dtype=np.uint8)[copies])
 
 
-def allele_frequency(counts: NDArray[np.int32]) -> NDArray[np.float64]:
+def allele_frequency(counts: NDArray[np.int32]) -> Floats:
     """The counted allele's frequency, from each SNP's counts of the four codes; NaN where no one is called."""
     two, _, one, none = counts.T
     called = two + one + none

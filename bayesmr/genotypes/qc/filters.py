@@ -5,9 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from bayesmr.arrays import Floats
+from bayesmr.arrays import Floats, Mask
 from bayesmr.errors import InputError, check_choice, counted
 from bayesmr.files import PathLike, atomic_paths
 from bayesmr.genotypes.grm.compute import GRMOptions, subset_grm, working_memory
@@ -298,7 +297,7 @@ class _Survivors:
             self.subset = self.subset.without_snps(drop, step, reason, values)
             self.statistics = self.statistics[~drop]
 
-    def snp_filters(self) -> dict[str, tuple[NDArray[np.bool_], str, Floats]]:
+    def snp_filters(self) -> dict[str, tuple[Mask, str, Floats]]:
         """For each filter that applies: which SNPs fail, why, and their values."""
         limits = self.limits
         maf, rate = self.statistics["maf"].to_numpy(), self.statistics["missing_rate"].to_numpy()

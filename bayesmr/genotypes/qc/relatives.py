@@ -5,8 +5,9 @@ from functools import cache
 from statistics import NormalDist
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from bayesmr.arrays import Floats32, Indices, Mask
 from bayesmr.errors import InputError, check_choice
 from bayesmr.genotypes.grm.matrix import GRM, ROWS_AT_ONCE
 from bayesmr.genotypes.grm.pca import principal_components
@@ -35,10 +36,10 @@ _LEAST_MEDIAN_SHIFT, _MOST_CEILING_LEFT = 1 / 25, 0.8
 class NetRelationships:
     """A GRM's entries, net of ancestry if that is what spreads them."""
 
-    matrix: NDArray[np.float32]
+    matrix: Floats32
     ceiling: float
     """What the largest of all unrelated pairs passes once in a hundred samples."""
-    ancestry: NDArray[np.float32] | None = None
+    ancestry: Floats32 | None = None
     """Principal components, each times the root of its eigenvalue."""
     narrowing: float = 0.0
     """How much lower the ceiling is without them."""
@@ -60,7 +61,7 @@ class NetRelationships:
         helps = ceiling < _MOST_CEILING_LEFT * plain.ceiling
         return cls(grm.matrix, ceiling, ancestry, plain.ceiling - ceiling) if helps else plain
 
-    def rows(self, rows: slice | NDArray[np.intp]) -> NDArray[np.float32]:
+    def rows(self, rows: slice | Indices) -> Floats32:
         """A pair that stands out with the ancestry left in still does, in case a component is one large family."""
         block = self.matrix[rows]
         if self.ancestry is None:
@@ -80,7 +81,7 @@ def close_pairs(grm: GRM) -> int:
     return close
 
 
-def _ceiling(matrix: NDArray[np.float32], ancestry: NDArray[np.float32]) -> float:
+def _ceiling(matrix: Floats32, ancestry: Floats32) -> float:
     """Unrelated pairs are taken to be normal, with a median and spread that a minority of relatives can't move."""
     rows = range(len(matrix) - 1, 0, -max(1, len(matrix) ** 2 // _ROWS_SAMPLED**2))
     if not rows:
@@ -95,9 +96,9 @@ def _ceiling(matrix: NDArray[np.float32], ancestry: NDArray[np.float32]) -> floa
 class Pruning:
     """Who stays."""
 
-    kept: NDArray[np.bool_]
+    kept: Mask
     cutoff: float
-    closest: NDArray[np.float32]
+    closest: Floats32
     """Each person's largest relationship with anyone else in the unpruned sample."""
     notes: tuple[str, ...]
 
@@ -153,7 +154,7 @@ def prune_relatives(
     return Pruning(kept, cutoff, closest, tuple(notes))
 
 
-def _unrelated_set(links: NDArray[np.bool_], is_case: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def _unrelated_set(links: Mask, is_case: Mask) -> Mask:
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import connected_components
 
@@ -165,7 +166,7 @@ def _unrelated_set(links: NDArray[np.bool_], is_case: NDArray[np.bool_]) -> NDAr
     return kept
 
 
-def _best_set(links: NDArray[np.bool_], is_case: NDArray[np.bool_]) -> list[int]:
+def _best_set(links: Mask, is_case: Mask) -> list[int]:
     """A best set holds any given person or one of their relatives; try each. Sets of people are bit masks."""
     size = len(links)
     circles = [int(mask) for mask in (links | np.eye(size, dtype=bool)) @ (1 << np.arange(size))]
@@ -185,7 +186,7 @@ def _best_set(links: NDArray[np.bool_], is_case: NDArray[np.bool_]) -> list[int]
     return best((1 << size) - 1)[2]
 
 
-def _greedy_set(links: NDArray[np.bool_], is_case: NDArray[np.bool_]) -> list[int]:
+def _greedy_set(links: Mask, is_case: Mask) -> list[int]:
     """Keep whoever has the fewest relatives left, a case if there is a choice; drop those relatives; repeat."""
     relatives = links.sum(axis=1)
     left = np.ones(len(links), dtype=bool)
@@ -200,7 +201,7 @@ def _greedy_set(links: NDArray[np.bool_], is_case: NDArray[np.bool_]) -> list[in
     return _improved(links, is_case, chosen)
 
 
-def _improved(links: NDArray[np.bool_], is_case: NDArray[np.bool_], chosen: list[int]) -> list[int]:
+def _improved(links: Mask, is_case: Mask, chosen: list[int]) -> list[int]:
     """While it gains people, or else cases, swap someone for the best of those whom nobody else keeps out."""
     kept, blockers = np.isin(np.arange(len(links)), chosen), links[chosen].sum(axis=0)
     changed = True

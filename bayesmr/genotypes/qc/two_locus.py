@@ -18,6 +18,7 @@ from numba.extending import register_jitable
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
+from bayesmr.arrays import Floats
 from bayesmr.genotypes.io.dataset import Genotypes
 from bayesmr.genotypes.kernels.calls import LOW_BITS, ONE, group_masks
 from bayesmr.genotypes.kernels.simd import count_bits, kernel
@@ -26,9 +27,7 @@ _MOST_R2 = 0.9999
 """Beyond this, two SNPs are copies of each other, and the regression on both is singular."""
 
 
-def two_locus_p(
-    genotypes: Genotypes, status: NDArray[np.float64], *, workers: int | None = None
-) -> NDArray[np.float64]:
+def two_locus_p(genotypes: Genotypes, status: Floats, *, workers: int | None = None) -> Floats:
     """Each SNP's smallest p-value over its partners, in the people called at it and both neighbours; 1 if none counts.
 
     ``status`` is 1 for cases, 0 for controls and NaN for people to ignore.
@@ -38,7 +37,7 @@ def two_locus_p(
     linked = np.diff(chromosome[order], prepend=-1, append=-1) == 0
     groups = np.array([~np.isnan(status), status == 1])
 
-    def test(snps: slice) -> NDArray[np.float64]:
+    def test(snps: slice) -> Floats:
         words = genotypes.packed(order.take(np.arange(snps.start - 1, snps.stop + 1), mode="clip")).view(np.uint64)
         sums = np.empty((len(words) - 2, 14))
         _sum_with_neighbours(words, linked[snps.start : snps.stop + 1], *group_masks(groups, words.shape[1]), sums)
@@ -49,10 +48,10 @@ def two_locus_p(
     return np.where(statistic > 0, ndtr(-np.sqrt(statistic)), 1)
 
 
-def _largest_statistic(sums: NDArray[np.float64]) -> NDArray[np.float64]:
+def _largest_statistic(sums: Floats) -> Floats:
     n, s, x, u, v, xx, uu, vv, xu, xv, uv, sx, su, sv = sums.T
 
-    def correlation(both: NDArray, first: tuple, second: tuple) -> NDArray[np.float64]:
+    def correlation(both: NDArray, first: tuple, second: tuple) -> Floats:
         spreads = (n * first[1] - first[0] ** 2) * (n * second[1] - second[0] ** 2)
         return np.where(spreads > 0, (n * both - first[0] * second[0]) / np.sqrt(spreads), 0)
 

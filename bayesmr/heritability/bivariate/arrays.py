@@ -6,10 +6,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import block_diag
 
-from bayesmr.arrays import Floats, project_out
+from bayesmr.arrays import Floats, Floats32, Indices, project_out
 from bayesmr.heritability.bivariate import likelihood
 from bayesmr.heritability.cohort.cohort import MatchedCohort, check_variation
 from bayesmr.heritability.components.anchoring import STARTING_H2, Anchored
@@ -29,7 +28,7 @@ class PairedTrait:
     """One trait, among the people who have either."""
 
     name: str
-    members: NDArray[np.intp]
+    members: Indices
     values: Floats
     design: Design
     on_observed_scale: bool
@@ -90,7 +89,7 @@ class BivariateArrays:
         first, second = (trait.members for trait in self.traits)
         matrix, offset = np.asarray(self.either.sample.grm.matrix), len(first)
 
-        def block(rows: NDArray[np.intp], columns: NDArray[np.intp]) -> NDArray[np.float32]:
+        def block(rows: Indices, columns: Indices) -> Floats32:
             return matrix if len(rows) == len(columns) == len(matrix) else matrix[np.ix_(rows, columns)]
 
         MixedModel.check_size(offset + len(second), len(self.units))

@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from bayesmr.arrays import Floats, project_out
+from bayesmr.arrays import Floats, Mask, project_out
 from bayesmr.errors import InputError, check_choice, counted, figure
 from bayesmr.files import hashes_by_name
 from bayesmr.genotypes.grm.adjustment import adjust_grm
@@ -52,7 +51,7 @@ class Sample:
     """The people analysed, with all that is the same for every trait measured on exactly them."""
 
     cohort: "MatchedCohort"
-    kept: NDArray[np.bool_]
+    kept: Mask
     chosen_components: pd.DataFrame | None = None
 
     @cached_property
@@ -231,7 +230,7 @@ class MatchedCohort:
         grms = [(grm.people, contents(grm, counts=self.adjust)) for grm in self.grms.values()]
         return fingerprint(grms, self.covariates.columns, self.exclusions, self.spectrum, self.adjust, self.pcs)
 
-    def select(self, trait: Trait) -> tuple[NDArray[np.bool_], Ledger]:
+    def select(self, trait: Trait) -> tuple[Mask, Ledger]:
         """Who can be analysed for this trait, and why the others can't."""
         kept, ledger = np.ones(len(self.people), dtype=bool), Ledger()
         lacking = [("covariate", f"no value of {name}", lacks) for name, lacks in self.covariates.missing().items()]
@@ -242,7 +241,7 @@ class MatchedCohort:
                 kept &= ~out
         return kept, ledger
 
-    def require(self, trait: Trait) -> tuple[NDArray[np.bool_], Ledger]:
+    def require(self, trait: Trait) -> tuple[Mask, Ledger]:
         """Like `select`, but too few people is an error."""
         kept, ledger = self.select(trait)
         if kept.sum() < FEWEST_PEOPLE:

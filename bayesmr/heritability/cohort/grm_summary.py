@@ -4,8 +4,8 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from bayesmr.arrays import Floats, Floats32, Mask
 from bayesmr.heritability.spectrum.projected import row_blocks
 
 _BINS = 60
@@ -13,7 +13,7 @@ _TAIL = 1e-4
 _PAIRS_FOR_HISTOGRAMS = 10**6
 
 
-def summarise_grm(matrix: NDArray[np.float32], groups: dict[str, NDArray[np.bool_]]) -> dict[str, pd.DataFrame]:
+def summarise_grm(matrix: Floats32, groups: dict[str, Mask]) -> dict[str, pd.DataFrame]:
     """Summarise each group's diagonal, and the pairs within and between groups.
 
     ``grm_summary`` has part (diagonal or off-diagonal), group, count, mean and sd, over all entries. ``grm_histograms``
@@ -49,7 +49,7 @@ def summarise_grm(matrix: NDArray[np.float32], groups: dict[str, NDArray[np.bool
     return {"grm_summary": table, "grm_histograms": pd.concat(histograms, ignore_index=True)}
 
 
-def _histogram(part: str, group: str, values: NDArray[np.float64], low: float, high: float) -> pd.DataFrame:
+def _histogram(part: str, group: str, values: Floats, low: float, high: float) -> pd.DataFrame:
     counts, edges = np.histogram(np.clip(values, low, high), _BINS, (low, high))
     share = counts / max(len(values), 1)
     return pd.DataFrame({"part": part, "group": group, "left": edges[:-1], "right": edges[1:], "share": share})

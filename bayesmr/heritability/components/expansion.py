@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import get_lapack_funcs, solve_triangular
 
-from bayesmr.arrays import Floats
+from bayesmr.arrays import Floats, Floats32, Indices
 from bayesmr.errors import InputError
 from bayesmr.genotypes.grm.triangle import mirror_lower
 from bayesmr.heritability.spectrum.projected import random_signs, row_blocks
@@ -29,7 +29,7 @@ _LEAST_INFORMATION = 1e-4
 class GRMBlock:
     """``matrix / scale``, with its top left corner at (row, column), and its mirror image if that is elsewhere."""
 
-    matrix: NDArray[np.float32]
+    matrix: Floats32
     scale: float
     row: int = 0
     column: int = 0
@@ -63,8 +63,8 @@ class GRMBlock:
 class ResidualPairs:
     """Ones at (rows, columns), none above the diagonal, and at their mirror images: residuals of the same person."""
 
-    rows: NDArray[np.intp]
-    columns: NDArray[np.intp]
+    rows: Indices
+    columns: Indices
 
     def multiply(self, vectors: Matrix) -> Matrix:
         product = np.zeros_like(vectors)

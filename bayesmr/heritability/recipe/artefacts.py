@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from bayesmr.arrays import Texts
 from bayesmr.errors import BayesMRError, InputError, listing
 from bayesmr.genotypes.grm.adjustment import adjust_grm
 from bayesmr.genotypes.grm.matrix import GRM
@@ -74,7 +74,7 @@ def ladder_warnings(table: pd.DataFrame) -> list[str]:
     ]
 
 
-def contrasts(cohort: MatchedCohort, trait: Trait, batches: Mapping[str, NDArray[np.object_]]) -> pd.DataFrame:
+def contrasts(cohort: MatchedCohort, trait: Trait, batches: Mapping[str, Texts]) -> pd.DataFrame:
     """Each batch against the others, among controls and among cases. A true label has no heritability."""
     groups = {"controls": trait.values == 0, "cases": trait.values == 1}
     rows = []
@@ -89,7 +89,7 @@ def contrasts(cohort: MatchedCohort, trait: Trait, batches: Mapping[str, NDArray
     return _with_notes_last(pd.DataFrame(rows).set_index(["among", "batch"])) if rows else pd.DataFrame()
 
 
-def check_batches(batches: Mapping[str, NDArray[np.object_]]) -> None:
+def check_batches(batches: Mapping[str, Texts]) -> None:
     for name, labels in batches.items():
         if len(levels := sorted(set(labels) - {""})) > MOST_BATCHES:
             raise InputError(

@@ -6,9 +6,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from bayesmr.arrays import Floats, project_out
+from bayesmr.arrays import Floats, Floats32, project_out
 from bayesmr.errors import InputError
 from bayesmr.heritability.spectrum.lanczos import Function
 from bayesmr.heritability.spectrum.quadrature import Spectrum
@@ -20,10 +19,10 @@ _CELLS_AT_ONCE = 2**21
 class ScaledGRM:
     """Relationships among the people analysed."""
 
-    multiply: Callable[[NDArray[np.float32]], Any]
+    multiply: Callable[[Floats32], Any]
     """The unscaled matrix times a block of columns."""
     unscaled_diagonal: Floats
-    matrix: NDArray[np.float32] | None = None
+    matrix: Floats32 | None = None
     """The unscaled matrix, where it is in memory."""
 
     def __post_init__(self) -> None:
@@ -31,7 +30,7 @@ class ScaledGRM:
             raise InputError(f"The GRM's mean diagonal is {self.scale:g}; it should be near 1. Compute it again.")
 
     @classmethod
-    def of(cls, matrix: NDArray[np.float32]) -> "ScaledGRM":
+    def of(cls, matrix: Floats32) -> "ScaledGRM":
         # The matrix is symmetric, and BLAS is quicker with the thin factor on the left.
         return cls(lambda columns: (columns.T @ matrix).T, matrix.diagonal().astype(float), matrix)
 

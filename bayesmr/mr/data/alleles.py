@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
-from bayesmr.arrays import Floats
+from bayesmr.arrays import Floats, Mask, Texts
 from bayesmr.errors import counted, listing
 from bayesmr.mr.data.rows import SIDES, Rows
 from bayesmr.sumstats.columns import AMBIGUOUS_PAIRS, column_names
@@ -62,12 +61,12 @@ def align_traits(rows: Rows, traits: Sequence[str], same_strand: bool | None) ->
     return shared, signs
 
 
-def _as_stated(alleles: Alleles, lettered: NDArray[np.bool_]) -> Alleles:
+def _as_stated(alleles: Alleles, lettered: Mask) -> Alleles:
     """Without letters on both sides, the table says that the allele is the same, and only frequencies can object."""
     return Alleles(np.where(lettered, alleles.effect, "A"), np.where(lettered, alleles.other, "G"), alleles.frequency)
 
 
-def _refuse_unread_alleles(rows: Rows, traits: Sequence[str], effect: NDArray[np.object_], first_known: bool) -> None:
+def _refuse_unread_alleles(rows: Rows, traits: Sequence[str], effect: Texts, first_known: bool) -> None:
     """A merge leaves columns such as A1.x and A1.y. Where they differ, the estimates may not be aligned."""
     read = {name for trait in (None, *traits) for name in column_names("effect_allele", trait)}
     letters = {"the effect allele": effect}

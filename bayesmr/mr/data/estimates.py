@@ -6,9 +6,8 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from bayesmr.arrays import Floats
+from bayesmr.arrays import Floats, Mask
 from bayesmr.errors import check_choice, counted
 from bayesmr.mr.data.alleles import align_traits
 from bayesmr.mr.data.repeats import KEEP_COPIES, REPEATED, repeated_rows, unnamed_repeats
@@ -80,9 +79,7 @@ def estimate_names(trait: str | None) -> tuple[str, ...]:
     return *column_names("beta", trait), *column_names("odds_ratio", trait)
 
 
-def read_estimate(
-    rows: Rows, trait: str | None, *, ratios: bool, among: NDArray[np.bool_] | bool = True
-) -> TraitColumns:
+def read_estimate(rows: Rows, trait: str | None, *, ratios: bool, among: Mask | bool = True) -> TraitColumns:
     """A trait's estimates, or the table's plain ones. Odds ratios, by their column's name or ``ratios``, are logged."""
     table = rows.table
     columns = {"beta": table.require(*estimate_names(trait)), "se": table.require(*column_names("se", trait))}

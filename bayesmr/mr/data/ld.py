@@ -6,9 +6,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from bayesmr.arrays import Floats
+from bayesmr.arrays import Floats, Indices, Mask, Texts
 from bayesmr.errors import InputError, listing
 from bayesmr.ledger import Ledger
 from bayesmr.mr.data.rows import VARIANT_NAMES, Rows
@@ -55,12 +54,7 @@ def with_ld(data: MRData, r: Floats) -> MRData:
 
 
 def read_ld(
-    data: MRData,
-    source: LDSource,
-    *,
-    same_strand: bool | None,
-    kept_rows: NDArray[np.bool_] | None = None,
-    named: bool = True,
+    data: MRData, source: LDSource, *, same_strand: bool | None, kept_rows: Mask | None = None, named: bool = True
 ) -> MRData:
     """Add a user's matrix. Unless both it and the data are ``named``, its rows are those of the data's table, of which
     the data are the ``kept_rows``."""
@@ -151,7 +145,7 @@ def _labels(table: Table) -> tuple[list[str], list[str]]:
     return variants, [table.require(variant) for variant in variants]
 
 
-def _in_order(matrix: _Matrix, kept_rows: NDArray[np.bool_]) -> NDArray[np.intp]:
+def _in_order(matrix: _Matrix, kept_rows: Mask) -> Indices:
     if len(matrix.r) != len(kept_rows):
         raise InputError(
             f"{matrix.name} has {len(matrix.r)} rows and the table has {len(kept_rows)}, and without variant names "
@@ -160,9 +154,7 @@ def _in_order(matrix: _Matrix, kept_rows: NDArray[np.bool_]) -> NDArray[np.intp]
     return np.flatnonzero(kept_rows)
 
 
-def _signs(
-    matrix: _Matrix, data: MRData, positions: NDArray[np.intp], same_strand: bool | None
-) -> tuple[Floats, NDArray[np.object_]]:
+def _signs(matrix: _Matrix, data: MRData, positions: Indices, same_strand: bool | None) -> tuple[Floats, Texts]:
     """What puts each variant's row of the matrix on its effect allele; 0, with the reason, where nothing does."""
     signs = np.where(positions < 0, 0.0, 1.0)
     reasons = np.full(len(data), "it is not in the LD matrix", dtype=object)
@@ -178,7 +170,7 @@ def _signs(
 
 
 def _checked(r: Floats, names: np.ndarray, name: str) -> Floats:
-    def refuse(bad: NDArray[np.bool_], problem: str) -> None:
+    def refuse(bad: Mask, problem: str) -> None:
         if bad.any():
             row, column = np.argwhere(bad)[0]
             raise InputError(f"{name}: the entry for {names[row]} and {names[column]} is {r[row, column]:g}{problem}")
@@ -200,7 +192,7 @@ def _checked(r: Floats, names: np.ndarray, name: str) -> Floats:
     return r
 
 
-def _prune(r: Floats, strength: Floats) -> NDArray[np.bool_]:
+def _prune(r: Floats, strength: Floats) -> Mask:
     """Admit variants from the strongest down while none is over 95% predictable from the others."""
     kept: list[int] = []
     inverse_root, inflation = np.zeros_like(r), np.zeros(len(r))

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from bayesmr.arrays import Floats
+from bayesmr.arrays import Floats, Mask, Texts
 from bayesmr.errors import InputError
 from bayesmr.mr.data.rows import SIDES
 
@@ -18,9 +18,7 @@ _TELLING_DIGITS = 12
 _ROUNDING = 1e-6
 
 
-def repeated_rows(
-    keys: NDArray[np.object_], beta: Floats, se: Floats, where: Callable[[int], str]
-) -> NDArray[np.bool_]:
+def repeated_rows(keys: Texts, beta: Floats, se: Floats, where: Callable[[int], str]) -> Mask:
     """The rows that add nothing to earlier ones of their key, in either coding. Different estimates are an error.
 
     ``beta`` and ``se`` have a row for each trait, with NaN for a missing estimate. ``where`` describes a row.
@@ -46,7 +44,7 @@ def repeated_rows(
     return ~((earlier == rows) & ~missing).any(axis=0)
 
 
-def unnamed_repeats(beta: Floats, se: Floats) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+def unnamed_repeats(beta: Floats, se: Floats) -> tuple[Mask, Mask]:
     """Without names, only the numbers show a repeated row. Gives the sure copies, and those that may be chance."""
     coding = np.sign(np.where(beta[0] != 0, beta[0], beta[-1]))
     values = np.vstack([coding * beta, se]).T

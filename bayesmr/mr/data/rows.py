@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from bayesmr.arrays import Floats
+from bayesmr.arrays import Floats, Mask, Texts
 from bayesmr.errors import InputError, counted, listing
 from bayesmr.ledger import Ledger
 from bayesmr.mr.data.types import NUMBERS, Provenance
@@ -29,16 +29,16 @@ class Rows:
     """Its methods take columns by their possible names, and an absent column is all missing."""
 
     table: Table
-    names: NDArray[np.object_]
+    names: Texts
     """Each row's variant, or else its line."""
-    keep: NDArray[np.bool_]
-    studies: NDArray[np.object_] | None = None
+    keep: Mask
+    studies: Texts | None = None
     ledger: Ledger = field(default_factory=Ledger)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, table: Table, studies: NDArray[np.object_] | None = None) -> "Rows":
+    def of(cls, table: Table, studies: Texts | None = None) -> "Rows":
         """Name the rows, and drop those that the table itself marks as not for use."""
         rows = cls(table, np.empty(0, object), np.ones(len(table), dtype=bool), studies, warnings=list(table.warnings))
         rows.names = rows.text(*VARIANT_NAMES)
@@ -61,20 +61,20 @@ class Rows:
         """``file.tsv, line 7 (rs1)``, for messages."""
         return f"{self.table.where(self.table.cells.index[row])} ({self.names[row]})"
 
-    def record(self, which: NDArray[np.bool_], reason: ArrayLike) -> None:
+    def record(self, which: Mask, reason: ArrayLike) -> None:
         """Enter in the ledger those of these rows that are still in."""
         if (which := which & self.keep).any():
             labels = self.names if self.studies is None else self.names + " in " + self.studies
             self.ledger = self.ledger.add_rows(labels[which], np.broadcast_to(reason, len(which))[which])
 
-    def drop(self, which: NDArray[np.bool_], reason: ArrayLike) -> None:
+    def drop(self, which: Mask, reason: ArrayLike) -> None:
         self.record(which, reason)
         self.keep &= ~which
 
-    def refuse(self, column: str, bad: NDArray[np.bool_], problem: str) -> None:
+    def refuse(self, column: str, bad: Mask, problem: str) -> None:
         self.table.refuse(column, bad & self.keep, problem)
 
-    def text(self, *names: str) -> NDArray[np.object_]:
+    def text(self, *names: str) -> Texts:
         column = self.table.find(*names)
         return self.table.text(column) if column else np.full(len(self.table), "", dtype=object)
 
@@ -92,7 +92,7 @@ class Rows:
             self.notes.append(f"In the column {column}, {examples} counted as missing.")
         return values
 
-    def letters(self, names: Sequence[str]) -> NDArray[np.object_]:
+    def letters(self, names: Sequence[str]) -> Texts:
         """Alleles from the first of these columns that each row fills, as stacked studies may each have their own."""
         text = np.full(len(self.table), "", dtype=object)
         for column in filter(None, map(self.table.find, names)):

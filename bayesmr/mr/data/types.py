@@ -8,9 +8,9 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from bayesmr.arrays import Floats
+from bayesmr.arrays import Floats, Mask
 from bayesmr.errors import InputError, counted, listing
 from bayesmr.inference.results import Result
 from bayesmr.ledger import Ledger
@@ -178,7 +178,7 @@ class MRData(SummaryData):
     ld: Floats | None = None
     selection: float | str | None = None
 
-    def without(self, lost: NDArray[np.bool_], reasons: ArrayLike) -> "MRData":
+    def without(self, lost: Mask, reasons: ArrayLike) -> "MRData":
         """Less the variants where a mask holds, which join ``dropped`` with these reasons."""
         ld = None if self.ld is None else self.ld[np.ix_(~lost, ~lost)]
         provenance = self.provenance + Provenance(Ledger().add_rows(self.table["variant"][lost], reasons))

@@ -10,10 +10,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from bayesmr.arrays import Floats
+from bayesmr.arrays import Floats, Mask, Texts
 from bayesmr.sumstats.columns import ESTIMATES
 from bayesmr.sumstats.estimates import z_from_log_p
 from bayesmr.sumstats.files.formats import Flag
@@ -53,7 +52,7 @@ def associations(cells: Cells, layout: Layout) -> pd.DataFrame:
     return pd.DataFrame({name: pd.array(x, dtype="str") if x.dtype == object else x for name, x in columns.items()})
 
 
-def rejected(cells: Cells, column: str, flag: Flag) -> NDArray[np.bool_]:
+def rejected(cells: Cells, column: str, flag: Flag) -> Mask:
     """The rows that a flag disowns."""
     coded = cells.strings(column).dictionary_encode()
     listed = [bool(re.fullmatch(flag.values, text.strip().lower())) for text in coded.dictionary.to_pylist()]
@@ -91,7 +90,7 @@ def _reported_estimates(cells: Cells, layout: Layout) -> tuple[Floats, Floats]:
     return beta, se
 
 
-def _implied_errors(cells: Cells, layout: Layout, beta: Floats, ratio: NDArray[np.bool_]) -> Floats:
+def _implied_errors(cells: Cells, layout: Layout, beta: Floats, ratio: Mask) -> Floats:
     """From the 95% interval, or else from z, or else from p."""
     lower, upper = (_numbers(cells, layout, role) for role in ("lower", "upper"))
     ratio = ratio | ((lower > 0) & (lower > beta) & (np.log(lower) <= beta))
@@ -116,7 +115,7 @@ def names(cells: Cells, layout: Layout) -> pa.Array | None:
     return cells.strings(layout.columns["variant"]) if "variant" in layout.columns else None
 
 
-def chromosomes(cells: Cells, layout: Layout) -> NDArray[np.object_]:
+def chromosomes(cells: Cells, layout: Layout) -> Texts:
     """From their column, or else from names like ``1:100:A:G``."""
     if layout.first("chromosome") and layout.first("position"):
         return chromosome_names(cells.strings(layout.columns["chromosome"]))
@@ -136,7 +135,7 @@ def positions(cells: Cells, layout: Layout) -> Floats:
     return np.where((values > 0) & (values <= _LAST_POSITION), np.rint(values), np.nan)
 
 
-def _alleles(cells: Cells, layout: Layout) -> tuple[NDArray[np.object_], NDArray[np.object_]]:
+def _alleles(cells: Cells, layout: Layout) -> tuple[Texts, Texts]:
     effect, other, ref, alt = (_allele(cells, layout, role) for role in ("effect_allele", "other_allele", "ref", "alt"))
     if layout.format.alleles_in_name and not layout.first("effect_allele"):
         parts = name_parts(names(cells, layout))
@@ -146,11 +145,11 @@ def _alleles(cells: Cells, layout: Layout) -> tuple[NDArray[np.object_], NDArray
     return effect, np.where(other != "", other, np.where(effect == ref, alt, ref))
 
 
-def _allele(cells: Cells, layout: Layout, role: str) -> NDArray[np.object_]:
+def _allele(cells: Cells, layout: Layout, role: str) -> Texts:
     return allele_text(_text(cells, layout, role))
 
 
-def _frequencies(cells: Cells, layout: Layout, effect: NDArray[np.object_]) -> Floats:
+def _frequencies(cells: Cells, layout: Layout, effect: Texts) -> Floats:
     """A minor allele frequency is used only where the file says which allele is the minor one."""
     role = "maf" if not layout.first("eaf") and layout.first("minor_allele") else "eaf"
     values = _numbers(cells, layout, role)
@@ -198,10 +197,10 @@ def _numbers(cells: Cells, layout: Layout, role: str) -> Floats:
     return without_codes(values, missing_codes(layout.gwas.missing))
 
 
-def _text(cells: Cells, layout: Layout, role: str) -> NDArray[np.object_]:
+def _text(cells: Cells, layout: Layout, role: str) -> Texts:
     return cells.text(layout.columns[role]) if role in layout.columns else np.full(len(cells), "", dtype=object)
 
 
-def _refuse(cells: Cells, layout: Layout, role: str, bad: NDArray[np.bool_], problem: str) -> None:
+def _refuse(cells: Cells, layout: Layout, role: str, bad: Mask, problem: str) -> None:
     if bad.any():
         cells.refuse(layout.columns[role], bad, problem)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from bayesmr.arrays import Floats, Indices, Mask
 from bayesmr.errors import InputError, listing
 from bayesmr.sumstats.estimates import Verdict
 from bayesmr.sumstats.files import associations
@@ -55,7 +55,7 @@ def read_strongest(layout: Layout, least_z: float, region: Region | None = None)
     """
     limit = np.inf
 
-    def reasons(cells: Cells) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    def reasons(cells: Cells) -> tuple[Indices, Floats]:
         """For each row, its place in ``why`` (0 for a strong one) and its hash."""
         beta, se = associations.estimates(cells, layout)
         reason = np.where(np.isnan(beta), 1, np.where(np.abs(beta) < least_z * se, 2, 0))
@@ -63,7 +63,7 @@ def read_strongest(layout: Layout, least_z: float, region: Region | None = None)
         mixed = pd.util.hash_array((np.abs(beta) / se).astype(np.float32).view(np.uint32).astype(np.uint64))
         return reason, np.where(np.isnan(beta), 1.0, mixed / 2.0**64)
 
-    def split(cells: Cells) -> tuple[Cells, Cells, NDArray[np.float64], NDArray[np.intp]]:
+    def split(cells: Cells) -> tuple[Cells, Cells, Floats, Indices]:
         reason, hashes = reasons(cells)
         low = hashes <= limit
         return cells.rows(reason == 0), cells.rows(low), hashes[low], np.bincount(reason, minlength=4)
@@ -92,13 +92,13 @@ def read_strongest(layout: Layout, least_z: float, region: Region | None = None)
     return replace(reading, rows=reading.rows.assign(**marks).sort_values("line", ignore_index=True))
 
 
-def _lowest(samples: list[Cells], hashes: NDArray[np.float64]) -> tuple[list[Cells], NDArray[np.float64]]:
+def _lowest(samples: list[Cells], hashes: Floats) -> tuple[list[Cells], Floats]:
     keep = np.zeros(len(hashes), dtype=bool)
     keep[np.argsort(hashes, kind="stable")[:SAMPLE_SIZE]] = True
     return [joined(samples).rows(keep)], hashes[keep]
 
 
-def _inside(cells: Cells, layout: Layout, region: Region | None) -> NDArray[np.bool_]:
+def _inside(cells: Cells, layout: Layout, region: Region | None) -> Mask:
     if region is None:
         return np.ones(len(cells), dtype=bool)
     position = associations.positions(cells, layout)

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from pyarrow import csv as arrow_csv
 from xopen import xopen
 
+from bayesmr.arrays import Floats, Mask, Texts
 from bayesmr.errors import InputError
 from bayesmr.parallel import local_workers
 from bayesmr.progress import progress_bar
@@ -57,7 +58,7 @@ class Cells:
     def __len__(self) -> int:
         return len(self.lines)
 
-    def rows(self, keep: NDArray[np.bool_]) -> "Cells":
+    def rows(self, keep: Mask) -> "Cells":
         """Only these rows."""
         return self if keep.all() else replace(self, columns=self.columns.filter(keep), lines=self.lines[keep])
 
@@ -67,7 +68,7 @@ class Cells:
             return self._unpack(*self.packed[column])
         return self.columns[column].combine_chunks()
 
-    def numbers(self, column: str, *, whole: bool = False) -> NDArray[np.float64]:
+    def numbers(self, column: str, *, whole: bool = False) -> Floats:
         """A column as floats, NaN where missing. In ``whole`` numbers, 1,000 can only be a thousand."""
         values, unread, problem = parse_numbers(self.raw(column), whole=whole)
         self.refuse(column, unread, problem)
@@ -77,13 +78,13 @@ class Cells:
         """A column as untrimmed text, ``""`` where missing."""
         return pc.cast(self.raw(column), pa.string()).fill_null("")
 
-    def text(self, column: str) -> NDArray[np.object_]:
+    def text(self, column: str) -> Texts:
         """A column as trimmed text, ``""`` where missing."""
         trimmed = pc.utf8_trim_whitespace(self.strings(column))
         missing = pc.is_in(pc.ascii_lower(trimmed), pa.array(sorted(MISSING_TEXT)))
         return pc.if_else(missing, "", trimmed).to_numpy(zero_copy_only=False)
 
-    def refuse(self, column: str, bad: NDArray[np.bool_], problem: str) -> None:
+    def refuse(self, column: str, bad: Mask, problem: str) -> None:
         """As `Table.refuse`."""
         if bad.any():
             values = self.strings(column).to_pandas().set_axis(self.lines)

@@ -14,13 +14,7 @@ from bayesmr.sumstats.harmonise.candidates import Candidates
 from bayesmr.sumstats.harmonise.overlap import FEWEST_VARIANTS
 from bayesmr.sumstats.harmonise.state import Harmonisation
 from bayesmr.sumstats.ld.panel import Panel
-from bayesmr.sumstats.variants.matching import (
-    CONFLICT,
-    Strand,
-    check_same_genome,
-    match,
-    refuse_conflicts,
-)
+from bayesmr.sumstats.variants.matching import CONFLICT, Strand, check_same_genome, match, refuse_conflicts
 from bayesmr.sumstats.variants.names import labels, placed
 
 # With a panel, a list this short may have nothing but proxies in a file.

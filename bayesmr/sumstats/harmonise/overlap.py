@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+
+from bayesmr.arrays import Floats
 
 FEWEST_VARIANTS = 500
 _VARIANCES = 1 + np.append(0, 2.0 ** np.arange(-2, 15))
@@ -28,7 +29,7 @@ class Overlap:
         return round(self.estimate, 3) if abs(self.estimate) > (2 if self.se <= PRECISE_SE else 5) * self.se else 0.0
 
 
-def estimate_overlap(x: NDArray[np.float64], y: NDArray[np.float64]) -> Overlap:
+def estimate_overlap(x: Floats, y: Floats) -> Overlap:
     """Estimate rho from z-scores of variants that were chosen without regard to them, in the genome's order.
 
     Polygenic effects that the traits share correlate z-scores too, even those near zero, so the plain correlation of
@@ -56,7 +57,7 @@ def estimate_overlap(x: NDArray[np.float64], y: NDArray[np.float64]) -> Overlap:
     return Overlap(float(rho), float(np.sqrt(variance)), len(x))
 
 
-def _expected_error(z: NDArray[np.float64]) -> NDArray[np.float64]:
+def _expected_error(z: Floats) -> Floats:
     """E[error | z] under a mixture of zero-mean normals, fitted by EM to z rounded to two decimals."""
     values, which, counts = np.unique(np.round(np.abs(z), 2), return_inverse=True, return_counts=True)
     log_density = -0.5 * (values[:, None] ** 2 / _VARIANCES + np.log(_VARIANCES))

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import xlogy
 
+from bayesmr.arrays import Floats, Floats32, Indices, Mask
 from bayesmr.genotypes.io.dataset import Genotypes
 from bayesmr.genotypes.io.sources import GenotypeSource, open_genotypes
 from bayesmr.sumstats.variants.matching import Match, Strand, check_same_genome, match
@@ -30,7 +31,7 @@ class Panel:
         """For messages."""
         return self.genotypes.name
 
-    def variants(self, rows: NDArray[np.intp]) -> pd.DataFrame:
+    def variants(self, rows: Indices) -> pd.DataFrame:
         """These variants as associations with no estimates, the counted allele being the effect allele."""
         chosen = self.genotypes.variants.iloc[rows]
         letters = chosen[["counted_allele", "other_allele"]].astype("str").replace({"0": "", ".": ""})
@@ -44,11 +45,11 @@ class Panel:
             }
         ).assign(eaf=np.nan, beta=0.0, se=1.0, n=np.nan, problem="")
 
-    def locate(self, variants: pd.DataFrame, source: str) -> tuple[NDArray[np.intp], Match]:
+    def locate(self, variants: pd.DataFrame, source: str) -> tuple[Indices, Match]:
         """Each variant's row, or -1 if the panel lacks it or has other alleles."""
         everything, wanted = self.genotypes.variants, Wanted.of(variants)
 
-        def hits(start: int) -> NDArray[np.bool_]:
+        def hits(start: int) -> Mask:
             part = everything[start : start + _VARIANTS_AT_ONCE]
             names, positions = as_strings(part.variant), part.position.to_numpy(dtype=float)
             return wanted.among(names, positions, lambda rows: chromosome_names(as_strings(part.chromosome[rows])))
@@ -59,7 +60,7 @@ class Panel:
         check_same_genome(found, min(1, len(everything) / _DENSE_PANEL), examples)
         return np.append(near, -1)[found.found.row.where(found.found.sign != 0, -1)], found
 
-    def with_frequencies(self, rows: NDArray[np.intp]) -> pd.DataFrame:
+    def with_frequencies(self, rows: Indices) -> pd.DataFrame:
         """`variants`, with eaf read from the genotypes."""
         return self.variants(rows).assign(eaf=np.concatenate([_means(dosages) / 2 for dosages in self._blocks(rows)]))
 
@@ -68,11 +69,11 @@ class Panel:
         own = self.with_frequencies(variants.panel_row.to_numpy())
         return match(variants, own, (source, self.name), strand).found[["sign", "reason"]]
 
-    def bits(self, rows: NDArray[np.intp]) -> NDArray[np.uint64]:
+    def bits(self, rows: Indices) -> NDArray[np.uint64]:
         """These variants' `genotype_bits`."""
         return np.concatenate([genotype_bits(dosages) for dosages in self._blocks(rows)])
 
-    def correlations(self, rows: NDArray[np.intp]) -> NDArray[np.float64]:
+    def correlations(self, rows: Indices) -> Floats:
         """Signed correlations of the counted alleles. Missing calls count as the mean, which keeps the matrix valid."""
         centred = np.hstack([_centred(dosages) for dosages in self._blocks(rows)])
         products = centred.T @ centred
@@ -94,7 +95,7 @@ class Panel:
         found = pd.DataFrame({"r2": slope * products / max(own @ own, 1e-12), "slope": slope}, near)
         return found[found.r2 >= least_r2]
 
-    def _blocks(self, rows: NDArray[np.intp]) -> Iterator[NDArray[np.float32]]:
+    def _blocks(self, rows: Indices) -> Iterator[Floats32]:
         return (dosages for _, dosages in self.genotypes.select(variants=rows).chunks())
 
 
@@ -108,22 +109,22 @@ def open_panel(source: GenotypeSource) -> Panel:
     return Panel(genotypes.select(people=people))
 
 
-def _means(dosages: NDArray[np.float32]) -> NDArray[np.float64]:
+def _means(dosages: Floats32) -> Floats:
     return np.nansum(dosages, axis=0, dtype=float) / np.maximum((~np.isnan(dosages)).sum(axis=0), 1)
 
 
-def _centred(dosages: NDArray[np.float32]) -> NDArray[np.float64]:
+def _centred(dosages: Floats32) -> Floats:
     return np.nan_to_num(dosages - _means(dosages))
 
 
-def genotype_bits(dosages: NDArray[np.float32]) -> NDArray[np.uint64]:
+def genotype_bits(dosages: Floats32) -> NDArray[np.uint64]:
     """People-by-variants dosages as (variant, genotype 0 1 or 2, a bit a person); a missing call sets no bit."""
     calls = np.rint(dosages.T)
     packed = np.stack([np.packbits(calls == genotype, axis=1) for genotype in range(3)], axis=1)
     return np.ascontiguousarray(np.pad(packed, ((0, 0), (0, 0), (0, -packed.shape[2] % 8)))).view(np.uint64)
 
 
-def haplotype_r2(lead: NDArray[np.uint64], others: NDArray[np.uint64]) -> NDArray[np.float64]:
+def haplotype_r2(lead: NDArray[np.uint64], others: NDArray[np.uint64]) -> Floats:
     """r-squared of one variant's `genotype_bits` with each of others'; 0 where either doesn't vary.
 
     Only double heterozygotes hide their phase. The frequency x of those in coupling satisfies

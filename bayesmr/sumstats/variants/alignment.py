@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayesmr.arrays import Floats
+from bayesmr.arrays import Floats, Indices, Mask, Texts
 from bayesmr.errors import InputError, counted, listing
 from bayesmr.sumstats.variants.alleles import FLIPPED, FLIPPED_AND_SWAPPED, read_letters
 
@@ -42,8 +42,8 @@ _STRAY_STRAND_SHARE = 0.02
 class Alleles(NamedTuple):
     """Upper-case alleles, ``""`` where unknown, and the effect allele's frequency, NaN where unknown."""
 
-    effect: NDArray[np.object_]
-    other: NDArray[np.object_]
+    effect: Texts
+    other: Texts
     frequency: Floats
 
     @classmethod
@@ -51,14 +51,14 @@ class Alleles(NamedTuple):
         """From the columns effect_allele, other_allele and eaf."""
         return cls(frame.effect_allele.to_numpy(object), frame.other_allele.to_numpy(object), frame.eaf.to_numpy(float))
 
-    def rows(self, keep: NDArray[np.bool_] | NDArray[np.intp]) -> "Alleles":
+    def rows(self, keep: Mask | Indices) -> "Alleles":
         return Alleles(self.effect[keep], self.other[keep], self.frequency[keep])
 
 
 class Alignment(NamedTuple):
     sign: NDArray[np.int64]
     """What turns an estimate into one for the reference's effect allele; 0 where nothing does."""
-    reason: NDArray[np.object_]
+    reason: Texts
     warnings: list[str]
 
 
@@ -67,9 +67,9 @@ def align(
     reference: Alleles,
     *,
     same_strand: bool | None,
-    names: NDArray[np.object_],
+    names: Texts,
     sources: tuple[str, str],
-    identified: NDArray[np.bool_] | bool = True,
+    identified: Mask | bool = True,
 ) -> Alignment:
     """Align one source's variants to another's, row by row. ``sources`` names the two, in that order.
 
@@ -131,7 +131,7 @@ def align(
     return Alignment(sign, reason, warnings)
 
 
-def loss_warnings(names: Sequence[str] | NDArray[np.object_], reasons: NDArray[np.object_]) -> list[str]:
+def loss_warnings(names: Sequence[str] | Texts, reasons: Texts) -> list[str]:
     """For the variants that `align` lost, and that the user can or should do something about."""
     advice = {
         (NO_FREQUENCY, NEAR_HALF, UNLIKE_SAMPLES): "as palindromic with no telling frequency. If all the estimates "
@@ -173,7 +173,7 @@ def _audit_frequencies(
     return _Audit(True, total >= _FEWEST_TO_VERIFY, systematic)
 
 
-def _clash(lean: Floats, reference_lean: Floats) -> NDArray[np.bool_]:
+def _clash(lean: Floats, reference_lean: Floats) -> Mask:
     return (lean * reference_lean < 0) & (np.minimum(np.abs(lean), np.abs(reference_lean)) > _CLASH_MARGIN)
 
 

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from bayesmr.arrays import Mask, Texts
+
 SAME = "same alleles"
 SWAPPED = "alleles swapped"
 FLIPPED = "other strand"
@@ -29,7 +31,7 @@ class _Letters(NamedTuple):
     palindromic: bool = False
 
 
-def allele_text(text: NDArray[np.object_]) -> NDArray[np.object_]:
+def allele_text(text: Texts) -> Texts:
     """Alleles in upper case. R and spreadsheets turn a column of Ts into TRUE, and PLINK writes 0 for one unseen."""
     which, distinct = pd.factorize(text)
     return np.array([{"TRUE": "T", "0": ""}.get(x.upper(), x.upper()) for x in distinct], dtype=object)[which]
@@ -37,7 +39,7 @@ def allele_text(text: NDArray[np.object_]) -> NDArray[np.object_]:
 
 def read_letters(
     effect: ArrayLike, other: ArrayLike, reference_effect: ArrayLike, reference_other: ArrayLike
-) -> tuple[NDArray[np.int64], NDArray[np.object_], NDArray[np.bool_]]:
+) -> tuple[NDArray[np.int64], Texts, Mask]:
     """The sign that turns an effect of ``effect`` into one of ``reference_effect``, why, and which are palindromic.
 
     Alleles are upper-case text, ``""`` where unknown. The sign is 0 where the two can't be aligned; a palindromic

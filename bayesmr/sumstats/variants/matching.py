@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from bayesmr.arrays import Mask
 from bayesmr.errors import InputError, listing
 from bayesmr.sumstats.variants import alleles
 from bayesmr.sumstats.variants.alignment import BY_FREQUENCY, Alleles, align
@@ -93,7 +93,7 @@ def match(variants: pd.DataFrame, rows: pd.DataFrame, sources: tuple[str, str], 
     return Match(found, builds_differ, identified.empty, tuple(warnings))
 
 
-def _named_by_place(variants: pd.DataFrame) -> NDArray[np.bool_]:
+def _named_by_place(variants: pd.DataFrame) -> Mask:
     return name_parts(as_strings(variants.variant))["position"].to_numpy(zero_copy_only=False) != ""
 
 

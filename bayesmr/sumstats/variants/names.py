@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from bayesmr.arrays import Floats, Indices, Mask, Texts
 from bayesmr.errors import InputError, listing
 from bayesmr.genotypes.io.chromosomes import plain_chromosomes
 
@@ -23,7 +23,7 @@ _REMAINDERS = 2**22 - 3
 _CHROMOSOME_CODES = {"0": "", "NA": "", "23": "X", "24": "Y", "26": "MT", "M": "MT", "XY": "X"}
 
 
-def placed(variants: pd.DataFrame) -> NDArray[np.bool_]:
+def placed(variants: pd.DataFrame) -> Mask:
     """Which variants have a chromosome and a position."""
     return ((variants.chromosome != "") & variants.position.notna()).to_numpy()
 
@@ -73,7 +73,7 @@ def chromosome_name(text: str) -> str:
     return str(chromosome_names(pa.array([text]))[0])
 
 
-def chromosome_names(texts: pa.Array) -> NDArray[np.object_]:
+def chromosome_names(texts: pa.Array) -> Texts:
     """`chromosome_name` for a column."""
     coded = texts.dictionary_encode()
     plain = plain_chromosomes([text.strip().removesuffix(".0") for text in coded.dictionary.to_pylist()])
@@ -86,7 +86,7 @@ def name_parts(names: pa.Array) -> dict[str, pa.Array]:
     return {field.name: pc.struct_field(parts, field.name).fill_null("") for field in parts.type}
 
 
-def name_keys(names: pa.Array) -> tuple[pa.Array, NDArray[np.intp]]:
+def name_keys(names: pa.Array) -> tuple[pa.Array, Indices]:
     """The lower-case names to match on, and each one's row. A cell may list several, as ``rs1,rs2``."""
     names = pc.ascii_lower(pc.ascii_trim_whitespace(names))
     characters = np.frombuffer(names.buffers()[2] or b"", np.uint8)
@@ -107,9 +107,9 @@ class Wanted:
     """A quick test of which rows share a name or a place with any of some variants."""
 
     names: pa.Array
-    positions: Mapping[str, NDArray[np.float64]]
+    positions: Mapping[str, Floats]
     """By chromosome."""
-    remainders: NDArray[np.bool_]
+    remainders: Mask
     """Marks the positions modulo its length, which rules out nearly all other rows with one look-up."""
 
     @classmethod
@@ -121,12 +121,7 @@ class Wanted:
         positions = {name: group.to_numpy() for name, group in known.position.groupby(known.chromosome)}
         return cls(names.filter(pc.not_equal(names, "")), positions, remainders)
 
-    def among(
-        self,
-        names: pa.Array | None,
-        positions: NDArray[np.float64],
-        chromosomes: Callable[[NDArray[np.bool_]], NDArray[np.object_]],
-    ) -> NDArray[np.bool_]:
+    def among(self, names: pa.Array | None, positions: Floats, chromosomes: Callable[[Mask], Texts]) -> Mask:
         """Which rows to keep. ``chromosomes`` gives those of the rows in a mask."""
         keep = self.remainders[np.nan_to_num(positions).astype(np.int64) % _REMAINDERS]
         near, (which, distinct) = np.flatnonzero(keep), pd.factorize(chromosomes(keep))

@@ -3,8 +3,7 @@ from math import comb, factorial
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from bayesmr.genotypes.qc.statistics import differential_missingness_p, hardy_weinberg_p, snp_statistics
 
