@@ -45,11 +45,13 @@ def plot_heritability(fit: Result, ax: Axes | None = None) -> Axes:
     """
     if isinstance(fit, Posterior) and "h2" in fit.draws.values:
         ax = prepared(ax, "Heritability", "Posterior density")
-        names = [name for name in _SCALES if name in fit.draws.values]
-        for name, style in zip(names, LINES, strict=False):
-            ax.plot(*smooth_density(fit.draws[name]), label=_SCALES[name], **style)
+        curves = {label: fit.draws[name] for name, label in _SCALES.items() if name in fit.draws.values}
+        if "traits" in fit.details:
+            curves = {plain(trait): fit.draws["h2"][..., side] for side, trait in enumerate(fit.details["traits"])}
+        for (label, draws), style in zip(curves.items(), LINES, strict=False):
+            ax.plot(*smooth_density(draws), label=label, **style)
         ax.set(xlim=(0, max(1, ax.get_xlim()[1])), ylim=(0, None), yticks=[])
-        if len(names) > 1:
+        if len(curves) > 1:
             legend(ax)
         return ax
     profile = _table(fit, "likelihood", "a heritability fit with one GRM").query("log_likelihood > -10")

@@ -1,7 +1,6 @@
 """What the models of one trait return, with one GRM or several."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -35,7 +34,6 @@ _HEADINGS = {
 }
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Heritability(Result):
     """What a posterior and a REML fit of one trait share.
 
@@ -79,12 +77,10 @@ class Heritability(Result):
         return super().to_dict() | {name: self.details[name] for name in _SHOWN_IN_JSON if name in self.details}
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class HeritabilityPosterior(Heritability, Posterior):
     """The posterior of the animal model, with one GRM or several."""
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class HeritabilityMaximumLikelihood(Heritability, MaximumLikelihood):
     """The REML fit of the animal model, with one GRM or several."""
 

@@ -38,9 +38,7 @@ class Sampling:
 
     def __post_init__(self) -> None:
         if self.draws < 10 or self.tune < 10 or self.chains < 1 or self.retries < 0 or not 0 < self.target_accept < 1:
-            raise InputError(
-                "Give at least 10 draws, 10 tuning steps and 1 chain, and a target_accept between 0 and 1."
-            )
+            raise InputError("Give at least 10 draws, 10 tuning steps and 1 chain, and 0 < target_accept < 1.")
 
     def record(self, *names: str) -> dict[str, float]:
         return {name: getattr(self, name) for name in names}

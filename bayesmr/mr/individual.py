@@ -16,7 +16,7 @@ from bayesmr.ledger import Ledger
 from bayesmr.mr.classical import Estimate
 from bayesmr.mr.data.ld import with_ld
 from bayesmr.mr.data.scale import Scale
-from bayesmr.mr.data.types import MRData, Provenance, read_selection
+from bayesmr.mr.data.types import COLUMNS, MRData, Provenance, read_selection
 from bayesmr.people.covariates import CovariateSource, ValueSource
 from bayesmr.people.tables import Coding, PersonList, TraitType
 from bayesmr.people.traits import Trait
@@ -118,7 +118,10 @@ class CohortData:
         exposure, outcome = sample.traits
         x, y = (scan_trait(sample, trait) for trait in sample.traits)
         table = x.table[["variant", "effect_allele", "other_allele", "eaf"]].join(
-            [s.table[["beta", "se", "n"]].add_suffix(f"_{side}") for side, s in (("exposure", x), ("outcome", y))]
+            [
+                s.table[["beta", "se", "n"]].astype(float).add_suffix(f"_{side}")
+                for side, s in (("exposure", x), ("outcome", y))
+            ]
         )
         fitted = (table.se_exposure > 0) & (table.se_outcome > 0)
         why = x.table.fit.where(x.table.beta.isna(), y.table.fit)
@@ -127,7 +130,7 @@ class CohortData:
         ledger = Ledger().add_rows(table.variant[~fitted], why[~fitted])
         outcome_scale = "log-odds" if outcome.binary else "continuous"
         data = MRData(
-            table=table[fitted].reset_index(drop=True).assign(rho=self._rho()),
+            table=table[fitted].reset_index(drop=True).assign(rho=self._rho())[COLUMNS],
             provenance=Provenance(ledger, (*sample.notes, *x.notes, *y.notes), input_paths=sample.sources),
             scale=Scale.of(exposure_name or exposure.name, outcome_name or outcome.name, outcome_scale, per),
             selection=read_selection(selection),

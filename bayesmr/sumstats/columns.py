@@ -1,42 +1,17 @@
 """The one vocabulary of column names, for GWAS files and harmonised tables alike.
 
-A column's *role* is what it holds. The names here mean the same wherever they are found. ``A1``, ``Allele1`` and
-``ALT`` don't, so only a known layout (`bayesmr.sumstats.files.formats`) or the user gives them a role. Names are
-spelled as `column_key` gives them.
+A column's *role* is what it holds. The names in columns.toml mean the same wherever they are found. ``A1``,
+``Allele1`` and ``ALT`` don't, so only a known layout (files/formats.toml) or the user gives them a role.
 """
 
+import tomllib
 from collections.abc import Iterable
 from functools import lru_cache
+from pathlib import Path
 
 from bayesmr.tables.table import column_key
 
-# Best first.
-NAMES = {
-    "variant": "rsid rs_id rsids rs_number snp snps variant variant_id markername marker_name markerid marker snpid "
-    "snp_id",
-    "chromosome": "chromosome chr chrom chr_name",
-    "position": "base_pair_location position pos bp chr_position",
-    "effect_allele": "effect_allele effectallele ea tested_allele coded_allele",
-    "other_allele": "other_allele otherallele non_effect_allele noneffect_allele nea oa non_coded_allele "
-    "noncoded_allele",
-    "eaf": "eaf effect_allele_frequency effect_allele_freq freq_effect_allele freq_tested_allele "
-    "coded_allele_frequency coded_allele_freq",
-    "minor_allele": "minor_allele",
-    "maf": "maf minor_af minor_allele_frequency",
-    "beta": "beta b effect effect_size estimate log_or logor log_odds",
-    "odds_ratio": "odds_ratio or",
-    "hazard_ratio": "hazard_ratio hr",
-    "se": "se standard_error stderr std_err std_error sebeta se_beta log_or_se",
-    "lower": "ci_lower l95",
-    "upper": "ci_upper u95",
-    "z": "z z_score zscore z_stat",
-    "minus_log10_p": "neg_log_10_p_value neglog10_pval neg_log10_p mlogp log10_p log10p",
-    "p": "p_value p pval pvalue p_val",
-    "n": "n samplesize sample_size n_total total_n n_samples",
-    "cases": "n_cases n_case ncases ncase n_cas nca",
-    "controls": "n_controls n_control ncontrols ncontrol n_con nco n_ctrl",
-    "trait": "id_exposure id_outcome trait phenotype phenotype_id molecular_trait_id",
-}
+NAMES: dict[str, str] = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 ESTIMATES = ("beta", "odds_ratio", "hazard_ratio")
 # Pairs of allele columns whose names don't say which is the effect allele.
 AMBIGUOUS_PAIRS = (("a1", "a2"), ("allele1", "allele2"), ("allele1", "allele0"), ("a1", "a0"), ("alt", "ref"))

@@ -16,25 +16,26 @@ type NumberedRows = dict[int, list[str]]
 ROWS_INSPECTED = 200
 
 
-def find_header(rows: NumberedRows, known: Collection[str]) -> tuple[int, list[str]] | None:
-    """The line and names of the early row with the most names out of ``known``; None if no row has any."""
+class NoHeaderError(InputError):
+    """No row has a known column name."""
+
+
+def find_header(source: PathLike, rows: NumberedRows, known: Collection[str]) -> tuple[int, list[str]]:
+    """The line and names of the early row with the most names out of ``known``."""
     keys = {column_key(name) for name in known}
     hits = {line: sum(column_key(cell) in keys for cell in rows[line]) for line in islice(rows, ROWS_INSPECTED)}
     if not any(hits.values()):
-        return None
+        raise NoHeaderError(
+            f"{source} has no header that names any of {listing(known, 8)}; it starts with "
+            f"{' '.join(next(iter(rows.values()), []))[:80]!r}. Add a header row with those names."
+        )
     start = max(hits, key=lambda line: hits[line])
-    return start, with_row_names(
-        rows[start], [row for line, row in rows.items() if line > start and row != rows[start]]
-    )
+    return start, with_row_names(rows[start], list(rows_below(rows, start).values()))
 
 
-def no_header(source: PathLike, rows: NumberedRows, known: Collection[str]) -> InputError:
-    """The error for rows in which `find_header` finds none."""
-    start = " ".join(next(iter(rows.values()), []))[:80]
-    return InputError(
-        f"{source} has no header that names any of {listing(known, 8)}; it starts with {start!r}. Add a header row "
-        "with those names."
-    )
+def rows_below(rows: NumberedRows, start: int) -> NumberedRows:
+    """The data under a header, which files joined end to end repeat."""
+    return {line: row for line, row in rows.items() if line > start and row != rows[start]}
 
 
 def with_row_names(header: list[str], body: Sequence[list[str]]) -> list[str]:

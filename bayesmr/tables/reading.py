@@ -16,15 +16,8 @@ from xopen import xopen
 
 from bayesmr.errors import InputError
 from bayesmr.files import PathLike, sha256
-from bayesmr.tables.header import (
-    ROWS_INSPECTED,
-    NumberedRows,
-    find_header,
-    no_header,
-    numbered_rows,
-    split_lines,
-    with_row_names,
-)
+from bayesmr.tables import header
+from bayesmr.tables.header import NumberedRows
 from bayesmr.tables.numbers import Missing, missing_codes
 from bayesmr.tables.table import Table, TableSource
 
@@ -50,31 +43,29 @@ def read_table(
         cells = source.reset_index(drop=not named_index).rename(columns=str)
         return Table(cells.set_axis(np.arange(1, len(cells) + 1)), "the DataFrame", missing=codes)
     rows = _read_rows(source)
-    if found := find_header(rows, known):
-        start, header = found
-        cells = _rectangle(
-            source, header, {line: row for line, row in rows.items() if line > start and row != rows[start]}
-        )
+    try:
+        start, names = header.find_header(source, rows, known)
+        cells = _rectangle(source, names, header.rows_below(rows, start))
         cells = cells.loc[:, (cells != "").any().to_numpy() | (cells.columns != "")]
-    elif header_required:
-        raise no_header(source, rows, known)
-    else:
+    except header.NoHeaderError:
+        if header_required:
+            raise
         cells = _without_header(source, rows)
     return Table(cells, str(source), Path(source).resolve(), sha256(source), missing=codes)
 
 
 def _without_header(source: PathLike, rows: NumberedRows) -> pd.DataFrame:
     """The rows from the first of the usual width. A column is known by its place, so only empty margins go."""
-    early = dict(islice(rows.items(), ROWS_INSPECTED))
+    early = dict(islice(rows.items(), header.ROWS_INSPECTED))
     width = _commonest(map(len, early.values()))
     filled = _commonest(sum(map(bool, row)) for row in early.values())
     start = next(line for line, row in early.items() if len(row) >= width - 1 and 2 * sum(map(bool, row)) >= filled)
     rows = {line: row for line, row in rows.items() if line >= start}
-    rows[start] = with_row_names(rows[start], list(rows.values())[1:])
-    header = [str(number + 1) for number in range(width)]
-    cells = _rectangle(source, header, rows)
+    rows[start] = header.with_row_names(rows[start], list(rows.values())[1:])
+    names = [str(number + 1) for number in range(width)]
+    cells = _rectangle(source, names, rows)
     first, last = np.flatnonzero((cells != "").any())[[0, -1]]
-    return cells.iloc[:, first : last + 1].set_axis(header[: last + 1 - first], axis=1)
+    return cells.iloc[:, first : last + 1].set_axis(names[: last + 1 - first], axis=1)
 
 
 def _commonest(counts: Iterable[int]) -> int:
@@ -82,11 +73,11 @@ def _commonest(counts: Iterable[int]) -> int:
     return max(tally, key=lambda count: (tally[count], count))
 
 
-def _rectangle(source: PathLike, header: list[str], rows: NumberedRows) -> pd.DataFrame:
+def _rectangle(source: PathLike, names: list[str], rows: NumberedRows) -> pd.DataFrame:
     if not rows:
         raise InputError(f"{source} has a header but no data rows. Check that it was saved whole.")
-    width = len(header)
-    named = max(position for position, name in enumerate(header) if name or position == 0) + 1
+    width = len(names)
+    named = max(position for position, name in enumerate(names) if name or position == 0) + 1
     for line, row in rows.items():
         if len(row) < named or any(row[width:]):
             raise InputError(
@@ -95,7 +86,7 @@ def _rectangle(source: PathLike, header: list[str], rows: NumberedRows) -> pd.Da
             )
         if len(row) != width:
             rows[line] = (row + [""] * width)[:width]
-    return pd.DataFrame(list(rows.values()), index=list(rows), columns=header, dtype="str")
+    return pd.DataFrame(list(rows.values()), index=list(rows), columns=names, dtype="str")
 
 
 def _read_rows(path: PathLike) -> NumberedRows:
@@ -108,9 +99,9 @@ def _read_rows(path: PathLike) -> NumberedRows:
     if len(content) > MOST_BYTES:
         raise InputError(f"{path} is over the {MOST_BYTES // 2**20} MB limit for a table. Keep only the rows you need.")
     if any(suffix.lower() in _SPREADSHEETS for suffix in Path(path).suffixes[-2:]):
-        rows = numbered_rows(_sheet_rows(path, content))
+        rows = header.numbered_rows(_sheet_rows(path, content))
     else:
-        _, rows = split_lines(path, text_lines(path, content))
+        _, rows = header.split_lines(path, text_lines(path, content))
     if not rows:
         raise InputError(f"{path} is empty. Check that it was saved whole.")
     return rows

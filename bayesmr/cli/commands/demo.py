@@ -29,13 +29,8 @@ def command(folder: str) -> None:
 
     table = bmr.simulate.ldl_and_coronary_disease()
     write_table(table, target / "demo-mr.tsv")
-    data = bmr.read_mr(
-        table,
-        outcome_scale="log-odds",
-        per="-30%",
-        exposure_name="LDL cholesterol",
-        outcome_name="coronary artery disease",
-    )
+    exposure, outcome = "LDL cholesterol", "coronary artery disease"
+    data = bmr.read_mr(table, outcome_scale="log-odds", per="-30%", exposure_name=exposure, outcome_name=outcome)
     show("mr", "published data: Waterworth et al. 2010", bmr.MRModel(data).sample())
 
     table = bmr.simulate.study_data(variants=12, studies=8, missing_exposure=0.3, random_seed=1)

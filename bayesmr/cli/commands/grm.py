@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+import bayesmr
 from bayesmr.cli.options import genotypes as shared
 
 
@@ -30,20 +31,17 @@ def command(bfile: str, out: str, pcs: int | None, adjust: bool, **choices: Any)
     """
     from bayesmr.errors import counted
     from bayesmr.files import atomic_paths, check_output
-    from bayesmr.genotypes.grm.adjustment import adjust_grm
-    from bayesmr.genotypes.grm.compute import compute_grm
     from bayesmr.genotypes.grm.files import grm_output_paths, write_grm_files
-    from bayesmr.genotypes.grm.pca import principal_components
 
     paths = [*grm_output_paths(out), Path(f"{out}.grm.left_out.tsv")]
     if pcs:
         paths += [Path(f"{out}.eigenvec"), Path(f"{out}.eigenval")]
     for path in paths:
         check_output(path)
-    grm = compute_grm(bfile, **shared.given(choices))
-    components = principal_components(grm, pcs) if pcs else None
+    grm = bayesmr.compute_grm(bfile, **shared.given(choices))
+    components = bayesmr.principal_components(grm, pcs) if pcs else None
     if adjust:
-        grm = adjust_grm(grm).grm
+        grm = bayesmr.adjust_grm(grm).grm
     with atomic_paths(*paths, inputs=grm.sources) as drafts:
         write_grm_files(grm, *drafts[:3])
         grm.left_out.write(drafts[3])

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+import bayesmr
 from bayesmr.cli.options.fitting import Fitting, check_inputs, check_outputs, fitting_options, pairs
 from bayesmr.cli.options.gwas import GWASFiles, gwas_options
 from bayesmr.cli.options.reading import case_fraction_option, outcome_scale_option, override_options, selection_option
@@ -47,10 +48,8 @@ def command(
     *reading["exposures"], reading["outcome"] = (traits or "outcome").split(",")
     given = pairs("--correlation", correlation, "ldl,tg=0.3")
     reading["correlations"] = {tuple(names.split(",")): click.FLOAT(value) for names, value in given.items()}
-    from bayesmr.mr.data.multivariable import read_multivariable
-    from bayesmr.mr.multivariable.model import MultivariableModel
 
     source = table or gwas.harmonise_table(reading["odds_ratios"], reading["same_strand"], reading["missing"])
-    data = read_multivariable(source, **reading)
-    fit = fitting.fit(MultivariableModel(data, pleiotropy=pleiotropy, priors=fitting.priors))
+    data = bayesmr.read_multivariable(source, **reading)
+    fit = fitting.fit(bayesmr.MultivariableModel(data, pleiotropy=pleiotropy, priors=fitting.priors))
     deliver([(None, fit)], fitting, lambda result: {"methods": result.compare})

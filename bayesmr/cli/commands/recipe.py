@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+import bayesmr
 from bayesmr.cli.options import genotypes as shared
 from bayesmr.cli.options.fitting import Fitting, check_inputs, check_outputs, fitting_options, with_options
 from bayesmr.cli.output import deliver
@@ -40,15 +41,13 @@ def command(fitting: Fitting, bfile: str, pheno: str | None, tables: str | None,
     check_inputs(inputs)
     check_outputs(fitting, inputs, paths.values())
 
-    from bayesmr.genotypes.io.sources import open_genotypes
-    from bayesmr.heritability.recipe.run import run_recipe
     from bayesmr.tables.writing import write_table
 
     given = shared.given(values) | fitting.sampling
     limits = shared.pop_thresholds(given)
-    genotypes = open_genotypes(bfile)
+    genotypes = bayesmr.open_genotypes(bfile)
     check_outputs(fitting, genotypes.sources, paths.values())
-    fit = run_recipe(genotypes, pheno, thresholds=limits, mle=fitting.mle, priors=fitting.priors, **given)
+    fit = bayesmr.run_recipe(genotypes, pheno, thresholds=limits, mle=fitting.mle, priors=fitting.priors, **given)
     deliver([(None, fit)], fitting)
     for name in paths.keys() & fit.tables.keys():
         write_table(fit.tables[name], paths[name], inputs=fit.input_paths)

@@ -2,6 +2,7 @@
 
 import click
 
+import bayesmr
 from bayesmr.files import check_output
 
 
@@ -11,8 +12,6 @@ from bayesmr.files import check_output
 def command(fit: str, out: str) -> None:
     """Write the report for a saved fit."""
     check_output(out, inputs=[fit])
-    from bayesmr.registry import load
-    from bayesmr.report.page import write_report
 
-    write_report(load(fit), out)
+    bayesmr.write_report(bayesmr.load(fit), out)
     click.echo(f"Wrote {out}")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+import bayesmr
 from bayesmr.cli.options import genotypes as shared
 from bayesmr.errors import InputError
 from bayesmr.files import beside, check_output
@@ -34,18 +35,15 @@ def command(
     With --trait it writes a GWAS file. With --exposure and --outcome it prints 2SLS and LIML, and writes a table for
     bayesmr mr that includes the error correlation rho. --extract then lists the instruments.
     """
-    from bayesmr.genotypes.association.scan import scan
     from bayesmr.tables.writing import write_tables
 
     if (exposure is None) != (outcome is None) or (exposure and trait):
         raise InputError("Give either --trait, or both --exposure and --outcome.")
     check_output(out, inputs=[pheno, *options["covariates"], *options["factors"]])
     if exposure and outcome:
-        from bayesmr.mr.individual import read_cohort
-
-        _prepare_mr(read_cohort(bfile, pheno, exposure, outcome, **options), out)
+        _prepare_mr(bayesmr.read_cohort(bfile, pheno, exposure, outcome, **options), out)
         return
-    found = scan(bfile, pheno, trait, **options)
+    found = bayesmr.scan(bfile, pheno, trait, **options)
     write_tables(out, found.table, {}, inputs=found.sources)
     click.echo("\n".join([*found.notes, f"Wrote {out}."]))
 

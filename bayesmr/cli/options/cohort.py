@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+import bayesmr
 from bayesmr.cli.options import genotypes as shared
 from bayesmr.cli.options.fitting import Fitting, check_inputs, check_outputs, with_options
 from bayesmr.errors import InputError
@@ -54,7 +55,6 @@ def open_inputs(
 
 
 def _read_grms(prefixes: Sequence[str]) -> "Mapping[str, GRMSource]":
-    from bayesmr.genotypes.grm.files import read_grm
     from bayesmr.heritability.cohort.cohort import check_partition
 
     if len(prefixes) > 1:
@@ -62,28 +62,25 @@ def _read_grms(prefixes: Sequence[str]) -> "Mapping[str, GRMSource]":
     if len({Path(prefix).resolve() for prefix in prefixes}) < len(prefixes):
         raise InputError("The same GRM is given twice. List each once.")
     names = [Path(prefix).name for prefix in prefixes]
-    return dict(zip(names if len(set(names)) == len(names) else prefixes, map(read_grm, prefixes), strict=True))
+    return dict(zip(names if len(set(names)) == len(names) else prefixes, map(bayesmr.read_grm, prefixes), strict=True))
 
 
 def _from_genotypes(
     bfile: str, pheno: str, options: dict[str, Any], values: dict[str, Any]
 ) -> "Mapping[str, GRMSource]":
-    from bayesmr.genotypes.io.sources import open_genotypes
     from bayesmr.heritability.cohort.cohort import check_partition
     from bayesmr.heritability.cohort.routes import DeferredGRM
     from bayesmr.parallel import connected
     from bayesmr.people.covariates import read_values
 
-    genotypes, arguments = open_genotypes(bfile), dict(options)
+    genotypes, arguments = bayesmr.open_genotypes(bfile), dict(options)
     arguments["scheduler"] = click.get_current_context().with_resource(connected(options.get("scheduler")))
     if "partition" not in options:
         return {"GRM": DeferredGRM(genotypes, arguments.pop("route", "auto"), arguments)}
 
-    from bayesmr.genotypes.grm.partitions import partition_grms
-
     read_values(pheno, genotypes.people)  # A fault in it shouldn't wait for the GRMs.
     lists = {name: values[name] for name in ("keep", "remove")}
-    grms = partition_grms(genotypes, arguments.pop("partition"), **lists, **arguments)
+    grms = bayesmr.partition_grms(genotypes, arguments.pop("partition"), **lists, **arguments)
     check_partition(len(grms))
     values.update(dict.fromkeys(lists))
     return grms

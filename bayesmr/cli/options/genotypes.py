@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import bayesmr
 from bayesmr.cli.options.fitting import missing_option, pairs, scheduler_option, with_options, workers_option
-
-if TYPE_CHECKING:
-    from bayesmr.genotypes.qc.filters import Thresholds
 
 bfile_option = click.option(
     "--bfile", required=True, metavar="P", help="A PLINK prefix, or a .bed, .pgen, .vcf(.gz), .bcf or .bgen file."
@@ -20,9 +18,7 @@ trait_option = click.option("--trait", metavar="NAME|NUMBER", help="Its column, 
 adjust_option = click.option("--adjust", is_flag=True, help="Allow for the number of SNPs, as GCTA's --grm-adj 0.")
 extract_option = click.option("--extract", metavar="FILE", help="Use only these SNPs.")
 chromosome_option = click.option("--chr", "chromosomes", metavar="LIST", help="As 1-5,7.  [default: the autosomes]")
-autosomes_option = click.option(
-    "--autosomes", type=click.IntRange(1), metavar="N", help="How many autosomes the species has."
-)
+autosomes_option = click.option("--autosomes", type=click.IntRange(1), metavar="N", help="How many the species has.")
 
 
 def one_or_by_name(option: str, given: Sequence[str], example: str) -> str | dict[str, str] | None:
@@ -102,8 +98,9 @@ def given(values: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def pop_thresholds(values: dict[str, Any]) -> "Thresholds":
+def pop_thresholds(values: dict[str, Any]) -> "bayesmr.Thresholds":
     """Take `threshold_options` and ``maf`` out of the options that were `given`."""
-    from bayesmr.genotypes.qc.filters import Thresholds
 
-    return Thresholds(**{field.name: values.pop(field.name) for field in fields(Thresholds) if field.name in values})
+    return bayesmr.Thresholds(
+        **{field.name: values.pop(field.name) for field in fields(bayesmr.Thresholds) if field.name in values}
+    )

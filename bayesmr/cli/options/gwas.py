@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+import bayesmr
 from bayesmr.cli.options.fitting import gathered, pairs
 from bayesmr.errors import InputError
 
 if TYPE_CHECKING:
     from bayesmr.mr.data.estimates import OddsRatios
-    from bayesmr.mr.data.types import MRData
-    from bayesmr.sumstats.files.gwas import GWAS
     from bayesmr.sumstats.harmonise.result import Harmonised
     from bayesmr.tables.numbers import Missing
 
@@ -60,30 +59,28 @@ class GWASFiles:
         panel = [prefix + end for end in ("", ".bed", ".bim", ".fam")] if prefix else []
         return [*named, *panel, *filter(None, (self.exposure_alleles, self.outcome_alleles))]
 
-    def harmonise(self, **reading: Any) -> "MRData":
+    def harmonise(self, **reading: Any) -> "bayesmr.MRData":
         """``reading`` holds further arguments of `bayesmr.harmonise`."""
-        from bayesmr.mr.data.from_gwas import harmonise
 
         exposures, outcome, options = self._arguments()
         if len(exposures) > 1:
             raise InputError("This takes one --exposure. For several, use bayesmr mvmr.")
-        return harmonise(exposures[0], outcome, steiger_filter=self.steiger_filter, **options, **reading)
+        return bayesmr.harmonise(exposures[0], outcome, steiger_filter=self.steiger_filter, **options, **reading)
 
     def harmonise_table(
         self, odds_ratios: "OddsRatios | None", same_strand: bool | None, missing: "Missing"
     ) -> "Harmonised":
         """For one exposure or several."""
         from bayesmr.mr.data.from_gwas import as_stated
-        from bayesmr.sumstats.harmonise.run import harmonise_table
 
         if self.steiger_filter:
             raise InputError("--steiger-filter works only with bayesmr mr. Leave it out here.")
         exposures, outcome, options = self._arguments()
         exposures = [as_stated(gwas, "exposure", odds_ratios, missing) for gwas in exposures]
         outcome = as_stated(outcome, "outcome", odds_ratios, missing)
-        return harmonise_table(exposures, outcome, same_strand=bool(same_strand), **options)
+        return bayesmr.harmonise_table(exposures, outcome, same_strand=bool(same_strand), **options)
 
-    def _arguments(self) -> tuple[list["GWAS"], "GWAS", dict[str, Any]]:
+    def _arguments(self) -> tuple[list["bayesmr.GWAS"], "bayesmr.GWAS", dict[str, Any]]:
         if not self.exposure or not self.outcome:
             raise InputError("Give both --exposure FILE and --outcome FILE.")
         if (self.proxy_r2 and not self.reference) or (self.screen_p and not self.screen):
@@ -96,15 +93,14 @@ class GWASFiles:
             options["proxy_r2"] = None
         return self._sources("exposure", self.exposure), self._sources("outcome", [self.outcome])[0], options
 
-    def _sources(self, side: str, files: Sequence[str]) -> list["GWAS"]:
-        from bayesmr.sumstats.files.gwas import GWAS
+    def _sources(self, side: str, files: Sequence[str]) -> list["bayesmr.GWAS"]:
 
         option, given = f"--{side}-columns", getattr(self, f"{side}_columns")
         if len(files) > 1 and len(given) not in (0, 1, len(files)):
             raise InputError(f"Give {option} once for all the files, or once for each ('' where none is needed).")
         each = given if len(given) == len(files) else [",".join(given)] * len(files)
         return [
-            GWAS(
+            bayesmr.GWAS(
                 *_split_trait(file),
                 columns=pairs(option, list(filter(None, text.split(","))), "effect_allele=A1,eaf=FRQ"),
                 alleles=getattr(self, f"{side}_alleles", None),

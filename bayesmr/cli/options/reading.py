@@ -20,9 +20,7 @@ outcome_scale_option = click.option(
     type=click.Choice(["log-odds", "linear-binary", "continuous"]),
     help="log-odds adds the odds ratio.",
 )
-case_fraction_option = click.option(
-    "--case-fraction", type=float, help="Converts a linear model of a 0/1 outcome to log odds."
-)
+case_fraction_option = click.option("--case-fraction", type=float, help="Converts a linear 0/1 outcome to log odds.")
 selection_option = click.option(
     "--selection", metavar="P|independent", help="The p-value that chose the variants.  [default: inferred]"
 )

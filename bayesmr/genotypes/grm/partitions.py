@@ -14,18 +14,11 @@ from bayesmr.genotypes.grm.chunks import read_chunks
 from bayesmr.genotypes.grm.compute import GRMOptions, subset_grm, working_memory
 from bayesmr.genotypes.grm.matrix import GRM, grm_size
 from bayesmr.genotypes.grm.triangle import mirror_lower, row_start
+from bayesmr.genotypes.io import subsets
 from bayesmr.genotypes.io.chromosomes import plain_chromosomes
 from bayesmr.genotypes.io.dataset import Genotypes
 from bayesmr.genotypes.io.sources import GenotypeSource, open_genotypes
-from bayesmr.genotypes.io.subsets import (
-    DEFAULT_MAF,
-    ChromosomeList,
-    SnpList,
-    Subset,
-    SubsetOptions,
-    check_maf,
-    common_enough,
-)
+from bayesmr.genotypes.io.subsets import DEFAULT_MAF, ChromosomeList, SnpList, Subset, SubsetOptions
 from bayesmr.memory import require_memory
 from bayesmr.parallel import Scheduler
 from bayesmr.people.tables import PersonList
@@ -94,7 +87,7 @@ def nested_grms(
     """
     options = GRMOptions(0, diagonal, workers, scheduler)
     for threshold in maf:
-        check_maf(threshold)
+        subsets.check_maf(threshold)
     subset = SubsetOptions(keep, remove, extract, exclude, chromosomes, autosomes).apply(source)
     _require_room(subset.genotypes, len(maf) + _GRMS_IN_PROGRESS, workers, "Use fewer people.")
     frequency, missing = _frequency_and_missing(subset.genotypes)
@@ -103,7 +96,7 @@ def nested_grms(
     for limit in sorted(set(most_missing)):
         added = None
         for threshold in sorted(earlier, reverse=True):
-            wanted = (missing <= limit) & common_enough(frequency, threshold)
+            wanted = (missing <= limit) & subsets.common_enough(frequency, threshold)
             if (fresh := wanted & ~done).any():
                 added = _merged(added, subset_grm(Subset(subset.genotypes.select(variants=fresh)), options))
                 done |= fresh
@@ -161,7 +154,7 @@ def partition_grms(
     {'chr1': 20, 'chr2': 20}
     """
     options = GRMOptions(0, diagonal, workers, scheduler)
-    check_maf(maf)
+    subsets.check_maf(maf)
     genotypes = open_genotypes(source)
     if isinstance(by, str):
         check_choice("by", by, ("chromosome", "maf"))
@@ -172,7 +165,7 @@ def partition_grms(
     subset = SubsetOptions(keep, remove, extract, exclude, chromosomes, autosomes).apply(genotypes)
     frequency = _frequency_and_missing(subset.genotypes)[0]
     subset = subset.without_rare(frequency, maf)
-    frequency = frequency[common_enough(frequency, maf)]
+    frequency = frequency[subsets.common_enough(frequency, maf)]
     variants = subset.genotypes.variants
     if not isinstance(by, str):
         place, names = pd.factorize(variants["group"])
@@ -180,7 +173,9 @@ def partition_grms(
         place, names = pd.factorize("chr" + plain_chromosomes(variants["chromosome"]))
     else:
         edges = [maf, *sorted({edge for edge in maf_edges if maf < edge < 0.5}), 0.5]
-        place = sum((common_enough(frequency, edge) for edge in edges[1:-1]), np.zeros(len(frequency), dtype=int))
+        place = sum(
+            (subsets.common_enough(frequency, edge) for edge in edges[1:-1]), np.zeros(len(frequency), dtype=int)
+        )
         names = [f"maf{low:g}-{high:g}" for low, high in pairwise(edges)]
     _require_room(subset.genotypes, len(set(place)), workers, "Use fewer people or fewer groups.")
     return {

@@ -11,19 +11,11 @@ from bayesmr.errors import InputError, check_choice, counted
 from bayesmr.files import PathLike, atomic_paths
 from bayesmr.genotypes.grm.compute import GRMOptions, subset_grm, working_memory
 from bayesmr.genotypes.grm.matrix import GRM
+from bayesmr.genotypes.io import subsets
 from bayesmr.genotypes.io.bed import CONVERT_TO_BED, BedStore, bed_paths, write_bed
 from bayesmr.genotypes.io.dataset import Genotypes
 from bayesmr.genotypes.io.sources import GenotypeSource, Ids
-from bayesmr.genotypes.io.subsets import (
-    DEFAULT_MAF,
-    ChromosomeList,
-    SnpList,
-    Subset,
-    SubsetOptions,
-    check_maf,
-    common_enough,
-    rarity,
-)
+from bayesmr.genotypes.io.subsets import DEFAULT_MAF, ChromosomeList, SnpList, Subset, SubsetOptions
 from bayesmr.genotypes.qc.relatives import RULES, WORRYING_LOSS, prune_relatives
 from bayesmr.genotypes.qc.statistics import missing_per_person, snp_statistics
 from bayesmr.genotypes.qc.two_locus import two_locus_p
@@ -86,7 +78,7 @@ class Thresholds:
     relatives: str = "keep-most"
 
     def __post_init__(self) -> None:
-        check_maf(self.maf)
+        subsets.check_maf(self.maf)
         check_choice("hardy_weinberg_in", self.hardy_weinberg_in, ("controls", "cases", "all"))
         check_choice("relatives", self.relatives, (*RULES, "keep-all"))
         for name in (each.name for each in fields(self) if each.type is float):
@@ -302,7 +294,7 @@ class _Survivors:
         limits = self.limits
         maf, rate = self.statistics["maf"].to_numpy(), self.statistics["missing_rate"].to_numpy()
         filters = {
-            "maf": (~common_enough(maf, limits.maf), rarity(limits.maf), maf),
+            "maf": (~subsets.common_enough(maf, limits.maf), subsets.rarity(limits.maf), maf),
             "snp_missingness": (rate > limits.snp_missingness, f"missing rate over {limits.snp_missingness:g}", rate),
         }
         group = "" if self.status is None or limits.hardy_weinberg_in == "all" else f" in {limits.hardy_weinberg_in}"

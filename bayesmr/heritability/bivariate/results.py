@@ -1,6 +1,5 @@
 """What the bivariate model returns."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,6 @@ _CLEARLY_ABOVE_ZERO = 2
 """In standard errors."""
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Correlation(Result):
     """The genetic correlation of two traits.
 
@@ -37,12 +35,10 @@ class Correlation(Result):
     kind = "genetic_correlation"
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class CorrelationPosterior(Correlation, Posterior):
     """The posterior of the bivariate model."""
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class CorrelationMaximumLikelihood(Correlation, MaximumLikelihood):
     """The REML fit of the bivariate model."""
 

@@ -8,13 +8,13 @@ from bayesmr.heritability.components.anchoring import STARTING_H2, ComponentREML
 from bayesmr.heritability.liability.disease import Disease
 from bayesmr.heritability.partition.arrays import UNIDENTIFIED, PartitionArrays
 
-type Rows = dict[str, Floats]
+type EstimateRows = dict[str, Floats]
 
 _LEAST_RESIDUAL = 1e-6
 """It keeps the covariance positive definite, whatever the GRMs' rank."""
 
 
-def fit_reml(arrays: PartitionArrays, disease: Disease | None) -> tuple[ComponentREML, Rows, Rows]:
+def fit_reml(arrays: PartitionArrays, disease: Disease | None) -> tuple[ComponentREML, EstimateRows, EstimateRows]:
     """The maximum, the estimates of h2, vg and ve, and those of h2 and vg with a row for each GRM."""
     count = len(arrays.names)
     start = np.append(np.full(count, STARTING_H2 / count), 1 - STARTING_H2)

@@ -9,7 +9,7 @@ from bayesmr.heritability import results
 from bayesmr.heritability.components.anchoring import ComponentREML, approximation_warnings
 from bayesmr.heritability.components.expansion import Expansion
 from bayesmr.heritability.partition.arrays import UNIDENTIFIED, PartitionArrays
-from bayesmr.heritability.partition.mle import Rows
+from bayesmr.heritability.partition.mle import EstimateRows
 from bayesmr.heritability.trait_model import TraitModel
 from bayesmr.inference.results import estimate_table, summarise
 from bayesmr.inference.sampling import Draws
@@ -35,7 +35,7 @@ def posterior(model: TraitModel, arrays: PartitionArrays, draws: Draws, error: f
 
 
 def maximum_likelihood(
-    model: TraitModel, arrays: PartitionArrays, found: ComponentREML, rows: Rows, parts: Rows
+    model: TraitModel, arrays: PartitionArrays, found: ComponentREML, rows: EstimateRows, parts: EstimateRows
 ) -> results.HeritabilityMaximumLikelihood:
     """From what `fit_reml` returns."""
     central, disease, pcgc = None, model.disease, arrays.pcgc
@@ -53,7 +53,7 @@ def maximum_likelihood(
     return results.HeritabilityMaximumLikelihood(warnings=tuple(model.warnings), **fields)
 
 
-def _by_grm(arrays: PartitionArrays, parts: Rows) -> Rows:
+def _by_grm(arrays: PartitionArrays, parts: EstimateRows) -> EstimateRows:
     shown = "h2_liability" if arrays.pcgc else "h2"
     return {f"{shown}[{name}]": row for name, row in zip(arrays.names, parts[shown], strict=True)}
 
@@ -66,7 +66,7 @@ def _test(arrays: PartitionArrays, log_likelihood: float) -> dict[str, Any]:
     return {"log_likelihood": as_gcta} | results.likelihood_ratio_test(2 * log_likelihood + rank, len(arrays.names))
 
 
-def _tables(arrays: PartitionArrays, expansion: Expansion, parts: Rows) -> dict[str, pd.DataFrame]:
+def _tables(arrays: PartitionArrays, expansion: Expansion, parts: EstimateRows) -> dict[str, pd.DataFrame]:
     """The partition; and fixed effects and BLUPs at the anchor: the REML estimate, or near the posterior mode."""
     sample, values, spread = arrays.trait.sample, arrays.trait.values, arrays.spread
     to_effects = sample.design.to_effects

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesmr.arrays import Floats
 
-type Function = Callable[[Floats], Floats]
+type ArrayMap = Callable[[Floats], Floats]
 
 # Products are in single precision: a remainder under this is rounding, and the Krylov space is complete.
 _EXHAUSTED = 1e-5
@@ -49,7 +49,7 @@ class Recurrence:
         nodes, vectors = self._eigen(steps)
         return nodes, (self.norms[:, None] * vectors[:, 0]) ** 2
 
-    def apply(self, function: Function, steps: int) -> Floats:
+    def apply(self, function: ArrayMap, steps: int) -> Floats:
         """f(A) times the starting columns."""
         assert self._vectors is not None
         nodes, vectors = self._eigen(steps)
@@ -68,7 +68,7 @@ class Recurrence:
         return self._solved[steps]
 
 
-def advance(multiply: Function, recurrences: Sequence[Recurrence], steps: int) -> None:
+def advance(multiply: ArrayMap, recurrences: Sequence[Recurrence], steps: int) -> None:
     """Take every recurrence to ``steps``, with one pass over the matrix for each step of them all."""
     while behind := [recurrence for recurrence in recurrences if recurrence.steps < steps]:
         product = multiply(np.hstack([recurrence.current for recurrence in behind]))

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from bayesmr.arrays import Floats, project_out
-from bayesmr.heritability.spectrum.lanczos import Function, Recurrence, advance, compress, match_moments
+from bayesmr.heritability.spectrum.lanczos import ArrayMap, Recurrence, advance, compress, match_moments
 from bayesmr.heritability.spectrum.projected import Projected, Solution, random_signs
 from bayesmr.heritability.spectrum.quadrature import Range, Spectrum, grid_mass
 from bayesmr.progress import progress_bar
@@ -121,7 +121,7 @@ class LanczosSolver:
         late = np.subtract(*(np.vecdot(w, influence(d)) for d, w in map(probes[0].rule, (steps, short))))
         return float(shared.std(ddof=1) / np.sqrt(len(shared))), float(late.std(ddof=1) / np.sqrt(len(late)))
 
-    def _diagonal(self, function: Function, steps: int) -> Floats:
+    def _diagonal(self, function: ArrayMap, steps: int) -> Floats:
         """The best line through f is exact, from A's own diagonal; the probes estimate the rest."""
         projected, probes = self._projected, self._probes[0]
         nodes, weights = probes.rule(steps)
@@ -142,7 +142,7 @@ def _pooled(probes: list[Recurrence], steps: int) -> Floats:
     return np.array(compress(nodes, weights / len(nodes), 2 * steps))
 
 
-def _polynomial_fit(nodes: Floats, weights: Floats, values: Floats, degree: int) -> Function:
+def _polynomial_fit(nodes: Floats, weights: Floats, values: Floats, degree: int) -> ArrayMap:
     root = np.sqrt(weights.ravel())
     powers = np.vander(nodes.ravel() - 1, degree + 1) * root[:, None]
     coefficients = np.linalg.lstsq(powers, values.ravel() * root, rcond=1e-6)[0]

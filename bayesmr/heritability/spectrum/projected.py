@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesmr.arrays import Floats, Floats32, project_out
 from bayesmr.errors import InputError
-from bayesmr.heritability.spectrum.lanczos import Function
+from bayesmr.heritability.spectrum.lanczos import ArrayMap
 from bayesmr.heritability.spectrum.quadrature import Spectrum
 
 _CELLS_AT_ONCE = 2**21
@@ -112,9 +112,9 @@ class Solution:
     """One trait's spectrum, and any function f of A, as genetic values and fixed effects need it."""
 
     spectrum: Spectrum
-    on_trait: Callable[[Function], Floats]
+    on_trait: Callable[[ArrayMap], Floats]
     """f(A) y."""
-    on_coupling: Callable[[Function], Floats]
+    on_coupling: Callable[[ArrayMap], Floats]
     """f(A) C."""
-    diagonal: Callable[[Function], Floats]
+    diagonal: Callable[[ArrayMap], Floats]
     """The diagonal of f(A)."""

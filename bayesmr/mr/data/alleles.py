@@ -32,21 +32,15 @@ def align_traits(rows: Rows, traits: Sequence[str], same_strand: bool | None) ->
         lettered = (own.effect != "") & (shared.effect != "")
         compared = rows.keep & (lettered | np.isfinite(own.frequency + shared.frequency))
         if compared.any():
-            sign[compared], reasons, warnings = align(
-                _as_stated(own, lettered).rows(compared),
-                _as_stated(shared, lettered).rows(compared),
-                same_strand=same_strand,
-                names=rows.names[compared],
-                sources=(f"the {trait} columns of {rows.table.name}", "the other traits' columns"),
-            )
+            mine, theirs = (_as_stated(alleles, lettered).rows(compared) for alleles in (own, shared))
+            sources = f"the {trait} columns of {rows.table.name}", "the other traits' columns"
+            sign[compared], reasons, warnings = align(mine, theirs, same_strand, rows.names[compared], sources)
             rows.warnings += [*warnings, *loss_warnings(rows.names[compared], reasons)]
             why = np.full(len(sign), "", dtype=object)
             why[compared] = reasons
             rows.drop(sign == 0, why)
         if turned := int((sign < 0).sum()):
-            rows.notes.append(
-                f"The {trait} estimate of {counted(turned, 'variant')} was for the other allele, and changed sign."
-            )
+            rows.notes.append(f"{counted(turned, f'{trait} estimate')} counted the other allele and changed sign.")
         shared = Alleles(
             np.where(shared.effect == "", own.effect, shared.effect),
             np.where((shared.other == "") & ~lettered, own.other, shared.other),

@@ -90,9 +90,7 @@ def read_estimate(rows: Rows, trait: str | None, *, ratios: bool, among: Mask | 
     logged = ratios or ratio_column == columns["beta"]
     if logged:
         rows.refuse(columns["beta"], beta <= 0, "is not an odds ratio, which must be positive.")
-        rows.notes.append(
-            f"The odds ratios in {columns['beta']} were logged; their standard errors are taken to be of the log."
-        )
+        rows.notes.append(f"The odds ratios in {columns['beta']} were logged; their SEs are taken to be the logs'.")
     elif ratio_column:
         lone = np.isnan(beta) & ~np.isnan(se) & ~np.isnan(rows.optional(ratio_column))
         rows.refuse(ratio_column, lone, f"has no {columns['beta']}, which other rows have. Put its log there.")
@@ -119,9 +117,8 @@ def complete_estimates(rows: Rows, traits: Sequence[str], overrides: Overrides, 
         reported.append(Reported(estimate.beta[rows.keep], estimate.se[rows.keep], sign[rows.keep], stated_z))
     for which in reversed(range(len(traits))):
         if not read[which].logged:
-            rows.warnings += overrides.check_ratios(
-                reported, which, f"{rows.table.name}, column {read[which].column!r}"
-            )
+            where = f"{rows.table.name}, column {read[which].column!r}"
+            rows.warnings += overrides.check_ratios(reported, which, where)
     return found
 
 

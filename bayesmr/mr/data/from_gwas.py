@@ -11,14 +11,12 @@ from bayesmr.mr.data.direction import with_direction
 from bayesmr.mr.data.estimates import MOST_VARIANTS, OddsRatios, Overrides
 from bayesmr.mr.data.ld import LDSource, read_ld, with_ld
 from bayesmr.mr.data.scale import Conversion, Scale, outcome_conversion
-from bayesmr.mr.data.types import NUMBERS, MRData, Provenance, check_rho, read_selection
+from bayesmr.mr.data.types import COLUMNS, MRData, Provenance, check_rho, read_selection
 from bayesmr.sumstats.files.gwas import GWAS, GWASSource, as_gwas
 from bayesmr.sumstats.harmonise.result import Harmonised
 from bayesmr.sumstats.harmonise.run import harmonise_table
 from bayesmr.sumstats.harmonise.state import CLUMP_KB, PROXY_R2, SCREEN_P
 from bayesmr.tables.numbers import Missing
-
-_COLUMNS = ["variant", "effect_allele", "other_allele", *NUMBERS, "rho", "eaf", "n_exposure", "n_outcome"]
 
 
 def harmonise(
@@ -110,7 +108,7 @@ def harmonise(
     conversion, provenance = from_harmonised(found, outcome_scale, case_fraction)
     names = exposure_name or found.trait_names["exposure"], outcome_name or found.trait_names["outcome"]
     data = MRData(
-        table=conversion.apply(found.table[_COLUMNS]),
+        table=conversion.apply(found.table[COLUMNS]),
         provenance=provenance,
         scale=Scale.of(*names, conversion.scale, per),
         selection=read_selection(found.p_threshold if selection is None else selection),
@@ -139,9 +137,7 @@ def from_harmonised(
         raise InputError(f"{len(found.table):,} instruments are over the limit of {MOST_VARIANTS:,}. Clump them.")
     if found.case_fraction is not None and stated != "continuous":
         stated, case_fraction = None, case_fraction or found.case_fraction
-    conversion = outcome_conversion(
-        stated, case_fraction, log_odds="outcome" in found.log_odds, source="The outcome file"
-    )
+    conversion = outcome_conversion(stated, case_fraction, log_odds="outcome" in found.log_odds, source="The outcome")
     if "outcome" in found.linear and conversion.scale == "log-odds" and case_fraction is None:
         raise InputError(
             "The outcome file comes from a linear model, so its effects are not log odds. Give the share of cases "

@@ -81,9 +81,7 @@ def read_ld(
         warnings.append(f"{listing(names[~usable])} could not be matched to the LD matrix and so were left out.")
     off_diagonal = raw[~np.eye(len(raw), dtype=bool)]
     if (off_diagonal >= 0).all() and off_diagonal.any():
-        warnings.append(
-            "No entry of the LD matrix is negative. If it holds r^2 or |r|, the answer is wrong: give the signed r."
-        )
+        warnings.append("No entry of the LD matrix is negative. If it holds r^2 or |r|, the answer is wrong: give r.")
     if matrix.variants and not named:
         warnings.append("The table has no variant column, so the LD matrix was matched by its order, not its names.")
     if matrix.alleles is None or (data.table["effect_allele"] == "").any():
@@ -115,9 +113,7 @@ def _read(source: LDSource, wanted: list[str]) -> _Matrix:
     alleles = Rows.of(table).alleles()._replace(frequency=np.full(len(table), np.nan))
     variants, columns = _labels(table)
     if len(set(map(str.casefold, variants))) < len(variants):
-        raise InputError(
-            f"{name} names a variant twice. Give a square matrix (from PLINK, --r square), not a list of pairs."
-        )
+        raise InputError(f"{name} names a variant twice. Give a matrix (PLINK's --r square), not a list of pairs.")
     r = np.column_stack([table.numbers(column) for column in columns] or [np.empty((len(table), 0))])
     known = set(map(str.casefold, wanted))
     for row, variant in enumerate(variants[: len(r)]):
@@ -162,9 +158,7 @@ def _signs(matrix: _Matrix, data: MRData, positions: Indices, same_strand: bool 
         ours = Alleles.of(data.table.assign(eaf=np.nan))
         both = (positions >= 0) & (ours.effect != "")
         names, sources = data.table["variant"].to_numpy()[both], (matrix.name, "the table")
-        signs[both], why, _ = align(
-            matrix.alleles.rows(positions[both]), ours.rows(both), same_strand=same_strand, names=names, sources=sources
-        )
+        signs[both], why, _ = align(matrix.alleles.rows(positions[both]), ours.rows(both), same_strand, names, sources)
         reasons[both] = "in the LD matrix, " + why
     return signs, reasons
 
@@ -178,9 +172,7 @@ def _checked(r: Floats, names: np.ndarray, name: str) -> Floats:
     refuse(np.isnan(r), ". Give every correlation, in both triangles, or remove the variant.")
     refuse(np.abs(r) > _LARGEST_ENTRY, ", which is not a correlation. Give r, between -1 and 1.")
     refuse(np.diag(np.abs(np.diag(r) - 1) > _ROUNDING), ", where it should be 1. Give correlations, not covariances.")
-    refuse(
-        np.abs(r - r.T) > _ROUNDING, ", unlike its mirror image. Give a symmetric matrix, with both triangles filled."
-    )
+    refuse(np.abs(r - r.T) > _ROUNDING, ", unlike its mirror image. Give a symmetric matrix, with both triangles.")
     r = (r + r.T) / 2
     np.fill_diagonal(r, 1)
     smallest = np.linalg.eigvalsh(r)[0]

@@ -38,7 +38,7 @@ class StudyData(SummaryData):
         One row for each variant in each study. Either side of a row may be missing.
     studies, variants
         Their names.
-    dropped, notes, warnings, provenance, scale, direction
+    dropped, notes, warnings, provenance, scale, selection, direction
         As for `MRData`.
 
     Examples
@@ -177,11 +177,8 @@ def _check_ratios(table: pd.DataFrame, name: str, overrides: Overrides) -> list[
         x, sx, y, sy, sign = rows[[*NUMBERS, "sign_outcome"]].to_numpy().T
         traits = [Reported(x, sx), Reported(sign * y, sy, sign)]
         warnings = overrides.check_ratios(traits, 1, f"{name}, the outcome of {whose}")
-        warnings += (
-            []
-            if table["logged_exposure"].any()
-            else overrides.check_ratios(traits, 0, f"{name}, the exposure of {whose}")
-        )
+        if not table["logged_exposure"].any():
+            warnings += overrides.check_ratios(traits, 0, f"{name}, the exposure of {whose}")
     return warnings
 
 
@@ -214,9 +211,7 @@ def _by_study(table: pd.DataFrame, option: str, values: Mapping[str, float] | No
     found = {}
     for study, value in (values or {}).items():
         if str(study).casefold() not in studies:
-            raise InputError(
-                f"{option} names the study {study!r}, but the studies are {listing(studies.values(), 10)}."
-            )
+            raise InputError(f"{option} names the study {study!r}, but there are {listing(studies.values(), 10)}.")
         try:
             found[studies[str(study).casefold()]] = float(value)
         except ValueError as error:

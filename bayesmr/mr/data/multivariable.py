@@ -34,27 +34,21 @@ class MultivariableData(SummaryData):
     exposures: tuple[str, ...]
     error_correlation: Floats
     """Between the estimates for the exposures and then the outcome, from shared samples."""
-    selection: float | str | None = None
 
     @property
     def estimates(self) -> tuple[Floats, Floats]:
         """Betas and standard errors: a row for each exposure, then one for the outcome."""
-        beta, se = (
-            self.table[[f"{kind}_{name}" for name in (*self.exposures, "outcome")]].to_numpy().T
-            for kind in ("beta", "se")
-        )
-        return beta, se
+        traits = pd.Index([*self.exposures, "outcome"])
+        return self.table["beta_" + traits].to_numpy().T, self.table["se_" + traits].to_numpy().T
 
     def result_fields(self, notes: list[str], warnings: list[str], **details: Any) -> dict[str, Any]:
         own = {"exposures": list(self.exposures), "error_correlation": self.error_correlation.tolist()}
-        return super().result_fields(notes, warnings, selection=self.selection, **own, **details)
+        return super().result_fields(notes, warnings, **own, **details)
 
     @classmethod
     def from_result(cls, result: Result, **own: Any) -> Self:
         exposures, correlation = tuple(result.details["exposures"]), np.array(result.details["error_correlation"])
-        return super().from_result(
-            result, exposures=exposures, error_correlation=correlation, selection=result.details["selection"]
-        )
+        return super().from_result(result, exposures=exposures, error_correlation=correlation)
 
 
 def read_multivariable(
@@ -98,9 +92,7 @@ def read_multivariable(
     pairs = dict(correlations or {})
     if isinstance(source, Harmonised):
         if source.ld is not None:
-            raise InputError(
-                "Multivariable MR needs independent variants. Clump them at the default r2, with no --region."
-            )
+            raise InputError("Multivariable MR needs independent variants. Leave out --region and --clump-r2.")
         name, outcome = "The harmonised table", "outcome"
         traits = _checked_traits(source.exposures, outcome, name)
         frame = source.table[["variant", *(f"{kind}_{trait}" for trait in traits for kind in ("beta", "se"))]]
@@ -109,9 +101,7 @@ def read_multivariable(
         selection = selection or source.p_threshold
     else:
         outcome = column_key(outcome)
-        known = [
-            name for trait in (outcome, *exposures) for role in ("beta", "se") for name in column_names(role, trait)
-        ]
+        known = [name for trait in (outcome, *exposures) for name in column_names("se", trait)]
         table = read_table(source, known=[*known, *VARIANT_NAMES], missing=missing)
         check_size(table, MOST_VARIANTS)
         name, rows = table.name, Rows.of(table)
@@ -124,9 +114,7 @@ def read_multivariable(
         conversion = outcome_conversion(outcome_scale, case_fraction, log_odds=found.read[-1].logged, source=name)
         provenance = rows.provenance() + Provenance(notes=conversion.notes)
     if len(frame) < len(traits):
-        raise InputError(
-            f"{name} has {counted(len(frame), 'usable variant')}; its exposures need at least {len(traits)}."
-        )
+        raise InputError(f"{name} has {counted(len(frame), 'variant')}; its exposures need at least {len(traits)}.")
     if not pairs:
         note = "The traits' errors are taken as independent. If their samples overlap, give correlations."
         provenance += Provenance(notes=(note,))

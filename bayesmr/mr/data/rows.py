@@ -115,9 +115,7 @@ class Rows:
         if column := self.table.find("rho"):
             self.refuse(column, np.abs(rho) >= 1, "is not a correlation. Give a value between -1 and 1.")
         elif unread := [name for name in self.table.cells.columns if "rho" in column_key(name).split("_")]:
-            self.warnings.append(
-                f"The column {unread[0]!r} was not used. If it is the errors' correlation, name it rho."
-            )
+            self.warnings.append(f"The column {unread[0]!r} was not used. If it is rho, give it that name.")
         return rho
 
     def require_some(self) -> None:

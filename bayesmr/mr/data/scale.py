@@ -79,11 +79,10 @@ class Scale:
 
     def sentence(self, effect: Floats, interval: str) -> str:
         estimate, _, lower, upper = map(figure, self.convert_row(effect))
-        subject = (
-            f"The odds ratio for {self.outcome}" if self.quantity == "odds_ratio" else f"The change in {self.outcome}"
-        )
+        subject = "The odds ratio for" if self.quantity == "odds_ratio" else "The change in"
         verdict = " The interval includes no effect." if effect[2] <= 0 <= effect[3] else ""
-        return f"{subject} {self.per_phrase} is {estimate} (95% {interval} interval {lower} to {upper}).{verdict}"
+        limits = f"95% {interval} interval {lower} to {upper}"
+        return f"{subject} {self.outcome} {self.per_phrase} is {estimate} ({limits}).{verdict}"
 
 
 class Conversion(NamedTuple):
@@ -113,9 +112,7 @@ def outcome_conversion(
             raise InputError("A linear model of a 0/1 outcome needs case_fraction (--case-fraction) to give log odds.")
         return Conversion("log-odds" if log_odds else stated)
     if stated not in (None, "linear-binary"):
-        raise InputError(
-            f"case_fraction converts a linear model of a 0/1 outcome, not {stated}. Leave one of them out."
-        )
+        raise InputError(f"case_fraction converts a linear model of a 0/1 outcome, not {stated}. Leave one out.")
     if not 0 < case_fraction < 1:
         raise InputError(f"case_fraction is {case_fraction}; give the share of cases, between 0 and 1.")
     factor = 1 / (case_fraction * (1 - case_fraction))

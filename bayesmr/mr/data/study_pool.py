@@ -54,13 +54,8 @@ class StudyPool:
             table[lettered & (table.index != first["index"].to_numpy())].groupby("study").groups.items()
         ):
             rows = index.to_numpy()
-            signs[rows], reasons[rows], warnings = align(
-                own.rows(rows),
-                reference.rows(rows),
-                same_strand=same_strand,
-                names=names[rows],
-                sources=(str(study), "an earlier study"),
-            )
+            sides, sources = (own.rows(rows), reference.rows(rows)), (str(study), "an earlier study")
+            signs[rows], reasons[rows], warnings = align(*sides, same_strand, names[rows], sources)
             self.warnings += warnings
         self.warnings += loss_warnings(names, reasons)
         if len(unaligned := table["study"][~lettered & (reference.effect != "")].unique()):
@@ -70,9 +65,8 @@ class StudyPool:
         if (signs < 0).any():
             self.notes.append(f"{counted(int((signs < 0).sum()), 'row')} counted the other allele and changed sign.")
         signed = [f"{kind}_{side}" for kind in ("beta", "sign") for side in SIDES]
-        self.table = table.assign(
-            effect_allele=reference.effect, other_allele=reference.other, **table[signed].mul(signs, axis=0)
-        )
+        table[signed] = table[signed].mul(signs, axis=0)
+        table["effect_allele"], table["other_allele"] = reference.effect, reference.other
         self.drop(signs == 0, reasons[signs == 0])
 
     def merge_repeats(self) -> None:

@@ -32,9 +32,7 @@ def check_study_scales(table: pd.DataFrame, name: str) -> None:
             study, factor = studies[worst], np.exp(abs(log_ratio[worst]))
             remedy = "Convert its units or leave it out."
             if side == "outcome" and log_ratio[worst] < 0:
-                remedy = (
-                    f"If it is a linear model of a 0/1 trait, give its share of cases: --case-fraction {study}=SHARE."
-                )
+                remedy = f"For a linear model of a 0/1 trait, give its share of cases: --case-fraction {study}=SHARE."
             raise InputError(
                 f"{name}: study {study!r} seems to be on another scale. Its {side} estimates and their standard errors "
                 f"are both about {factor:.0f} times {'smaller' if log_ratio[worst] < 0 else 'larger'} than the other "

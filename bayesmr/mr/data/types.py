@@ -18,6 +18,7 @@ from bayesmr.mr.data.scale import Scale
 from bayesmr.tables.table import Table
 
 NUMBERS = ["beta_exposure", "se_exposure", "beta_outcome", "se_outcome"]
+COLUMNS = ["variant", "effect_allele", "other_allele", *NUMBERS, "rho", "eaf", "n_exposure", "n_outcome"]
 _NO_DROPS = pd.DataFrame(columns=["variant", "reason"], dtype="str")
 
 
@@ -74,6 +75,7 @@ class SummaryData:
     table: pd.DataFrame
     provenance: Provenance = field(default_factory=Provenance)
     scale: Scale = field(default_factory=Scale)
+    selection: float | str | None = None
     direction: str = ""
     """Steiger's test in a sentence, where it was made."""
 
@@ -119,7 +121,7 @@ class SummaryData:
         record["direction"] = self.direction
         return {
             "tables": {"data": self.table, "dropped": self.dropped},
-            "details": {"data": record} | details,
+            "details": {"data": record, "selection": self.selection} | details,
             "notes": (*self.remarks(), *notes),
             "warnings": (*warnings, *self.warnings),
             "input_hashes": self.provenance.input_hashes,
@@ -139,6 +141,7 @@ class SummaryData:
             provenance=Provenance(ledger, notes, warnings, result.input_hashes, result.input_paths),
             scale=Scale(**record["scale"]),
             direction=record.get("direction", steiger),
+            selection=result.details.get("selection"),
             **own,
         )
 
@@ -176,7 +179,6 @@ class MRData(SummaryData):
     """
 
     ld: Floats | None = None
-    selection: float | str | None = None
 
     def without(self, lost: Mask, reasons: ArrayLike) -> "MRData":
         """Less the variants where a mask holds, which join ``dropped`` with these reasons."""
@@ -185,7 +187,7 @@ class MRData(SummaryData):
         return replace(self, table=self.table[~lost].reset_index(drop=True), ld=ld, provenance=provenance)
 
     def result_fields(self, notes: list[str], warnings: list[str], **details: Any) -> dict[str, Any]:
-        fields = super().result_fields(notes, warnings, selection=self.selection, **details)
+        fields = super().result_fields(notes, warnings, **details)
         if self.ld is not None:
             fields["tables"]["ld"] = pd.DataFrame({"r": self.ld.ravel()})
         return fields
@@ -193,4 +195,4 @@ class MRData(SummaryData):
     @classmethod
     def from_result(cls, result: Result, **own: Any) -> Self:
         ld = result.tables["ld"]["r"].to_numpy().reshape(result.n, result.n) if "ld" in result.tables else None
-        return super().from_result(result, ld=ld, selection=result.details["selection"])
+        return super().from_result(result, ld=ld)

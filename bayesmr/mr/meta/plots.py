@@ -8,22 +8,8 @@ from matplotlib.colors import ListedColormap
 from bayesmr.mr.meta.arrays import StudyArrays
 from bayesmr.mr.meta.results import MetaResult
 from bayesmr.mr.plots import effect_label
-from bayesmr.report.drawing import (
-    BLUE,
-    GREY,
-    INK,
-    MOST_INTERVALS,
-    MOST_LABELS,
-    ORANGE,
-    PALE_BLUE,
-    frame_intervals,
-    guide,
-    intervals,
-    legend,
-    plain,
-    require,
-    tall,
-)
+from bayesmr.report import drawing
+from bayesmr.report.drawing import BLUE, GREY, INK, ORANGE, PALE_BLUE, intervals, legend, plain, require, tall
 
 
 def plot_studies(fit: MetaResult, ax: Axes | None = None) -> Axes:
@@ -53,13 +39,13 @@ def plot_studies(fit: MetaResult, ax: Axes | None = None) -> Axes:
     rows = pd.concat([studies, pooled])
     labels = [*studies.index, "Overall", "A new study"][: len(rows)]
     ax = tall(ax, len(rows), effect_label(fit))
-    guide(ax, 0)
+    drawing.guide(ax, 0)
     ax.axvline(pooled["estimate"].iloc[0], color=BLUE, linewidth=0.8)
     intervals(ax, own, shift=-0.18, color=GREY, markerfacecolor="white", label="Study alone")
     intervals(ax, studies, shift=0.18, label="Shrunken")
     intervals(ax, rows * np.nan, labels)
     intervals(ax, pooled, shift=len(studies), color=INK, marker="D")
-    frame_intervals(ax, pd.concat([own, studies]), 0, *pooled[["lower", "upper"]].to_numpy().ravel())
+    drawing.frame_intervals(ax, pd.concat([own, studies]), 0, *pooled[["lower", "upper"]].to_numpy().ravel())
     legend(ax)
     return ax
 
@@ -90,7 +76,10 @@ def plot_study_data(fit: MetaResult, ax: Axes | None = None) -> Axes:
     colours = {"Neither": "white", "Exposure only": PALE_BLUE, "Outcome only": ORANGE, "Both": BLUE}
     has = np.isfinite(grid.x) + 2 * np.isfinite(grid.y)
     ax.imshow(has, cmap=ListedColormap(list(colours.values())), vmin=0, vmax=3, aspect="auto", interpolation="none")
-    for axis, names, most in [(ax.xaxis, variants, MOST_LABELS // 2), (ax.yaxis, studies, MOST_INTERVALS)]:
+    for axis, names, most in [
+        (ax.xaxis, variants, drawing.MOST_LABELS // 2),
+        (ax.yaxis, studies, drawing.MOST_INTERVALS),
+    ]:
         shown = names if len(names) <= most else []
         axis.set_ticks(range(len(shown)), [plain(name, 16) for name in shown], fontsize=8)
     ax.tick_params(axis="x", rotation=90)

@@ -11,24 +11,7 @@ from bayesmr.errors import InputError
 from bayesmr.mr.plots import effect_label
 from bayesmr.mr.single.results import MRPosterior, MRResult
 from bayesmr.report import drawing
-from bayesmr.report.drawing import (
-    BLUE,
-    GREY,
-    INK,
-    MOST_INTERVALS,
-    ORANGE,
-    band,
-    dots,
-    frame_intervals,
-    guide,
-    intervals,
-    legend,
-    mark_estimate,
-    plain,
-    prepared,
-    require,
-    tall,
-)
+from bayesmr.report.drawing import BLUE, GREY, INK, ORANGE, band, dots, guide, legend, plain, prepared, require, tall
 
 _SINGLE = "a single-study MR result"
 
@@ -104,12 +87,15 @@ def plot_forest(fit: MRResult, ax: Axes | None = None) -> Axes:
     """
     require(fit, MRResult, _SINGLE)
     ratios = fit.variants().rename(columns={"ratio": "estimate", "ratio_lower": "lower", "ratio_upper": "upper"})
-    ratios, effect = ratios.nsmallest(MOST_INTERVALS, "ratio_se").sort_values("estimate"), fit.estimates.loc["effect"]
+    ratios, effect = (
+        ratios.nsmallest(drawing.MOST_INTERVALS, "ratio_se").sort_values("estimate"),
+        fit.estimates.loc["effect"],
+    )
     ax = tall(ax, len(ratios), effect_label(fit))
-    mark_estimate(ax, effect)
-    intervals(ax, ratios, list(ratios.index), color=INK)
+    drawing.mark_estimate(ax, effect)
+    drawing.intervals(ax, ratios, list(ratios.index), color=INK)
     ax.set_ylabel("" if len(ratios) == fit.n else f"The {len(ratios)} most precise of {fit.n:,} variants")
-    frame_intervals(ax, ratios, 0, effect.lower, effect.upper)
+    drawing.frame_intervals(ax, ratios, 0, effect.lower, effect.upper)
     legend(ax)
     return ax
 
@@ -204,7 +190,7 @@ def plot_invalid(fit: MRPosterior, ax: Axes | None = None) -> Axes:
         raise InputError("Only a single-study posterior with pleiotropy 'robust' says which variants are invalid.")
     top = fit.variants()["p_invalid"].nlargest(15)
     ax = tall(ax, len(top), "Probability of being invalid")
-    intervals(ax, top.to_frame("estimate").assign(lower=0.0, upper=top), list(top.index))
+    drawing.intervals(ax, top.to_frame("estimate").assign(lower=0.0, upper=top), list(top.index))
     guide(ax, 0.5)
     ax.set_xlim(0, 1.03)
     return ax

@@ -78,9 +78,7 @@ def _reported_estimates(cells: Cells, layout: Layout) -> tuple[Floats, Floats]:
     for role in ESTIMATES[1:]:
         if role in layout.columns:
             values, empty = _numbers(cells, layout, role), np.isnan(beta)
-            _refuse(
-                cells, layout, role, empty & (values < 0), "can't be a ratio. If it is a logarithm, map it as beta."
-            )
+            _refuse(cells, layout, role, empty & (values < 0), "can't be a ratio. If it is a log, map it as beta.")
             beta, ratio = np.where(empty, np.log(values), beta), ratio | empty
     se = _numbers(cells, layout, "se")
     lacking = np.isnan(se) & ~np.isnan(beta)
@@ -126,9 +124,7 @@ def positions(cells: Cells, layout: Layout) -> Floats:
     """From their column, or else from names like ``1:100:A:G``."""
     if layout.first("chromosome") and layout.first("position"):
         values = _numbers(cells, layout, "position")
-        _refuse(
-            cells, layout, "position", np.isinf(values) | (values > _LAST_POSITION), "is not a position in base pairs."
-        )
+        _refuse(cells, layout, "position", np.abs(values) > _LAST_POSITION, "is not a position in base pairs.")
     else:
         text = name_parts(names(cells, layout))["position"]
         values = pc.if_else(pc.equal(text, ""), None, text).cast(pa.float64()).to_numpy(zero_copy_only=False)

@@ -5,16 +5,8 @@ import pandas as pd
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError
-from bayesmr.sumstats.estimates import (
-    CLEARLY_WORSE,
-    Reported,
-    Verdict,
-    check_not_ratios,
-    comparable,
-    judge_ratios,
-    z_from_log_p,
-    z_mismatch,
-)
+from bayesmr.sumstats import estimates
+from bayesmr.sumstats.estimates import Reported, Verdict, comparable, judge_ratios, z_from_log_p, z_mismatch
 from bayesmr.sumstats.files.layout import Layout
 
 # How far, in logs, z-scores may typically differ from their p-values': by rounding, and before a warning is due.
@@ -41,7 +33,9 @@ def check_scale(rows: pd.DataFrame, layout: Layout) -> tuple[Verdict, list[str]]
     error = z_mismatch(beta / se, stated_z)
     if "beta" not in layout.columns and comparable(stated_z).sum() >= _FEWEST_COMPARED:
         with np.errstate(over="ignore"):
-            if error > max(_ROUNDING_MISMATCH, CLEARLY_WORSE * z_mismatch(beta * np.exp(beta) / se, stated_z)):
+            if error > max(
+                _ROUNDING_MISMATCH, estimates.CLEARLY_WORSE * z_mismatch(beta * np.exp(beta) / se, stated_z)
+            ):
                 raise InputError(
                     f"{layout.name}, column {layout.columns['se']!r} holds standard errors of the ratios, not of "
                     f"their logarithms: the p-values show it. Derive the right ones with {layout.mapping('se', '')}."
@@ -57,10 +51,8 @@ def check_scale(rows: pd.DataFrame, layout: Layout) -> tuple[Verdict, list[str]]
 def check_file_not_ratios(verdict: Verdict, layout: Layout, beta: Floats) -> list[str]:
     """`check_not_ratios`, with the remedy for a GWAS file."""
     column = layout.columns["beta"]
-    remedy = (
-        f"Have them logged with {layout.mapping('odds_ratio', column)}, or map the column to beta if they are effects."
-    )
-    return check_not_ratios(verdict, f"{layout.name}, column {column!r}", beta, remedy)
+    remedy = f"Have them logged with {layout.mapping('odds_ratio', column)}; if they are betas, map it as beta."
+    return estimates.check_not_ratios(verdict, f"{layout.name}, column {column!r}", beta, remedy)
 
 
 def _implied_error_warnings(layout: Layout) -> list[str]:

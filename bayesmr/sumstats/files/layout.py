@@ -14,16 +14,10 @@ from bayesmr.sumstats.files.stream import Stream, open_stream
 from bayesmr.tables.table import column_key
 
 _P_ROLES = ("minus_log10_p", "log10_p", "p")
-_KNOWN = [
-    name
-    for names in (
-        *NAMES.values(),
-        *(format.signature for format in FORMATS),
-        "beta_outcome se_exposure se_outcome bx by",
-    )
-    for name in names.split()
-    if name.isidentifier()
-]
+_NAMES = " ".join(
+    [*NAMES.values(), *(format.signature for format in FORMATS), "beta_outcome se_exposure se_outcome bx"]
+)
+_KNOWN = [name for name in _NAMES.split() if name.isidentifier()]
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +70,7 @@ def open_layout(gwas: GWAS, side: str) -> Layout:
     keys = _keys(stream.header)
     munged = tuple(keys[: len(MUNGED_START)]) == MUNGED_START
     format = FORMATS[-1] if munged else next(f for f in FORMATS if all(_has(keys, p) for p in f.signature.split()))
-    roles = NAMES | dict(format.roles)
+    roles = NAMES | dict(format.roles) | ({"test": "test"} if format.additive_test else {})
     trait, stacked_trait = _choose_trait(gwas, stream, roles, side)
     columns = {role: found[0] for role, names in roles.items() if (found := _matching(stream.header, names, trait))}
     if trait in ("exposure", "outcome"):

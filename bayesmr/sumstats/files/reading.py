@@ -12,7 +12,7 @@ from bayesmr.errors import InputError, listing
 from bayesmr.sumstats.estimates import Verdict
 from bayesmr.sumstats.files import associations
 from bayesmr.sumstats.files.checks import check_scale
-from bayesmr.sumstats.files.formats import NOT_ADDITIVE
+from bayesmr.sumstats.files.formats import Flag
 from bayesmr.sumstats.files.gwas import GWAS
 from bayesmr.sumstats.files.layout import Layout, open_layout
 from bayesmr.sumstats.files.stream import Cells, joined
@@ -39,7 +39,7 @@ class Reading:
     case_fraction: float | None
     ratios: Verdict
     """Whether the file alone shows that its betas are not odds ratios."""
-    warnings: tuple[str, ...]
+    warnings: list[str]
 
     @property
     def total(self) -> int:
@@ -151,10 +151,10 @@ class _Pass:
 
     def _own_rows(self, cells: Cells) -> tuple[Cells, Counter[str]]:
         skipped: Counter[str] = Counter()
-        for column, flag in self.layout.flags.items():
-            if flag.reason == NOT_ADDITIVE:
-                other = associations.rejected(cells, column, flag)
-                cells, skipped[NOT_ADDITIVE] = cells.rows(~other), int(other.sum())
+        if additive := self.layout.format.additive_test:
+            flag = Flag("test", additive, "a covariate's or non-additive term", keep=True)
+            other = associations.rejected(cells, self.layout.columns["test"], flag)
+            cells, skipped[flag.reason] = cells.rows(~other), int(other.sum())
         if self.layout.stacked_trait is not None:
             other = cells.text(self.layout.columns["trait"]) != self.layout.stacked_trait
             cells, skipped["another trait's"] = cells.rows(~other), int(other.sum())
@@ -173,13 +173,10 @@ class _Pass:
             )
         if self.layout.gwas.alleles is not None:
             rows = _with_alleles(rows, self.layout)
-        scale = (
-            associations.holds_log_odds(self.first, self.layout),
-            associations.case_fraction(self.first, self.layout),
-        )
-        return Reading(
-            self.layout, rows, passed_over + self.skipped, self.first_rows, *scale, self.ratios, tuple(self.warnings)
-        )
+        log_odds = associations.holds_log_odds(self.first, self.layout)
+        cases = associations.case_fraction(self.first, self.layout)
+        passed_over += self.skipped
+        return Reading(self.layout, rows, passed_over, self.first_rows, log_odds, cases, self.ratios, self.warnings)
 
 
 def _with_alleles(rows: pd.DataFrame, layout: Layout) -> pd.DataFrame:
@@ -196,13 +193,9 @@ def _with_alleles(rows: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     own, theirs = rows.iloc[pairs.left], known.iloc[pairs.right].set_axis(rows.index[pairs.left])
     effect = own.effect_allele.mask(own.effect_allele == "", theirs.effect_allele)
     sign, *_ = read_letters(effect, own.other_allele, theirs.effect_allele, theirs.other_allele)
-    found = pd.DataFrame(
-        {
-            "effect_allele": effect,
-            "other_allele": theirs.other_allele.where(sign > 0, theirs.effect_allele),
-            "eaf": own.eaf.fillna(theirs.eaf.where(sign > 0, 1 - theirs.eaf)),
-        }
-    )
+    other = theirs.other_allele.where(sign > 0, theirs.effect_allele)
+    frequency = own.eaf.fillna(theirs.eaf.where(sign > 0, 1 - theirs.eaf))
+    found = pd.DataFrame({"effect_allele": effect, "other_allele": other, "eaf": frequency})
     rows = rows.copy()
     rows.update(found[(sign != 0) & ((effect == theirs.effect_allele) | (effect == theirs.other_allele))])
     return rows

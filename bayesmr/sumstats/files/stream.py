@@ -23,7 +23,7 @@ from bayesmr.arrays import Floats, Mask, Texts
 from bayesmr.errors import InputError
 from bayesmr.parallel import local_workers
 from bayesmr.progress import progress_bar
-from bayesmr.tables.header import ROWS_INSPECTED, find_header, no_header, split_lines
+from bayesmr.tables.header import ROWS_INSPECTED, find_header, split_lines
 from bayesmr.tables.numbers import MISSING_TEXT, parse_numbers
 from bayesmr.tables.reading import read_table, text_lines
 from bayesmr.tables.table import Table, TableSource
@@ -295,9 +295,7 @@ def _from_text(path: Path, start: bytes, known: Collection[str]) -> Stream:
     preamble = [line for line in lines if line.startswith(b"##")]
     early = b"\n".join(lines[: len(preamble) + ROWS_INSPECTED]).replace(b"\r", b"")
     separator, rows = split_lines(path, text_lines(path, early))
-    if not (found := find_header(rows, known)):
-        raise no_header(path, rows, known)
-    line, header = found
+    line, header = find_header(path, rows, known)
     text = _Text(path, separator, header, lines[line - 1].removeprefix(codecs.BOM_UTF8), line, strict)
     traits = header[9:] if header[8:9] == ["FORMAT"] else []
     packed = {f"{key} {trait}": (trait, key) for trait in traits for key in _VCF_KEYS}

@@ -121,15 +121,8 @@ def _use_proxies(work: Harmonisation, panel: Panel, outcome: Layout, lacking: pd
     leads = work.variants.loc[lacking[exposed]].query("panel_row >= 0")
     if leads.empty:
         return leads.index
-    found = proxy_estimates(
-        leads,
-        work.live.panel_row,
-        outcome,
-        panel,
-        least_r2=least_r2,
-        strand=work.strand(),
-        trust_positions=not work.panel_build_differs,
-    )
+    same_build = not work.panel_build_differs
+    found = proxy_estimates(leads, work.live.panel_row, outcome, panel, least_r2, work.strand(), same_build)
     if len(found):
         work.traits["outcome"].update(found.assign(sign=1, reason=found.r2.map("proxy, r2 {:.2f}".format)))
         work.variants.loc[found.index, "proxy"] = found.proxy

@@ -135,9 +135,8 @@ def _error_correlation(work: Harmonisation, wanted: bool) -> pd.DataFrame:
     names, unknown = list(work.traits), []
     correlation = pd.DataFrame(np.eye(len(names)), names, names)
     variants = work.variants
-    sample = variants[
-        variants.sampled & (variants.problem == "") & ~((variants.eaf - 0.5).abs() > 0.5 - _LEAST_MAF_FOR_RHO)
-    ]
+    rare = (variants.eaf - 0.5).abs() > 0.5 - _LEAST_MAF_FOR_RHO
+    sample = variants[variants.sampled & (variants.problem == "") & ~rare]
     order = sample.sort_values(["chromosome", "position", "line"]).index
     z = pd.DataFrame({name: trait.beta / trait.se for name, trait in work.traits.items()}).loc[order]
     for first, second in combinations(names, 2) if wanted else ():

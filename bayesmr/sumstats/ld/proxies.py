@@ -14,15 +14,15 @@ def proxy_estimates(
     taken: pd.Series,
     outcome: Layout,
     panel: Panel,
-    *,
     least_r2: float,
     strand: Strand,
-    trust_positions: bool,
+    by_place: bool,
 ) -> pd.DataFrame:
     """Outcome estimates for those ``leads`` that have a proxy: beta, se, n, proxy (its name) and r2.
 
     A proxy shows only the part of the lead's effect that it tags, so its estimate and standard error are divided by
     the slope of the lead's dosage on its own. ``taken`` holds the panel rows of other instruments.
+    ``by_place`` says that the panel's positions are on the files' genome build.
     """
     signs = panel.signs(leads, "the exposure", strand).sign
     options = [
@@ -33,7 +33,7 @@ def proxy_estimates(
     if near.empty:
         return pd.DataFrame(columns=["beta", "se", "n", "proxy", "r2"])
     proxies = panel.with_frequencies(near.index.to_numpy()).reset_index(drop=True)
-    if not trust_positions:
+    if not by_place:
         proxies = proxies.assign(position=np.nan)
     found = match(proxies, read_wanted(outcome, proxies).rows, (panel.name, outcome.name), strand).found
     near = near.reset_index(drop=True)

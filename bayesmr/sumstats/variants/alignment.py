@@ -65,7 +65,6 @@ class Alignment(NamedTuple):
 def align(
     own: Alleles,
     reference: Alleles,
-    *,
     same_strand: bool | None,
     names: Texts,
     sources: tuple[str, str],

@@ -43,10 +43,10 @@ class Match:
 def match(variants: pd.DataFrame, rows: pd.DataFrame, sources: tuple[str, str], strand: Strand) -> Match:
     """Match on name or position, and on the pair of alleles. ``sources`` names the two sides in messages."""
     named = pairs_by_name(variants, rows)
-    identified = named[~_named_by_place(variants)[named.left]]
-    builds_differ = _builds_differ(variants.iloc[identified.left], rows.iloc[identified.right])
+    by_name = named[~_named_by_place(variants)[named.left]]
+    builds_differ = _builds_differ(variants.iloc[by_name.left], rows.iloc[by_name.right])
     by_place = pairs_by_place(variants, rows).iloc[: 0 if builds_differ else None]
-    pairs = pd.concat([identified.assign(named=True), named.assign(named=False), by_place.assign(named=False)])
+    pairs = pd.concat([by_name.assign(named=True), named.assign(named=False), by_place.assign(named=False)])
     pairs = pairs.drop_duplicates(["left", "right"], ignore_index=True)
     mine, theirs = variants.iloc[pairs.left].reset_index(), rows.iloc[pairs.right].reset_index()
     own, reference = Alleles.of(theirs), Alleles.of(mine)
@@ -54,14 +54,8 @@ def match(variants: pd.DataFrame, rows: pd.DataFrame, sources: tuple[str, str], 
         sign, reason, _ = alleles.read_letters(own.effect, own.other, reference.effect, reference.other)
         warnings: list[str] = []
     else:
-        sign, reason, warnings = align(
-            own,
-            reference,
-            same_strand=strand == "same",
-            names=plain_names(mine).to_numpy(),
-            sources=(sources[1], sources[0]),
-            identified=pairs.named.to_numpy(),
-        )
+        names, identified = plain_names(mine).to_numpy(), pairs.named.to_numpy()
+        sign, reason, warnings = align(own, reference, strand == "same", names, (sources[1], sources[0]), identified)
     disowned = (theirs.problem != "").to_numpy() & ~np.isin(reason, _UNLIKE)
     reason[disowned], sign[disowned] = theirs.problem.to_numpy()[disowned], 0
     if builds_differ:
@@ -69,19 +63,9 @@ def match(variants: pd.DataFrame, rows: pd.DataFrame, sources: tuple[str, str], 
 
     # Of several rows, one with the same alleles beats one that fits only on the other strand, and so on.
     rank = np.select([np.isin(reason, _UNLIKE), sign == 0, ~np.isin(reason, _AS_SPELLED)], [6, 4, 2], 0)
-    options = pd.DataFrame(
-        {
-            "left": pairs.left,
-            "rank": rank + ~pairs.named,
-            "row": pairs.right,
-            "sign": sign,
-            "reason": reason,
-            "beta": theirs.beta * sign,
-            "se": theirs.se,
-            "eaf": theirs.eaf.where(sign > 0, 1 - theirs.eaf),
-            "n": theirs.n,
-        }
-    )
+    options = pairs[["left"]].assign(rank=rank + ~pairs.named, row=pairs.right, sign=sign, reason=reason)
+    aligned = {"beta": theirs.beta * sign, "se": theirs.se, "eaf": theirs.eaf.where(sign > 0, 1 - theirs.eaf)}
+    options = options.assign(**aligned, n=theirs.n)
     best = options[options["rank"] == options.groupby("left")["rank"].transform("min")]
     best = best.sort_values(["reason", "eaf"]).drop_duplicates(["left", "beta", "se"])
     conflict = best.left.duplicated(keep=False) & (best.sign != 0)
@@ -90,7 +74,7 @@ def match(variants: pd.DataFrame, rows: pd.DataFrame, sources: tuple[str, str], 
     found = found.fillna({"row": -1, "sign": 0}).astype({"row": int, "sign": int, "reason": "str"})
     found.loc[found.sign == 0, ["beta", "se", "eaf", "n"]] = np.nan
     found = found.fillna({"reason": ABSENT}).set_axis(variants.index)
-    return Match(found, builds_differ, identified.empty, tuple(warnings))
+    return Match(found, builds_differ, by_name.empty, tuple(warnings))
 
 
 def _named_by_place(variants: pd.DataFrame) -> Mask:
