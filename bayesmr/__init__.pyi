@@ -15,7 +15,7 @@ from .genotypes.grm.pca import principal_components as principal_components
 from .genotypes.io.sources import open_genotypes as open_genotypes
 from .genotypes.qc.filters import Thresholds as Thresholds, quality_control as quality_control
 from .heritability.animal.model import AnimalModel as AnimalModel
-from .heritability.animal.screen import screen_traits as screen_traits
+from .heritability.animal.screens import screen_traits as screen_traits
 from .heritability.bivariate.model import BivariateModel as BivariateModel
 from .heritability.partition.model import PartitionModel as PartitionModel
 from .heritability.plots import (

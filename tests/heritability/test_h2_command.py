@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from bayesmr.heritability.animal.model import AnimalModel
-from bayesmr.heritability.animal.screen import screen_traits
+from bayesmr.heritability.animal.screens import screen_traits
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from bayesmr.errors import BayesMRError, InputError, counted
 if TYPE_CHECKING:
     import pandas as pd
 
-    from bayesmr.heritability.animal.screen import TraitScreen
+    from bayesmr.heritability.animal.screens import TraitScreen
     from bayesmr.heritability.results import Heritability
 
 
@@ -80,7 +80,7 @@ def command(
     cohort, table = open_inputs(fitting, grms, values, list(files.values()))
 
     from bayesmr.heritability.animal.model import AnimalModel
-    from bayesmr.heritability.animal.screen import TraitScreen, choose_traits
+    from bayesmr.heritability.animal.screens import TraitScreen, choose_traits
     from bayesmr.heritability.partition.model import PartitionModel
     from bayesmr.heritability.results import HeritabilityMaximumLikelihood
     from bayesmr.people.traits import read_trait
@@ -129,7 +129,7 @@ def _prevalences(given: Sequence[str]) -> str | dict[str, str] | None:
 
 def _screen(fitting: Fitting, screen: "TraitScreen", workers: int | None, scheduler: str | None) -> None:
     """Several traits: one table at the end, which a stopped run resumes; or else each whole fit as it is made."""
-    from bayesmr.heritability.animal.screen import result_row
+    from bayesmr.heritability.animal.screens import result_row
 
     if not (fitting.as_json or fitting.save or fitting.report):
         checkpoint = Path(f"{fitting.csv}.partial") if fitting.csv else None

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bayesmr.heritability.animal import screen
-from bayesmr.heritability.animal.screen import screen_traits
+from bayesmr.heritability.animal import screens as screen
+from bayesmr.heritability.animal.screens import screen_traits
 
 
 @pytest.fixture(scope="module")
