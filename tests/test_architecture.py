@@ -30,8 +30,8 @@ LAYERS = [
     ["genotypes"],
     ["people", "ledger"],
     ["tables", "parallel", "memory"],
-    ["files", "progress", "normal"],
-    ["errors", "arrays", "formatting"],
+    ["files", "progress"],
+    ["errors", "arrays"],
 ]
 
 

@@ -80,10 +80,8 @@ def _export(parts: dict[str | None, "pd.DataFrame"], path: Path, inputs: set[Pat
 
 
 def _as_json(group: str | None, result: "Result", tables: Tables) -> str:
-    records = {
-        name: json.loads(table.reset_index().to_json(orient="records", double_precision=15))
-        for name, table in tables.items()
-    }
+    texts = {name: table.reset_index().to_json(orient="records", double_precision=15) for name, table in tables.items()}
+    records = {name: json.loads(text) for name, text in texts.items()}
     return json.dumps({"group": group} | result.to_dict() | records)
 
 

@@ -51,10 +51,8 @@ class HeritabilityReport(Report[Result]):
         grms = len(details.get("components", [1]))
         matrices = counted(grms, "genomic relationship matrix", "genomic relationship matrices")
         covariates = f" Covariates were {listing(details['covariates'], 8)}." if details.get("covariates") else ""
-        sentences = [
-            f"We estimated SNP heritability in {people} with the linear mixed model of Lee et al. 2011 (eq. 9) and "
-            f"{matrices}.{covariates}"
-        ]
+        model = f"the linear mixed model of Lee et al. 2011 (eq. 9) and {matrices}"
+        sentences = [f"We estimated SNP heritability in {people} with {model}.{covariates}"]
         if details.get("adjusted"):
             sentences.append("Relationships were adjusted for the finite number of SNPs, as in that paper.")
         if details.get("recipe"):

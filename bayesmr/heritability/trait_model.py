@@ -136,10 +136,8 @@ def _headline(estimates: pd.DataFrame, details: dict[str, Any], interval: str) -
     scale = {"quantitative": "", "observed": " on the observed 0/1 scale"}.get(details["scale"])
     if scale is None:
         scale = f" on the liability scale, at a prevalence of {100 * details['prevalence']:.3g}%,"
-    answer = (
-        f"The SNP heritability of {details['trait']}{scale} is {row.estimate:.3f} (95% {interval} interval "
-        f"{row.lower:.3f} to {row.upper:.3f})"
-    )
+    limits = f"95% {interval} interval {row.lower:.3f} to {row.upper:.3f}"
+    answer = f"The SNP heritability of {details['trait']}{scale} is {row.estimate:.3f} ({limits})"
     if details.get("p_value", 0) > SIGNIFICANCE:
         return f"{answer}: no evidence that it is above zero ({p_text(details['p_value'])})."
     return f"{answer}."

@@ -210,10 +210,8 @@ def weighted_median(data: MRSource, *, bootstrap: int = 2000, random_seed: int |
     x, sx, y, sy = _canonical(data, "The weighted median")
     rng = np.random.default_rng(resolve_seed(random_seed))
     weights = (x / sy) ** 2
-    draws = [
-        weighted_quantile(rng.normal(y, sy, shape) / rng.normal(x, sx, shape), weights)
-        for shape in _chunk_shapes(bootstrap, x)
-    ]
+    ratios = (rng.normal(y, sy, shape) / rng.normal(x, sx, shape) for shape in _chunk_shapes(bootstrap, x))
+    draws = [weighted_quantile(chunk, weights) for chunk in ratios]
     return Estimate("Weighted median", weighted_quantile((y / x)[None], weights)[0], np.concatenate(draws).std(ddof=1))
 
 

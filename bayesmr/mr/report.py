@@ -59,10 +59,8 @@ class CausalReport[R: CausalResult](Report[R]):
         if isinstance(fit, Posterior):
             asked = {"random_seed": fit.seed} | fit.draws.settings["asked"]
             call = f"{settings}, priors=fit.priors).sample({', '.join(f'{k}={v!r}' for k, v in asked.items())})"
-        return (
-            'import bayesmr as bmr\nfit = bmr.load("fit.nc")  # written by --save or fit.save\n'
-            f"again = bmr.{self.model}(fit.data, {call}"
-        )
+        loading = 'import bayesmr as bmr\nfit = bmr.load("fit.nc")  # written by --save or fit.save'
+        return f"{loading}\nagain = bmr.{self.model}(fit.data, {call}"
 
     def ledger(self) -> Section:
         data, dropped = self.fit.data, self.fit.data.dropped

@@ -45,9 +45,8 @@ def read_values(source: ValueSource, people: People, coding: Coding = USUAL_CODI
     if not isinstance(source, str | os.PathLike | pd.Series | pd.DataFrame):
         raise InputError(f"Phenotypes and covariates are files, DataFrames, Series or arrays, not {source!r:.60}.")
     table = read_person_table(source, people, coding)
-    shuffled = (
-        table.table.path is None and len(table.table) == len(people) and (np.diff(table.rows[table.found]) < 0).any()
-    )
+    everyone = table.table.path is None and len(table.table) == len(people)
+    shuffled = everyone and (np.diff(table.rows[table.found]) < 0).any()
     return replace(table, order="shuffled") if shuffled else table
 
 

@@ -20,10 +20,8 @@ def match_rows(table: Table, id_columns: list[str], people: People) -> tuple[Ind
     listed = listed[kept]
     shared_iids = people.iid[pd.Index(people.iid).duplicated()]
     if len(id_columns) == 1 and (ambiguous := pd.Index(listed.iid).isin(shared_iids)).any():
-        raise InputError(
-            f"{table.name} gives IID alone, but several people share {listing(listed.iid[ambiguous])}. "
-            "Add an FID column before it."
-        )
+        shared = listing(listed.iid[ambiguous])
+        raise InputError(f"{table.name} gives IID alone, but several people share {shared}. Add an FID column.")
     rows, notes = _rows_of(listed, people, families=len(id_columns) == 2)
     if (rows >= 0).sum() < min(len(listed), len(people)) and (len(id_columns) == 2 or not len(shared_iids)):
         bare = _without_zeros(listed), _without_zeros(people)
@@ -52,9 +50,8 @@ def _rows_of(listed: People, people: People, *, families: bool) -> tuple[Indices
         and (joined := pd.Index(listed.fid + "_" + listed.iid)).is_unique
         and joined.isin(people.iid).any()
     ):
-        return joined.get_indexer(people.iid), [
-            "people were matched as FID_IID, which is how PLINK names them in a VCF."
-        ]
+        note = "people were matched as FID_IID, which is how PLINK names them in a VCF."
+        return joined.get_indexer(people.iid), [note]
     if pd.Index(people.iid).is_unique and pd.Index(listed.iid).is_unique:
         by_iid = pd.Index(listed.iid).get_indexer(people.iid)
         gained = (by_iid >= 0) & (rows < 0)

@@ -129,11 +129,8 @@ def _sampler_table(fit: Posterior) -> pd.DataFrame:
     names = [name for name in fit.priors if name in fit.draws.values and name not in fit.draws.dims]
     scalars = main_draws(fit) | {name: fit.draws[name] for name in names}
     draws = np.array(list(scalars.values()))
-    columns = {
-        "r_hat": array_stats.rhat(draws),
-        "ess_bulk": array_stats.ess(draws),
-        "ess_tail": array_stats.ess(draws, method="tail", prob=(0.05, 0.95)),
-    }
+    columns = {"r_hat": array_stats.rhat(draws), "ess_bulk": array_stats.ess(draws)}
+    columns["ess_tail"] = array_stats.ess(draws, method="tail", prob=(0.05, 0.95))
     return pd.DataFrame(columns, pd.Index(scalars, name="parameter"))
 
 

@@ -57,9 +57,8 @@ def write_report(fit: Result, path: PathLike) -> None:
     estimates["meaning"] = [report.meanings.get(name, "") for name in estimates.index]
     loader = jinja2.PackageLoader("bayesmr.report", ".")
     template = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True).get_template("page.html")
-    page = template.render(
-        fit=fit, review=found, verdict=_VERDICTS[found.status], estimates=text_table(estimates), sections=sections
-    )
+    verdict = _VERDICTS[found.status]
+    page = template.render(fit=fit, review=found, verdict=verdict, estimates=text_table(estimates), sections=sections)
     write_text(path, page, inputs=fit.input_paths)
 
 

@@ -90,9 +90,8 @@ class Reported(NamedTuple):
     def near_one(self, largest: float = _USUAL_RATIOS[1]) -> bool:
         if not (self.beta > 0).all():
             return False
-        return bool(
-            _USUAL_RATIOS[0] < np.median(self.beta) < largest and np.median(self.beta / self.se) > _SIGNIFICANT_Z
-        )
+        significant = np.median(self.beta / self.se) > _SIGNIFICANT_Z
+        return bool(significant and _USUAL_RATIOS[0] < np.median(self.beta) < largest)
 
 
 class Verdict(Enum):

@@ -64,10 +64,8 @@ class Table:
         """Like `find`, but a missing column is an error."""
         found = self.find(*names)
         if found is None:
-            raise InputError(
-                f"{self.name} has no column {names[0]!r}; its columns are {listing(self.cells.columns, 15)}. "
-                "Add or rename it."
-            )
+            present = listing(self.cells.columns, 15)
+            raise InputError(f"{self.name} has no column {names[0]!r}; its columns are {present}. Add or rename it.")
         return found
 
     def where(self, line: object) -> str:

@@ -107,9 +107,7 @@ class Batch:
 mle_option = click.option("--mle", is_flag=True, help="Maximum likelihood, not the posterior.")
 seed_option = click.option("--seed", type=click.IntRange(0), metavar="N", help="Random seed.  [default: 1]")
 by_option = click.option("--by", multiple=True, metavar="COLUMN", help="One analysis for each value of this column.")
-workers_option = click.option(
-    "--workers", "--threads", type=click.IntRange(1), metavar="N", help="[default: all cores]"
-)
+workers_option = click.option("--workers", "--threads", type=click.IntRange(1), metavar="N", help="Default: all cores.")
 missing_option = click.option(
     "--missing",
     metavar="CODE,...|none",

@@ -59,9 +59,8 @@ snp_options = with_options(
 
 
 def _threshold(names: str, default: float, meaning: str) -> Callable[..., Any]:
-    return click.option(
-        *names.split(), type=click.FloatRange(0, 1), metavar="X", help=f"{meaning}  [default: {default}]"
-    )
+    described = f"{meaning}  [default: {default}]"
+    return click.option(*names.split(), type=click.FloatRange(0, 1), metavar="X", help=described)
 
 
 threshold_options = with_options(
@@ -101,6 +100,5 @@ def given(values: dict[str, Any]) -> dict[str, Any]:
 def pop_thresholds(values: dict[str, Any]) -> "bayesmr.Thresholds":
     """Take `threshold_options` and ``maf`` out of the options that were `given`."""
 
-    return bayesmr.Thresholds(
-        **{field.name: values.pop(field.name) for field in fields(bayesmr.Thresholds) if field.name in values}
-    )
+    names = [field.name for field in fields(bayesmr.Thresholds)]
+    return bayesmr.Thresholds(**{name: values.pop(name) for name in names if name in values})

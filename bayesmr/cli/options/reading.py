@@ -15,15 +15,10 @@ override_options = with_options(
     file_overrides,
     click.option("--keep-copies", is_flag=True, help="In a table, keep estimates that seem to be copies of others."),
 )
-outcome_scale_option = click.option(
-    "--outcome-scale",
-    type=click.Choice(["log-odds", "linear-binary", "continuous"]),
-    help="log-odds adds the odds ratio.",
-)
+_SCALES = click.Choice(["log-odds", "linear-binary", "continuous"])
+outcome_scale_option = click.option("--outcome-scale", type=_SCALES, help="log-odds adds the odds ratio.")
 case_fraction_option = click.option("--case-fraction", type=float, help="Converts a linear 0/1 outcome to log odds.")
-selection_option = click.option(
-    "--selection", metavar="P|independent", help="The p-value that chose the variants.  [default: inferred]"
-)
+selection_option = click.option("--selection", metavar="P|independent", help="The p-value that chose the variants.")
 
 scale_options = with_options(
     outcome_scale_option,

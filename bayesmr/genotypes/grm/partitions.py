@@ -173,14 +173,13 @@ def partition_grms(
         place, names = pd.factorize("chr" + plain_chromosomes(variants["chromosome"]))
     else:
         edges = [maf, *sorted({edge for edge in maf_edges if maf < edge < 0.5}), 0.5]
-        place = sum(
-            (subsets.common_enough(frequency, edge) for edge in edges[1:-1]), np.zeros(len(frequency), dtype=int)
-        )
+        passed = (subsets.common_enough(frequency, edge) for edge in edges[1:-1])
+        place = sum(passed, np.zeros(len(frequency), dtype=int))
         names = [f"maf{low:g}-{high:g}" for low, high in pairwise(edges)]
     _require_room(subset.genotypes, len(set(place)), workers, "Use fewer people or fewer groups.")
+    members = {names[group]: place == group for group in np.unique(place)}
     return {
-        names[group]: subset_grm(subset.without_snps(place != group, "group", f"not in {names[group]}"), options)
-        for group in np.unique(place)
+        name: subset_grm(subset.without_snps(~own, "group", f"not in {name}"), options) for name, own in members.items()
     }
 
 

@@ -133,9 +133,8 @@ def read_bim(path: Path) -> pd.DataFrame:
     positions = np.nan_to_num(table.numbers(table.require("position"), whole=True))
     whole = (positions % 1 == 0) & (abs(positions) <= _LARGEST_EXACT_INTEGER)
     table.refuse("position", ~whole, "is not a whole number. Correct it.")
-    return table.cells.assign(position=positions.astype(np.int64))[[*VARIANT_COLUMNS, "centimorgans"]].reset_index(
-        drop=True
-    )
+    variants = table.cells.assign(position=positions.astype(np.int64))
+    return variants[[*VARIANT_COLUMNS, "centimorgans"]].reset_index(drop=True)
 
 
 def write_bed(paths: Iterable[Path], genotypes: Genotypes) -> None:

@@ -93,8 +93,6 @@ def _from_array(source: Any, ids: Ids | None) -> Genotypes:
     if len(people) != rows.shape[1]:
         raise InputError(f"There are {len(people):,} ids for {rows.shape[1]:,} rows. Give one row for each person.")
     names = pd.Index(source.columns if labelled else range(len(rows))).astype("str")
-    variants = pd.DataFrame(
-        {"variant": names, "chromosome": "0", "position": 0, "counted_allele": "A", "other_allele": "B"}
-    )
+    variants = pd.DataFrame({"variant": names}).assign(chromosome="0", position=0, counted_allele="A", other_allele="B")
     store: Store = ArrayStore(rows) if (rows % 1 > 0).any() else BedStore(pack_dosages(rows), len(people))
     return new_genotypes(store, people, variants)

@@ -125,10 +125,8 @@ def _components_hold_status(trait: AnalysedTrait, disease: Disease, spectrum: Sp
 def _fit_notes(details: dict[str, Any], rows: dict[str, Floats]) -> list[str]:
     if details["null_se"] > results.UNIDENTIFIED_SE:
         return []
-    notes = [
-        f"{results.ratio_note(details)} Haseman-Elston regression gives h2 = {details['haseman_elston']:.3f} "
-        f"(SE {details['haseman_elston_se']:.3f})."
-    ]
+    regression = f"h2 = {details['haseman_elston']:.3f} (SE {details['haseman_elston_se']:.3f})"
+    notes = [f"{results.ratio_note(details)} Haseman-Elston regression gives {regression}."]
     if details["h2_reml"] == 0:
         notes.append(
             f"The likelihood is highest at h2 = 0, so quote the upper limit. Unconstrained, REML gives "

@@ -39,9 +39,8 @@ def fit_reml(arrays: BivariateArrays) -> tuple[dict[str, Floats], float]:
     for (name, value), se in zip(reported(found.point).items(), errors, strict=True):
         lowest = 0 if name.startswith(("vg", "ve")) else -np.inf
         wald = max(value - Z_95 * se, lowest), value + Z_95 * se
-        rows[name] = np.array(
-            [value, se, *(_profile(found, _PROFILED[name], se, bounds) if name in _PROFILED else wald)]
-        )
+        limits = _profile(found, _PROFILED[name], se, bounds) if name in _PROFILED else wald
+        rows[name] = np.array([value, se, *limits])
 
     # Halved heritabilities keep the covariance positive definite once the genetic covariance is gone.
     bounds[_RG] = 0

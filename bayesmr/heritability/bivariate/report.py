@@ -13,10 +13,8 @@ class CorrelationReport(HeritabilityReport):
 
     def methods(self) -> list[str]:
         traits, people = " and ".join(self.fit.details["traits"]), counted(self.fit.n, "person", "people")
-        return [
-            f"We estimated the genetic correlation of {traits} in {people}, with a bivariate form of the linear mixed "
-            "model of Lee et al. 2011 (eq. 9)."
-        ]
+        model = "a bivariate form of the linear mixed model of Lee et al. 2011 (eq. 9)"
+        return [f"We estimated the genetic correlation of {traits} in {people}, with {model}."]
 
     def main_quantity(self, fit: Posterior) -> str:
         return "rg"

@@ -98,9 +98,8 @@ class Disease:
         odds = np.array(_ODDS_RATIOS) * self.prevalence / (1 - self.prevalence)
         prevalence = odds / (1 + odds)
         moved = self.at(prevalence[:, None], h2[[0, 2, 3]], h2_liability[[0, 2, 3]])
-        table = pd.DataFrame(
-            moved["h2_liability"], pd.Index(prevalence, name="prevalence"), ["h2_liability", "lower", "upper"]
-        )
+        index = pd.Index(prevalence, name="prevalence")
+        table = pd.DataFrame(moved["h2_liability"], index, ["h2_liability", "lower", "upper"])
         return table.assign(h2_liability_lee=moved["h2_liability_lee"][:, 0])
 
     def require_fixed_prevalence(self) -> None:

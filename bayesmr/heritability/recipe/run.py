@@ -19,7 +19,6 @@ from bayesmr.heritability.recipe import artefacts
 from bayesmr.heritability.results import Heritability
 from bayesmr.heritability.trait_model import Priors
 from bayesmr.inference.sampling import Sampling
-from bayesmr.ledger import Ledger
 from bayesmr.parallel import Scheduler
 from bayesmr.people.covariates import Covariates, CovariateSource, ValueSource, read_covariates, read_values
 from bayesmr.people.tables import Coding, PersonList, TraitType
@@ -119,13 +118,12 @@ def run_recipe(
     options: dict[str, Any] = {"autosomes": autosomes, "workers": workers, "scheduler": scheduler}
     as_read: dict[str, Any] = {"missing": "none", "trait_type": "binary" if values.binary else "quantitative"}
     snps: dict[str, Any] = {"extract": extract, "exclude": exclude, "chromosomes": chromosomes}
-    passed = quality_control(
-        genotypes.select(people=usable), status, thresholds=thresholds, **as_read, **snps, **options
-    )
+    eligible = genotypes.select(people=usable)
+    passed = quality_control(eligible, status, thresholds=thresholds, **as_read, **snps, **options)
     if chromosomes is not None:  # Some of those asked for may have no SNP left.
         options["chromosomes"] = list(passed.genotypes.variants["chromosome"].unique())
     grm = passed.grm or compute_grm(passed.genotypes, maf=(thresholds or Thresholds()).maf, **options)
-    grm = replace(grm, left_out=Ledger((*unusable.steps, *passed.ledger.steps)), notes=passed.notes)
+    grm = replace(grm, left_out=unusable + passed.ledger, notes=passed.notes)
     places = raw.people.positions(grm.people)
     values = replace(values, values=values.values[places])
 

@@ -102,10 +102,8 @@ def _compile_once(path: Path, build: Callable[[], Any]) -> bytes:
 def _compile_apart(build: Callable[[], Any]) -> bytes:
     """In a fresh process, so that the code depends on nothing that this one has compiled or configured."""
     with tempfile.TemporaryDirectory(prefix="bayesmr-") as folder:
-        settings = {
-            "PYTHONPATH": os.pathsep.join(sys.path),
-            "PYTENSOR_FLAGS": f"numba__cache=False,cxx=,base_compiledir={folder!r}",
-        }
+        flags = f"numba__cache=False,cxx=,base_compiledir={folder!r}"
+        settings = {"PYTHONPATH": os.pathsep.join(sys.path), "PYTENSOR_FLAGS": flags}
         command = [sys.executable, "-P", "-c", f"from {__name__} import _compile; _compile()", f"{folder}/code"]
         done = subprocess.run(command, input=pickle.dumps(build), env=os.environ | settings, capture_output=True)
         if done.returncode:

@@ -146,12 +146,10 @@ def _drop_repeats(rows: Rows, found: Estimates, overrides: Overrides) -> None:
 
 def _neighbours(rows: Rows, exposure: str) -> list[str]:
     """A warning if the table has positions, and they show a region or an unclumped list."""
-    chromosome, position = (
-        rows.table.find(*column_names(role), *column_names(role, exposure)) for role in ("chromosome", "position")
-    )
+    chromosome = rows.table.find(*column_names("chromosome"), *column_names("chromosome", exposure))
+    position = rows.table.find(*column_names("position"), *column_names("position", exposure))
     if not (chromosome and position):
         return []
-    places = pd.DataFrame(
-        {"chromosome": rows.text(chromosome), "position": rows.optional(position, whole=True), "name": rows.names}
-    )[rows.keep]
+    columns = {"chromosome": rows.text(chromosome), "position": rows.optional(position, whole=True), "name": rows.names}
+    places = pd.DataFrame(columns)[rows.keep]
     return neighbour_warnings(places, places["name"], "clump them, or give --ld") if unclumped(places) else []

@@ -30,10 +30,8 @@ def split_table(table: Table, by: Sequence[str]) -> Iterator[tuple[str, Table]]:
             cells[column] = table.numbers(column)
     converted = replace(table, cells=cells)
     groups = pd.DataFrame(dict(enumerate(labels))).groupby(list(range(len(labels))), sort=False).indices
-    parts = [
-        (" / ".join(key) if isinstance(key, tuple) else str(key), converted.rows(rows))
-        for key, rows in sorted(groups.items(), key=lambda item: item[1][0])
-    ]
+    in_order = sorted(groups.items(), key=lambda item: item[1][0])
+    parts = [(" / ".join(key) if isinstance(key, tuple) else str(key), converted.rows(rows)) for key, rows in in_order]
     spellings = defaultdict(list)
     for name, part in parts:
         spellings[name.casefold()].append((name, part))

@@ -144,10 +144,8 @@ def _checked_traits(exposures: Sequence[str], outcome: str, source: str) -> list
     """The exposures, each once, and then the outcome."""
     names = list(dict.fromkeys(name for name in map(column_key, exposures) if name != outcome))
     if not 2 <= len(names) <= MOST_EXPOSURES or "outcome" in names:
-        raise InputError(
-            f"Multivariable MR takes 2 to {MOST_EXPOSURES} exposures, none named outcome; "
-            f"{source} gives {listing(names) or 'none'}."
-        )
+        given = f"{source} gives {listing(names) or 'none'}"
+        raise InputError(f"Multivariable MR takes 2 to {MOST_EXPOSURES} exposures, none named outcome; {given}.")
     return [*names, outcome]
 
 

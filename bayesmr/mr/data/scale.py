@@ -10,8 +10,6 @@ import pandas as pd
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, check_choice, figure
 
-OUTCOME_SCALES = ["log-odds", "linear-binary", "continuous"]
-
 
 @dataclass(frozen=True)
 class Scale:
@@ -104,7 +102,7 @@ def outcome_conversion(
     A linear model of a 0/1 trait with case fraction u gives about u (1 - u) times the log odds ratio.
     """
     stated = outcome_scale and outcome_scale.lower().replace("_", "-").replace(" ", "-")
-    check_choice("outcome_scale", stated, [None, *OUTCOME_SCALES])
+    check_choice("outcome_scale", stated, [None, "log-odds", "linear-binary", "continuous"])
     if log_odds and (case_fraction is not None or stated not in (None, "log-odds")):
         raise InputError(f"{source} gives odds ratios or log odds already. Leave out its scale and case_fraction.")
     if case_fraction is None:

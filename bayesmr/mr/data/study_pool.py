@@ -157,9 +157,8 @@ def _by_side(rows: Rows, overrides: Overrides) -> list[TraitColumns]:
 
 
 def _refuse_unread_estimates(table: Table, lacking: str) -> None:
-    estimates, errors = (
-        [name for role in roles for name in column_names(role)] for roles in (ESTIMATES, ("se", "lower"))
-    )
+    estimates = [name for role in ESTIMATES for name in column_names(role)]
+    errors = [*column_names("se"), *column_names("lower")]
     for trait in [None, *(trait for trait in traits_with(table.cells.columns, errors) if trait not in SIDES)]:
         columns = [table.find(*(of_trait(names, trait) if trait else names)) for names in (estimates, errors)]
         if all(columns):

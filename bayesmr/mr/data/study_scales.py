@@ -55,10 +55,8 @@ def _compare(beta: Floats, se: Floats, expected: Floats) -> tuple[Floats, np.nda
         if abs(log_ratio[study]) < np.log(_FACTOR):
             continue
         # The others are pooled as z scores, so that a second odd study can't dominate them.
-        theirs, their_se = (
-            typical_se * z[others][:, shared].sum(axis=0) / count[shared],
-            typical_se / count[shared] ** 0.5,
-        )
+        theirs = typical_se * z[others][:, shared].sum(axis=0) / count[shared]
+        their_se = typical_se / count[shared] ** 0.5
         sides = [(beta[study, shared], se[study, shared]), (theirs, their_se)]
         (small, _), (large, large_se) = sides if log_ratio[study] < 0 else sides[::-1]
         # The larger-scale side must show more than the smaller one's estimates and its own noise can explain.

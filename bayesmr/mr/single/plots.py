@@ -87,10 +87,8 @@ def plot_forest(fit: MRResult, ax: Axes | None = None) -> Axes:
     """
     require(fit, MRResult, _SINGLE)
     ratios = fit.variants().rename(columns={"ratio": "estimate", "ratio_lower": "lower", "ratio_upper": "upper"})
-    ratios, effect = (
-        ratios.nsmallest(drawing.MOST_INTERVALS, "ratio_se").sort_values("estimate"),
-        fit.estimates.loc["effect"],
-    )
+    ratios = ratios.nsmallest(drawing.MOST_INTERVALS, "ratio_se").sort_values("estimate")
+    effect = fit.estimates.loc["effect"]
     ax = tall(ax, len(ratios), effect_label(fit))
     drawing.mark_estimate(ax, effect)
     drawing.intervals(ax, ratios, list(ratios.index), color=INK)

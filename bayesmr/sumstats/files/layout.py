@@ -14,9 +14,7 @@ from bayesmr.sumstats.files.stream import Stream, open_stream
 from bayesmr.tables.table import column_key
 
 _P_ROLES = ("minus_log10_p", "log10_p", "p")
-_NAMES = " ".join(
-    [*NAMES.values(), *(format.signature for format in FORMATS), "beta_outcome se_exposure se_outcome bx"]
-)
+_NAMES = " ".join([*NAMES.values(), *(format.signature for format in FORMATS), "se_exposure se_outcome bx"])
 _KNOWN = [name for name in _NAMES.split() if name.isidentifier()]
 
 

@@ -61,9 +61,8 @@ def find_candidates(layout: Layout, settings: InstrumentSettings, *, has_panel: 
         )
     candidates = rows[strong].reset_index(drop=True)
     sample = rows[rows.sampled & (rows.problem == "")]
-    return Candidates(
-        reading, candidates.assign(label=labels(candidates)), sample, passed_over, None if chosen else p_threshold
-    )
+    labelled = candidates.assign(label=labels(candidates))
+    return Candidates(reading, labelled, sample, passed_over, None if chosen else p_threshold)
 
 
 def _is_chosen_list(rows: pd.DataFrame, total: int, has_panel: bool) -> bool:
@@ -81,9 +80,8 @@ def mostly_associated(z: pd.Series) -> bool:
 
 def _without_repeats(rows: pd.DataFrame, strong: pd.Series, source: str, total: int) -> pd.DataFrame:
     """Count a variant that is listed twice once, in whatever coding, and disown it if its rows disagree."""
-    twice = (rows.variant.str.lower().duplicated(keep=False) & (rows.variant != "")) | (
-        rows.duplicated(["chromosome", "position"], keep=False) & placed(rows)
-    )
+    twice = rows.variant.str.lower().duplicated(keep=False) & (rows.variant != "")
+    twice |= rows.duplicated(["chromosome", "position"], keep=False) & placed(rows)
     suspects = rows[twice & (rows.problem == "")]
     if suspects.empty:
         return rows

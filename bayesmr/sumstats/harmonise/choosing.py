@@ -108,9 +108,8 @@ def _clump_on_panel(work: Harmonisation, panel: Panel, obstacle: pd.Series) -> N
     stand_ins = able.drop_duplicates("lead")
     work.drop(stand_ins.index, "", "")
     by_lead = stand_ins.set_index("lead")
-    work.drop(
-        by_lead.index, obstacle, "replaced by " + by_lead.label + by_lead.r2.map(" (r2 {:.2f})".format).astype("str")
-    )
+    detail = "replaced by " + by_lead.label + by_lead.r2.map(" (r2 {:.2f})".format).astype("str")
+    work.drop(by_lead.index, obstacle, detail)
     if len(stand_ins):
         work.steps.append(f"Replaced {counted(len(stand_ins), 'lead')} by a variant of its clump in close LD.")
 

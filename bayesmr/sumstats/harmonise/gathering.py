@@ -41,9 +41,8 @@ def pool(work: Harmonisation, found: Sequence[Candidates]) -> Counter[str]:
     sample = found[0].sample
     sample = sample[~sample.line.isin(found[0].rows.line)].iloc[: None if len(sample) >= FEWEST_VARIANTS else 0]
     parts = [pooled.assign(candidate=True, label=labels(pooled)), sample.assign(candidate=False, label="")]
-    work.variants = pd.concat(parts, ignore_index=True).assign(
-        detail="", cause=lambda rows: rows.problem, proxy="", panel_row=-1
-    )
+    variants = pd.concat(parts, ignore_index=True)
+    work.variants = variants.assign(detail="", cause=variants.problem, proxy="", panel_row=-1)
     work.variants.loc[len(found[0].rows) : len(pooled) - 1, "sampled"] = False
     return counts
 

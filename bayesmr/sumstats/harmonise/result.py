@@ -43,6 +43,5 @@ class Harmonised:
     def __str__(self) -> str:
         width = len(f"{sum(self.counts.values()):,}")
         counts = [f"  {count:>{width},}  {fate}" for fate, count in self.counts.items()]
-        return "\n".join(
-            [*self.steps, "", "Rows of the exposure:", *counts, *(f"\nWarning: {n}" for n in self.warnings)]
-        )
+        warnings = [f"\nWarning: {warning}" for warning in self.warnings]
+        return "\n".join([*self.steps, "", "Rows of the exposure:", *counts, *warnings])

@@ -25,10 +25,8 @@ def proxy_estimates(
     ``by_place`` says that the panel's positions are on the files' genome build.
     """
     signs = panel.signs(leads, "the exposure", strand).sign
-    options = [
-        panel.neighbours(row, least_r2).assign(lead=lead, sign=signs[lead])
-        for lead, row in leads.panel_row[signs != 0].items()
-    ]
+    rows = leads.panel_row[signs != 0]
+    options = [panel.neighbours(row, least_r2).assign(lead=lead, sign=signs[lead]) for lead, row in rows.items()]
     near = pd.concat(options).drop(taken, errors="ignore") if options else pd.DataFrame()
     if near.empty:
         return pd.DataFrame(columns=["beta", "se", "n", "proxy", "r2"])
@@ -37,8 +35,7 @@ def proxy_estimates(
         proxies = proxies.assign(position=np.nan)
     found = match(proxies, read_wanted(outcome, proxies).rows, (panel.name, outcome.name), strand).found
     near = near.reset_index(drop=True)
-    estimates = near.assign(
-        beta=near.sign * found.beta / near.slope, se=found.se / near.slope.abs(), n=found.n, proxy=proxies.variant
-    )
+    scaled = {"beta": near.sign * found.beta / near.slope, "se": found.se / near.slope.abs()}
+    estimates = near.assign(**scaled, n=found.n, proxy=proxies.variant)
     best = estimates[found.sign != 0].sort_values(["r2", "proxy"], ascending=[False, True])
     return best.drop_duplicates("lead").drop_duplicates("proxy").set_index("lead")[["beta", "se", "n", "proxy", "r2"]]

@@ -138,9 +138,7 @@ def loss_warnings(names: Sequence[str] | Texts, reasons: Texts) -> list[str]:
         (CLASH,): "because the samples' allele frequencies clash: an allele may be mislabelled.",
     }
     lost = {text: list(dict.fromkeys(np.asarray(names)[np.isin(reasons, causes)])) for causes, text in advice.items()}
-    return [
-        f"Dropped {counted(len(some), 'variant')} ({listing(some, 3)}) {text}" for text, some in lost.items() if some
-    ]
+    return [f"Dropped {counted(len(x), 'variant')} ({listing(x, 3)}) {text}" for text, x in lost.items() if x]
 
 
 class _Audit(NamedTuple):
