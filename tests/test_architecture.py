@@ -91,7 +91,7 @@ def test_each_model_has_the_same_files(name):
     files = {path.name for path in Path(module.__file__).parent.glob("*.py")}
     assert module.__name__.endswith(".model") and files >= MODEL_FILES
     if module.__name__.startswith("bayesmr.mr."):
-        assert files - MODEL_FILES - {"plots.py"} == {"__init__.py", "report.py"}
+        assert files - MODEL_FILES - {"plots.py", "export.py"} == {"__init__.py", "report.py"}
 
 
 @pytest.mark.parametrize("kind", FOLDERS)
@@ -137,7 +137,7 @@ def test_each_rule_is_where_the_guide_says():
             assert re.search(rf"\b{name}\b", (PACKAGE / path).read_text(encoding="utf-8"))
 
 
-def test_only_inference_touches_pymc_and_the_samplers():
+def test_only_inference_and_the_exports_touch_pymc_and_the_samplers():
     heavy = {"pymc", "pytensor", "nutpie"}
     users = {name for name, targets in imports().items() if any(target.split(".")[0] in heavy for target in targets)}
-    assert users and all(name.startswith("bayesmr.inference.") for name in users)
+    assert users and all(name.startswith("bayesmr.inference.") or name.endswith(".export") for name in users)

@@ -17,13 +17,13 @@ from bayesmr.heritability.liability.threshold import Prevalence
 from bayesmr.heritability.results import SIGNIFICANCE, UNIDENTIFIED_SE, HeritabilityPosterior, p_text
 from bayesmr.inference.model import Model
 from bayesmr.inference.results import estimate_table
-from bayesmr.inference.specification.priors import Prior
+from bayesmr.inference.specification.priors import Prior, PriorLike
 from bayesmr.inference.specification.program import Parameter, with_priors
 from bayesmr.people.covariates import ValueSource, read_values
 from bayesmr.people.tables import Coding
 from bayesmr.people.traits import Trait, read_trait
 
-type Priors = Mapping[str, Prior | str] | None
+type Priors = Mapping[str, PriorLike] | None
 
 
 class TraitModel(Model[HeritabilityPosterior]):

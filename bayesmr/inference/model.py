@@ -1,30 +1,35 @@
 """What every model offers."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import FrozenInstanceError
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
 from bayesmr.errors import InputError, check_choice
 from bayesmr.inference.results import MaximumLikelihood, Posterior
-from bayesmr.inference.sampling import Sampling
+from bayesmr.inference.sampling import Draws, Sampling
 from bayesmr.inference.specification.priors import Prior
 from bayesmr.inference.specification.program import Parameter, Program
 
 if TYPE_CHECKING:
     import pymc as pm
-    from pytensor.tensor import TensorLike
+    import xarray as xr
+
+    from bayesmr.inference.exported.building import Export, Term
 
 
 class Model[P: Posterior]:
     """Validated data and priors, which can't be changed. ``P`` is the class that `sample` returns.
 
     A subclass sets its attributes in ``__init__`` and ends with ``super().__init__(title, parameters)``, which freezes
-    them. It sets or overrides `program`, and writes ``_sample`` and any `mle`.
+    them. It sets or overrides `program`, and writes ``_sample`` and any `mle`; and for `to_pymc` and `result_from`,
+    ``_observe`` and ``_posterior``.
     """
 
     _integrators: ClassVar = ("nuts",)
     _target_accept = Sampling.target_accept
+    _vector_replacements: ClassVar[Mapping[str, str]] = {}
+    """The parameters that `to_pymc` may replace by a vector, and its dimension."""
     _frozen = False
 
     def __init__(self, title: str, parameters: tuple[Parameter, ...]) -> None:
@@ -112,33 +117,94 @@ class Model[P: Posterior]:
         """The maximum of the likelihood."""
         raise InputError(f"{type(self).__name__} has no MLE. Use its posterior.")
 
-    def to_pymc(self, **replacements: Callable[[], "TensorLike"]) -> "pm.Model":
-        """A plain PyMC model to extend, with each variant's or person's latent values integrated out.
+    def to_pymc(self, *, mean: "Term | None" = None, latent: bool = False, **replacements: "Term") -> "pm.Model":
+        """The model as a plain PyMC model, to check or extend. `result_from` brings its draws back.
 
         Parameters
         ----------
+        mean
+            A function that is called inside the PyMC model, and returns a term to add to the outcome's mean: one
+            number, or one for each row of the model's data, in their units and order.
+        latent
+            Make each variant's or person's latent values variables of the model, instead of integrating them out.
+            The posterior is the same, and slower to sample.
         **replacements
             For any of the model's parameters, a function that is called inside the PyMC model to build its value.
 
         Returns
         -------
         pymc.Model
-            The priors as random variables, and the likelihood as the potential ``likelihood``.
+            The priors, the data as ``pm.Data`` and the outcome as an observed variable, with named dimensions.
 
         Raises
         ------
         InputError
-            If a replacement is not for one of the model's parameters.
+            If a replacement is not for one of the model's parameters, or a function's value has the wrong shape.
 
         Examples
         --------
         >>> import pymc as pm
-        >>> table = pd.DataFrame({"beta_exposure": [0.2, 0.3, 0.4], "beta_outcome": [0.1, 0.15, 0.2]})
-        >>> model = bmr.MRModel(table.assign(se_exposure=0.01, se_outcome=0.01), pleiotropy="none")
-        >>> model.to_pymc(effect=lambda: pm.Exponential("harm", 1)).free_RVs
-        [harm, strength_logit]
+        >>> model = bmr.MRModel(bmr.simulate.ldl_and_coronary_disease(), pleiotropy="none")
+        >>> model.to_pymc(effect=lambda: pm.Exponential("harm", 1), mean=lambda: pm.Normal("shift", 0, 0.1)).free_RVs
+        [harm, strength_logit, shift]
         """
-        return self.program.to_pymc(**replacements)
+        from bayesmr.inference.exported.building import build
+
+        program, vectors = self._exported_program(), self._vector_replacements
+        return build(self.title, program, self._observe, replacements, mean=mean, latent=latent, vectors=vectors)
+
+    def result_from(self, idata: "xr.DataTree") -> P:
+        """Turn draws of `to_pymc`'s model, extended or not, into a result like that of `sample`.
+
+        Parameters
+        ----------
+        idata
+            What ``pm.sample`` returned. For an extended model, first add its ``log_likelihood`` and
+            ``posterior_predictive``: the checks that need them are otherwise left out.
+
+        Returns
+        -------
+        Posterior
+            The model's own subclass, whose summary has a row for each quantity that you added.
+
+        Raises
+        ------
+        InputError
+            If the draws are of another model or other data, or lack any of their groups or variables.
+
+        Examples
+        --------
+        >>> import pymc as pm
+        >>> model = bmr.MRModel(bmr.simulate.ldl_and_coronary_disease())
+        >>> with model.to_pymc(mean=lambda: pm.Normal("shift", 0, 0.1)):  # doctest: +SKIP
+        ...     fit = model.result_from(pm.sample())
+        """
+        from bayesmr.inference.imported import result_from
+
+        return result_from(idata, self.title, self._exported_program(), self.to_pymc, self._posterior)
+
+    def _exported_program(self) -> Program:
+        """The parameters, derived values and coordinates that `to_pymc` starts from."""
+        return self.program
+
+    def _observe(self, export: "Export") -> None:
+        """Inside a PyMC model that holds the priors, add the data, any latent variables and one observed variable.
+
+        Use ``export.values`` for the parameters, and add ``export.mean(dim)`` to the outcome's mean. The log density
+        must be the program's. `bayesmr.mr.single.export` is an example; by default it is a potential.
+        """
+        from bayesmr.inference.exported.building import as_potential
+
+        as_potential(export, self._exported_program())
+
+    def _posterior(self, draws: Draws) -> P:
+        """Describe draws of the exported program's parameters and derived values, whichever sampler made them.
+
+        Where ``draws.settings`` has ``"extension"``, the likelihood or priors are not the model's own, so compute
+        nothing from them, and say in a note what is left out. A replaced parameter may have no entry in
+        ``draws.priors``. The user's quantities, the title and the groups of ``idata`` are seen to afterwards.
+        """
+        raise InputError(f"{type(self).__name__} can't make a result from PyMC's draws.")
 
     def __repr__(self) -> str:
         laws = {f"{p.name}{f'[{p.dim}]' if p.dim else ''} ~ {p.prior}": p.about for p in self.parameters}

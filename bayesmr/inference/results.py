@@ -4,7 +4,7 @@ import functools
 import html
 import math
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -15,7 +15,7 @@ import pandas as pd
 
 from bayesmr import __version__
 from bayesmr.arrays import Floats
-from bayesmr.errors import figure
+from bayesmr.errors import InputError, figure
 from bayesmr.files import PathLike
 from bayesmr.inference.diagnostics import Diagnostics
 from bayesmr.inference.sampling import Draws
@@ -207,6 +207,8 @@ class Posterior(Result):
     draws
         Each quantity's draws, shaped (chain, draw, ...), as in ``fit.draws["effect"]``. Checks that they failed
         come first in ``warnings``.
+    carried
+        For a model extended in PyMC, the groups of ``idata`` that came with its draws.
 
     Examples
     --------
@@ -221,6 +223,7 @@ class Posterior(Result):
     column_labels: ClassVar = ["median", "SD", "95% credible interval"]
 
     draws: Draws
+    carried: dict[str, "xr.Dataset"] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "warnings", tuple(dict.fromkeys([*self.diagnostics.problems, *self.warnings])))
@@ -237,23 +240,57 @@ class Posterior(Result):
     def seed(self) -> int:
         return int(self.draws.settings["seed"])
 
+    @property
+    def imported(self) -> bool:
+        """Whether the draws came through ``result_from``. `seed` is then not the sampler's."""
+        return "imported" in self.draws.settings
+
+    @property
+    def extension(self) -> list[str]:
+        """How the model was changed in PyMC, if it was. Its own likelihood then says nothing about this fit."""
+        return list(self.draws.settings.get("extension", {}).get("changes", []))
+
+    @property
+    def predicts(self) -> bool:
+        """Whether there is a ``posterior_predictive`` to be had."""
+        return hasattr(self, "posterior_predictive") and (not self.extension or "posterior_predictive" in self.carried)
+
+    @property
+    def log_prior(self) -> dict[str, Floats]:
+        """Each proper prior's log density at each draw."""
+        proper = [name for name, prior in self.priors.items() if prior.family != "Flat" and name in self.draws.values]
+        return {name: self.priors[name].log_density(self.draws[name]) for name in proper}
+
     @functools.cached_property
     def idata(self) -> "xr.DataTree":
         """The draws as ArviZ's DataTree, with ``log_prior`` and whatever groups the model adds."""
         import xarray as xr
 
         draws = self.draws
-        proper = [name for name, prior in self.priors.items() if prior.family != "Flat" and name in draws.values]
-        log_prior = {name: self.priors[name].log_density(draws[name]) for name in proper}
-        arrays = {"posterior": draws.values, "sample_stats": draws.statistics, "log_prior": log_prior}
+        arrays = {"posterior": draws.values, "sample_stats": draws.statistics, "log_prior": self.log_prior}
         groups = {name: draws_dataset(values, draws.dims, draws.coords) for name, values in arrays.items()}
-        return xr.DataTree.from_dict(groups | self._model_groups())
+        return xr.DataTree.from_dict(groups | (self.carried if self.extension else self._model_groups()))
 
-    def _with_predictions(self, predictions: "xr.Dataset") -> "xr.DataTree":
-        """What a model's ``posterior_predictive`` returns."""
+    def _with_predictions(self, predict: Callable[[], "xr.Dataset"]) -> "xr.DataTree":
+        """What a model's ``posterior_predictive`` returns. An extended model has only those that came with it."""
+        if not self.predicts:
+            raise InputError(
+                "This extended model's draws came with no predictions. Call pm.sample_posterior_predictive with "
+                "extend_inferencedata=True before result_from."
+            )
         tree = self.idata.copy()
-        tree["posterior_predictive"] = predictions
+        if not self.extension:
+            tree["posterior_predictive"] = predict()
         return tree
+
+    def _require_unextended(self, what: str) -> None:
+        if self.extension:
+            raise InputError(f"{what} would come from the model as it was before you extended it. Work it out in PyMC.")
+
+    def pointwise_log_likelihood(self) -> "xr.DataArray | None":
+        """The terms that the report leaves out in turn, shaped (chain, draw, term), if there is one such array."""
+        found = list(self.idata["log_likelihood"].data_vars.values()) if "log_likelihood" in self.idata.children else []
+        return found[0] if len(found) == 1 and found[0].ndim == 3 else None
 
     def _model_groups(self) -> dict[str, "xr.Dataset"]:
         """Further groups of `idata`, such as ``log_likelihood`` and ``observed_data``."""
@@ -264,7 +301,7 @@ class Posterior(Result):
         figures = {"r_hat": checks.r_hat, "ess_bulk": checks.ess_bulk, "ess_tail": checks.ess_tail}
         figures = {name: value for name, value in figures.items() if math.isfinite(value)}
         diagnostics = {"ok": checks.ok, **figures, "divergences": checks.divergences, "pareto_k": checks.pareto_k}
-        return super().to_dict() | {"diagnostics": diagnostics, "seed": self.seed}
+        return super().to_dict() | {"diagnostics": diagnostics, "seed": None if self.imported else self.seed}
 
     def _remarks(self) -> list[str]:
         return [str(self.diagnostics), *super()._remarks()]

@@ -17,7 +17,10 @@ from bayesmr.inference.specification.priors import Prior
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# Format 2 only adds extended models, which a reader of format 1 would take for unextended. Other fits stay in 1.
+_UNEXTENDED_FORMAT = 1
+CARRIED_GROUPS = ("log_likelihood", "posterior_predictive", "observed_data", "constant_data")
 _PLAIN_FIELDS = ["title", "headline", "n", "warnings", "notes", "details", "input_hashes", "versions"]
 
 
@@ -47,7 +50,8 @@ def save_result(result: Any, path: PathLike) -> None:
         columns = {f"column_{i}": ("row", _storable(flat.iloc[:, i])) for i in range(flat.shape[1])}
         groups[f"table_{number}"] = xr.Dataset(columns)
     tree = xr.DataTree.from_dict(groups)
-    tree.attrs = {"bayesmr_format_version": FORMAT_VERSION, "bayesmr": json.dumps(record, default=lambda x: x.tolist())}
+    version = FORMAT_VERSION if getattr(result, "extension", None) else _UNEXTENDED_FORMAT
+    tree.attrs = {"bayesmr_format_version": version, "bayesmr": json.dumps(record, default=lambda x: x.tolist())}
     # Checksums turn a damaged file into an error, and building it in memory leaves a full disk to plain file writing.
     encoding = {
         f"/{group}": {name: {"fletcher32": True} for name, x in data.items() if x.dtype.kind in "fiu" and x.size}
@@ -99,6 +103,8 @@ def _fields(tree: "xr.DataTree", record: dict[str, Any]) -> dict[str, Any]:
             diagnostics=Diagnostics(**about["diagnostics"]),
             settings=about["settings"],
         )
+        if "extension" in about["settings"]:
+            fields["carried"] = {name: tree[name].to_dataset().load() for name in CARRIED_GROUPS if name in tree}
     return fields
 
 

@@ -12,7 +12,7 @@ from bayesmr.arrays import Floats
 from bayesmr.errors import BayesMRError, InputError
 from bayesmr.files import PathLike
 from bayesmr.inference.results import ESTIMATE_COLUMNS, Posterior
-from bayesmr.inference.specification.priors import Prior
+from bayesmr.inference.specification.priors import Prior, PriorLike
 from bayesmr.mr.classical import Estimate
 from bayesmr.mr.data.estimates import OddsRatios
 from bayesmr.mr.data.ld import LDSource
@@ -63,7 +63,7 @@ def screen(
     by: str | Sequence[str] = (),
     *,
     pleiotropy: str | None = None,
-    priors: Mapping[str, Prior | str] | None = None,
+    priors: Mapping[str, PriorLike] | None = None,
     mle: bool = False,
     integrator: str | None = None,
     random_seed: int | None = None,

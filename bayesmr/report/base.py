@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -63,11 +63,16 @@ class Report[R: Result]:
 
     def predictive_scores(self) -> Floats | None:
         """Where each observation falls among the model's predictions of it, as a z score; None if it makes none."""
-        if not hasattr(self.fit, "posterior_predictive"):
+        fit: Any = self.fit
+        if not isinstance(self.fit, Posterior) or not fit.predicts:
             return None
-        tree = self.fit.posterior_predictive()
-        ((name, replicates),) = tree["posterior_predictive"].data_vars.items()
-        below = replicates.to_numpy() < tree["observed_data"][name].to_numpy()
+        tree = fit.posterior_predictive()
+        # The outcome is the first observed variable; an extended model may have others.
+        replicates, observed = tree["posterior_predictive"], tree["observed_data"]
+        name = next((name for name in observed.data_vars if name in replicates.data_vars), None)
+        if name is None:
+            return None
+        below = (replicates[name].to_numpy() < observed[name].to_numpy()).reshape(*replicates[name].shape[:2], -1)
         return ndtri((np.sum(below, axis=(0, 1)) + 0.5) / (below[..., 0].size + 1))
 
     def draw_predictions(self, ax: Axes | None) -> Axes:

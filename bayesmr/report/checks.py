@@ -43,8 +43,10 @@ def review(report: Report) -> Review:
     found.checks += [Check("caution", "Data and model", text) for text in fit.warnings if text not in problems]
     if isinstance(fit, Posterior):
         _review_sampler(found, fit)
-        _review_priors(found, fit, report.main_quantity(fit))
-        _review_influence(found, fit)
+        _review_extension(found, fit)
+        if varies(fit):
+            _review_priors(found, fit, report.main_quantity(fit))
+            _review_influence(found, fit)
     found.checks += report.checks()
     if (scores := report.predictive_scores()) is not None:
         found.checks.append(_predictive_check(scores))
@@ -58,10 +60,29 @@ def review(report: Report) -> Review:
 def _review_sampler(found: Review, fit: Posterior) -> None:
     if fit.diagnostics.ok:
         found.checks.append(Check("passed", "Sampler", fit.diagnostics.figures))
-    if fit.draws.statistics:
+    if "energy" in fit.draws.statistics:
         caption = f"R-hat should be under {MOST_R_HAT}, and effective sample sizes over {FEWEST_EFFECTIVE_DRAWS}."
         found.tables.append(text_table(_sampler_table(fit), "Convergence", caption))
         found.checks.append(_energy_check(fit))
+
+
+def varies(fit: Posterior) -> bool:
+    """False where the answer was fixed in an extended model, which leaves nothing to be sensitive or to plot."""
+    return all(np.ptp(draws) > 0 for draws in main_draws(fit).values())
+
+
+def _review_extension(found: Review, fit: Posterior) -> None:
+    if not fit.extension:
+        return
+    unstated = fit.draws.settings["extension"]["unstated_priors"]
+    lacking = {
+        "leave-one-out, which needs the log_likelihood of one observed vector": fit.pointwise_log_likelihood() is None,
+        "predictions, which need the posterior_predictive": "posterior_predictive" not in fit.carried,
+        f"sensitivity to any priors of {listing(unstated)}, which the draws don't record": bool(unstated),
+    }
+    if any(lacking.values()):
+        unchecked = "; ".join(check for check, lacks in lacking.items() if lacks)
+        found.checks.append(Check("caution", "Extended model", f"Not checked: {unchecked}."))
 
 
 def _review_priors(found: Review, fit: Posterior, main: str) -> None:
@@ -76,7 +97,7 @@ def _review_priors(found: Review, fit: Posterior, main: str) -> None:
 
 
 def _review_influence(found: Review, fit: Posterior) -> None:
-    if "log_likelihood" not in fit.idata.children or fit.n <= 2:
+    if fit.n <= 2 or fit.pointwise_log_likelihood() is None:
         return
     table = influence(fit)
     unit, total = table.index.name, table["elpd_loo"].sum()
@@ -90,7 +111,7 @@ def prior_sensitivity(fit: Posterior, priors: list[str]) -> pd.DataFrame:
     """How far the posterior moves when the priors are raised to a power near 1 (Kallioinen et al. 2024)."""
     from arviz_stats.base import array_stats
 
-    densities = [x.to_numpy() for name, x in fit.idata["log_prior"].items() if name in priors]
+    densities = [x for name, x in fit.log_prior.items() if name in priors]
     log_prior = sum((x.reshape(*x.shape[:2], -1).sum(axis=2) for x in densities), np.zeros(1))
     rows = dict.fromkeys(main := main_draws(fit), 0.0)
     if np.ptp(log_prior) > 1e-9:
@@ -108,7 +129,8 @@ def influence(fit: Posterior) -> pd.DataFrame:
     """
     from arviz_stats.base import array_stats
 
-    (terms,) = fit.idata["log_likelihood"].data_vars.values()
+    terms = fit.pointwise_log_likelihood()
+    assert terms is not None
     step = max(1, terms[..., 0].size // _LOO_DRAWS)
     log_likelihood = terms.to_numpy().reshape(-1, terms.shape[2])[::step].T
     log_weights, pareto_k = array_stats.psislw(log_likelihood)
@@ -128,7 +150,8 @@ def _sampler_table(fit: Posterior) -> pd.DataFrame:
 
     names = [name for name in fit.priors if name in fit.draws.values and name not in fit.draws.dims]
     scalars = main_draws(fit) | {name: fit.draws[name] for name in names}
-    draws = np.array(list(scalars.values()))
+    scalars = {name: draws for name, draws in scalars.items() if np.ptp(draws) > 0}
+    draws = np.array(list(scalars.values())).reshape(-1, *fit.draws.statistics["energy"].shape)
     columns = {"r_hat": array_stats.rhat(draws), "ess_bulk": array_stats.ess(draws)}
     columns["ess_tail"] = array_stats.ess(draws, method="tail", prob=(0.05, 0.95))
     return pd.DataFrame(columns, pd.Index(scalars, name="parameter"))

@@ -1,6 +1,7 @@
 """One self-contained HTML file for any result."""
 
 import jinja2
+import numpy as np
 import pandas as pd
 
 from bayesmr.errors import counted, listing
@@ -8,9 +9,10 @@ from bayesmr.files import PathLike, check_output, write_text
 from bayesmr.inference.results import Posterior, Result
 from bayesmr.report.base import Report, main_draws, report_of
 from bayesmr.report.blocks import Section, text_table
-from bayesmr.report.checks import Review, review
+from bayesmr.report.checks import Review, review, varies
 from bayesmr.report.plots import plot_energy, plot_posterior, plot_predictive, plot_trace
 
+_MOST_ADDED_PLOTS = 4
 _VERDICTS = {
     "passed": "The fit passed every check.",
     "caution": "The fit can be used, with the cautions below.",
@@ -54,7 +56,8 @@ def write_report(fit: Result, path: PathLike) -> None:
         sections.append(_posterior_section(fit, report, found))
     sections += [methods_section(report), repeating_section(report), *report.appendices()]
     estimates = fit.display_table().rename_axis("quantity")
-    estimates["meaning"] = [report.meanings.get(name, "") for name in estimates.index]
+    meanings = report.meanings | dict.fromkeys(fit.details.get("added", []), "Added in PyMC")
+    estimates["meaning"] = [meanings.get(name, "") for name in estimates.index]
     loader = jinja2.PackageLoader("bayesmr.report", ".")
     template = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True).get_template("page.html")
     verdict = _VERDICTS[found.status]
@@ -64,18 +67,21 @@ def write_report(fit: Result, path: PathLike) -> None:
 
 def _posterior_section(fit: Posterior, report: Report, found: Review) -> Section:
     caption = "Where the prior is low and flat, the data decide."
-    pictures = [report.picture(plot_posterior, "Prior and posterior", caption, name=name) for name in main_draws(fit)]
-    if hasattr(fit, "posterior_predictive"):
+    added = [name for name in fit.details.get("added", []) if name in fit.draws.values][:_MOST_ADDED_PLOTS]
+    shown = main_draws(fit) | {name: fit.draws[name] for name in added}
+    names = [name for name, draws in shown.items() if np.ptp(draws) > 0]
+    pictures = [report.picture(plot_posterior, "Prior and posterior", caption, name=name) for name in names]
+    if fit.predicts and any(check.name == "Predictions" for check in found.checks):
         caption = f"{report.observations} against the model's predictions. They should follow the line."
         pictures.append(report.picture(plot_predictive, "Posterior predictive check", caption))
-    if fit.draws.statistics:
+    if "energy" in fit.draws.statistics and varies(fit):
         pictures.append(report.picture(plot_trace, "Trace", "The chains should look alike, and like noise."))
         pictures.append(report.picture(plot_energy, "Energy", "The two curves should have about the same width."))
     return Section("Checks of the posterior", found.paragraphs, pictures, found.tables)
 
 
 def methods_section(report: Report) -> Section:
-    text = " ".join([*report.methods(), _inference(report)])
+    text = " ".join([*report.methods(), *_extension(report.fit), _inference(report)])
     cited = [full for citation, full in (report.references | _REFERENCES).items() if citation in text]
     return Section("Methods", [text], references=cited)
 
@@ -84,15 +90,39 @@ def repeating_section(report: Report) -> Section:
     fit, tables, call = report.fit, [], "mle()"
     if isinstance(fit, Posterior):
         priors = [(name, str(prior)) for name, prior in fit.priors.items()]
+        unstated = fit.draws.settings.get("extension", {}).get("unstated_priors", [])
+        priors += [(name, "Not recorded: see your PyMC code") for name in unstated]
         tables.append(text_table(pd.DataFrame(priors, columns=["parameter", "prior"]), "Priors"))
         call = f"sample(random_seed={fit.seed})"
     if fit.input_hashes:
         tables.append(text_table(pd.DataFrame(fit.input_hashes.items(), columns=["file", "SHA-256"]), "Input files"))
-    code = "\n\n".join(filter(None, [fit.details.get("command"), report.code()]))
-    code = code or f"# Build the model from the inputs below, then:\nmodel.{call}"
+    if isinstance(fit, Posterior) and fit.imported:
+        code = _imported_code(fit)
+    else:
+        code = "\n\n".join(filter(None, [fit.details.get("command"), report.code()]))
+        code = code or f"# Build the model from the inputs below, then:\nmodel.{call}"
     versions = listing((f"{name} {version}" for name, version in fit.versions.items()), 20)
     promise = f"The same inputs, settings and versions give the same numbers. Versions: {versions}."
     return Section("Repeating this analysis", [promise], tables=tables, code=code)
+
+
+def _imported_code(fit: Posterior) -> str:
+    arguments = "..." if fit.extension else "latent=True" if fit.draws.settings["latent"] else ""
+    return (
+        "# The draws came from your own PyMC code, which this fit doesn't hold. Keep it, with its seed. In outline:\n"
+        f"with model.to_pymc({arguments}):\n    idata = pm.sample(...)\nfit = model.result_from(idata)"
+    )
+
+
+def _extension(fit: Result) -> list[str]:
+    if not isinstance(fit, Posterior) or not fit.extension:
+        return []
+    added = list(dict.fromkeys(name.partition("[")[0] for name in fit.details["added"]))
+    quantities = f" The added quantities were {listing(added, 12)}." if added else ""
+    return [
+        f"We then extended that model in PyMC, and report the extended one: {'; '.join(fit.extension)}.{quantities} "
+        "[Author: describe the extension, which overrides what is said above.]"
+    ]
 
 
 def _inference(report: Report) -> str:

@@ -25,6 +25,8 @@ def _chosen(fit: Posterior, name: str | None) -> tuple[str, Floats]:
     if name is not None and name not in known:
         raise InputError(f"This fit has no quantity {name!r}; choose one of {listing(known, 20)}.")
     name = name or next(iter(known))
+    if not np.ptp(known[name]):
+        raise InputError(f"{name} is the same in every draw, so there is nothing to plot.")
     return name, known[name]
 
 

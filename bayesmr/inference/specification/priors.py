@@ -4,10 +4,13 @@ import ast
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, listing
+
+if TYPE_CHECKING:
+    from pytensor.tensor import TensorVariable
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ def _positive(*_: float) -> tuple[float, float]:
     return 0.0, math.inf
 
 
+_USE_PYMC = "For any other, build the parameter in PyMC, as in model.to_pymc(name=lambda: pm.Weibull('name', 2, 1))."
 _LARGEST_EXPONENT = 700  # exp() of more overflows.
 _FAMILIES = {
     "Flat": _Family((), _real, None),
@@ -47,6 +51,8 @@ _FAMILIES = {
 @dataclass(frozen=True, init=False, repr=False)
 class Prior:
     """A PyMC distribution by name, with numbers for arguments. Wherever one is wanted, its text will do too.
+
+    So will the distribution itself, as in ``pm.Normal.dist(0, 0.5)``.
 
     Parameters
     ----------
@@ -93,13 +99,13 @@ class Prior:
             raise InputError(f"In the prior {self}, lower must be below upper.")
 
     @classmethod
-    def parse(cls, prior: "Prior | str") -> "Prior":
-        """Take a `Prior`, or text such as ``"Normal(0, 0.5)"``.
+    def parse(cls, prior: "PriorLike") -> "Prior":
+        """Take a `Prior`, text such as ``"Normal(0, 0.5)"``, or ``pm.Normal.dist(0, 0.5)``.
 
         Parameters
         ----------
         prior
-            A distribution's name and arguments, as in Python.
+            A distribution's name and arguments, as in Python, or the distribution of one number.
 
         Returns
         -------
@@ -108,6 +114,10 @@ class Prior:
         """
         if isinstance(prior, Prior):
             return prior
+        if is_distribution(prior):
+            if prior.ndim:
+                raise InputError(f"A prior is for one number, or each element alike, so give it no shape. {_USE_PYMC}")
+            return cls.of_distribution(prior)
         try:
             call: Any = ast.parse(prior.strip(), mode="eval").body
             positional = [float(ast.literal_eval(argument)) for argument in call.args]
@@ -118,6 +128,15 @@ class Prior:
                 f"Can't read the prior {prior!r}. Write it as text, like 'Normal(0, 0.5)', or as a bayesmr.Prior."
             ) from error
         return cls(family, *positional, **named)
+
+    @classmethod
+    def of_distribution(cls, variable: "TensorVariable") -> "Prior":
+        """The prior that each element of a PyMC variable has."""
+        found = _family_and_arguments(variable)
+        if found is None:
+            families = listing(_FAMILIES, len(_FAMILIES))
+            raise InputError(f"A prior must be one of {families}, with a number for each argument. {_USE_PYMC}")
+        return cls(found[0], *found[1])
 
     @property
     def arguments(self) -> dict[str, float]:
@@ -160,3 +179,34 @@ class Prior:
 
     def __repr__(self) -> str:
         return self.text(3)
+
+
+type PriorLike = Prior | str | TensorVariable
+
+
+def is_distribution(value: object) -> TypeGuard["TensorVariable"]:
+    """Whether this is one of PyMC's variables, told without importing PyMC."""
+    return hasattr(value, "owner")
+
+
+def _family_and_arguments(variable: "TensorVariable") -> tuple[str, list[float]] | None:
+    """None unless the family is known and each argument is one fixed number."""
+    import pymc as pm
+    from pytensor.graph import Constant, graph_inputs
+
+    op = variable.owner and variable.owner.op
+    family = next((name for name in _FAMILIES if type(op) is getattr(pm, name).rv_type), None)
+    if family is None:
+        return None
+    given = op.dist_params(variable.owner)
+    if not all(isinstance(source, Constant) for source in graph_inputs(given)):
+        return None
+    arrays = [argument.eval(mode="FAST_COMPILE") for argument in given]
+    if any(array.size != 1 for array in arrays):
+        return None
+    values = [array.item() for array in arrays]
+    if family == "HalfNormal":  # PyTensor's has a location first.
+        values = values[1:]
+    if family in ("Exponential", "Gamma"):  # PyTensor keeps the scale, perhaps in single precision.
+        values[-1] = float(f"{1 / values[-1]:.{6 if arrays[-1].dtype == 'float32' else 15}g}")
+    return family, values

@@ -10,7 +10,7 @@ from scipy.special import erfc
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, listing
-from bayesmr.inference.specification.priors import Prior
+from bayesmr.inference.specification.priors import Prior, PriorLike
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -128,7 +128,7 @@ class Program:
         return model
 
 
-def with_priors(parameters: Iterable[Parameter], priors: Mapping[str, Prior | str] | None) -> tuple[Parameter, ...]:
+def with_priors(parameters: Iterable[Parameter], priors: Mapping[str, PriorLike] | None) -> tuple[Parameter, ...]:
     """Put a user's priors in place of the defaults. Each must stay within the default's support."""
     by_name = {parameter.name: parameter for parameter in parameters}
     for name, given in (priors or {}).items():

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesmr.arrays import Floats, inverse_variance_mean
 from bayesmr.inference.sampling import Draws, Sampling, sample
-from bayesmr.inference.specification.priors import Prior
+from bayesmr.inference.specification.priors import Prior, PriorLike
 from bayesmr.inference.specification.program import Parameter, Program, Values, same_supports, with_priors
 from bayesmr.mr.data.meta import StudyData
 from bayesmr.mr.default_priors import direct_prior, effect_prior
@@ -121,7 +121,7 @@ class MetaProgram:
     def of(
         cls,
         data: StudyData,
-        priors: Mapping[str, Prior | str] | None = None,
+        priors: Mapping[str, PriorLike] | None = None,
         *,
         pleiotropy: str,
         fixed_effect: bool,

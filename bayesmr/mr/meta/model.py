@@ -11,7 +11,7 @@ from bayesmr.errors import check_choice, counted, figure
 from bayesmr.inference.model import Model
 from bayesmr.inference.results import ESTIMATE_COLUMNS, estimate_table, summarise
 from bayesmr.inference.sampling import Sampling
-from bayesmr.inference.specification.priors import Prior
+from bayesmr.inference.specification.priors import PriorLike
 from bayesmr.mr.classical import weakness
 from bayesmr.mr.data.meta import StudyData, StudySource, read_studies
 from bayesmr.mr.default_priors import FEWEST_TO_SHOW_PLEIOTROPY, TOO_FEW_VARIANTS
@@ -67,7 +67,7 @@ class MultiStudyModel(Model[MetaPosterior]):
         pleiotropy: str = "balanced",
         fixed_effect: bool = False,
         fixed_exposure: bool = False,
-        priors: Mapping[str, Prior | str] | None = None,
+        priors: Mapping[str, PriorLike] | None = None,
     ) -> None:
         check_choice("pleiotropy", pleiotropy, ["balanced", "none"])
         data = data if isinstance(data, StudyData) else read_studies(data)

@@ -158,7 +158,7 @@ class MetaPosterior(MetaResult, Posterior):
             expected = likelihood.study_effects(np, v)[..., None] * xi + np.broadcast_to(alpha, mu.shape)[:, None]
             replicates.append(rng.normal(expected[:, seen], grid.sy[seen]))
         outcomes = {"beta_outcome": np.concatenate(replicates)[None]}
-        return self._with_predictions(draws_dataset(outcomes, {"beta_outcome": "estimate"}, {}))
+        return self._with_predictions(lambda: draws_dataset(outcomes, {"beta_outcome": "estimate"}, {}))
 
     def _model_groups(self) -> dict[str, "xr.Dataset"]:
         terms = np.concatenate([likelihood.log_likelihood(np, v, False) for v in self._chunks()])

@@ -11,7 +11,7 @@ from bayesmr.errors import check_choice, counted, figure, listing
 from bayesmr.inference.model import Model
 from bayesmr.inference.results import estimate_table, summarise
 from bayesmr.inference.sampling import Sampling, sample
-from bayesmr.inference.specification.priors import Prior
+from bayesmr.inference.specification.priors import Prior, PriorLike
 from bayesmr.inference.specification.program import Parameter, Program, Values, same_supports, with_priors
 from bayesmr.mr.classical import heterogeneity_note, too_weak
 from bayesmr.mr.data.multivariable import MultivariableData, read_multivariable
@@ -60,7 +60,7 @@ class MultivariableModel(Model[MultivariablePosterior]):
         data: MultivariableData | TableSource,
         *,
         pleiotropy: str = "balanced",
-        priors: Mapping[str, Prior | str] | None = None,
+        priors: Mapping[str, PriorLike] | None = None,
     ) -> None:
         check_choice("pleiotropy", pleiotropy, ["balanced", "none"])
         data = data if isinstance(data, MultivariableData) else read_multivariable(data)

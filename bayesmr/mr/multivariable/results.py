@@ -90,7 +90,7 @@ class MultivariablePosterior(MultivariableResult, Posterior):
             _, mean, variance = likelihood.conditional(xp, v, exposures)
             return sy * rng.normal(mean, np.sqrt(variance))
 
-        return self._with_predictions(self._by_variant(replicate))
+        return self._with_predictions(lambda: self._by_variant(replicate))
 
     def _by_variant(self, function: Callable[..., Floats]) -> "xr.Dataset":
         arrays, count = likelihood_arrays(self.data, self.details["pleiotropy"]), len(self.data.exposures)

@@ -33,6 +33,8 @@ class Instruments:
     sy: Floats
     selection: Selection
     """In the table's order."""
+    variances: Floats
+    """The grid of variances of zx."""
 
     def in_table_order(self, values: Floats) -> Floats:
         return values[..., np.argsort(self.order)]
@@ -52,19 +54,19 @@ def prepare(data: MRData) -> Instruments:
     # V = 1 + (scale of u)^2. The steps are finer among weak variants, where shrinkage changes fastest.
     strong_steps = np.ceil(np.log(max(zx.max() ** 2, 32) / 16) / np.log(4))
     variances = np.append([1.0, 2.0, 4.0, 8.0], 32 * 4.0 ** np.arange(strong_steps))
-    log_selected = np.log(2) + log_ndtr(-selection.threshold / np.sqrt(variances))
+    log_selected = _log_selected(variances, selection.threshold)
     # Scales that seldom pass the threshold are expected less often among reported variants, but the data can insist.
     expected = np.exp(0.5 * (log_selected - log_selected.max()))
     kept = expected > _RAREST_SCALE
-    variances, log_selected, expected = variances[kept], log_selected[kept], expected[kept]
-    normaliser = np.outer(log_selected, selection.chosen[order]) + np.log(2 * np.pi * np.sqrt(variances))[:, None]
+    variances, expected = variances[kept], expected[kept]
+    log_density_x = exposure_log_density(zx, variances, selection.threshold, selection.chosen[order])
     arrays = {
         "zx": zx,
         "zy": zy,
         "rho": rho,
         "se_ratio": sx / sy,
         "shrinkage": 1 - 1 / variances,
-        "log_density_x": -0.5 * zx**2 / variances[:, None] - normaliser - np.log(sx * sy),
+        "log_density_x": log_density_x - np.log(sx * sy),
         "strength_offset": np.log(expected[:-1] / np.cumsum(expected[::-1])[-2::-1]),
         "breaks_at": np.eye(len(variances), len(variances) - 1),
         "breaks_before": np.tri(len(variances), len(variances) - 1, -1),
@@ -72,7 +74,17 @@ def prepare(data: MRData) -> Instruments:
         "rms_exposure": np.sqrt(np.mean(np.maximum(zx**2, 1) * (sx / sy) ** 2)),
         "shift_information": _INFORMATION_A_VARIANT * min(len(zx), _MOST_INFORMATIVE_VARIANTS),
     }
-    return Instruments(arrays, order, sign, sx, sy, selection)
+    return Instruments(arrays, order, sign, sx, sy, selection, variances)
+
+
+def exposure_log_density(zx: Any, variances: Floats, threshold: float, chosen: Any) -> Any:
+    """The log density of each zx at each scale, given its selection, with the constant -log(2 pi) / 2 of zy."""
+    normaliser = _log_selected(variances, threshold)[:, None] * chosen + np.log(2 * np.pi * np.sqrt(variances))[:, None]
+    return -0.5 * zx**2 / variances[:, None] - normaliser
+
+
+def _log_selected(variances: Floats, threshold: float) -> Floats:
+    return np.log(2) + log_ndtr(-threshold / np.sqrt(variances))
 
 
 def chain_start(program: Program, rng: np.random.Generator, chain: int) -> Values:

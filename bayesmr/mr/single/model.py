@@ -12,7 +12,7 @@ from bayesmr.inference.importance import importance_sample
 from bayesmr.inference.model import Model
 from bayesmr.inference.results import draws_dataset, estimate_table, summarise
 from bayesmr.inference.sampling import Draws, Sampling, resolve_seed, sample
-from bayesmr.inference.specification.priors import Prior
+from bayesmr.inference.specification.priors import Prior, PriorLike
 from bayesmr.inference.specification.program import Parameter, Program, same_supports, with_priors
 from bayesmr.mr.classical import heterogeneity_note, mean_f, weakness
 from bayesmr.mr.data.single import MRSource, as_mr_data
@@ -25,9 +25,12 @@ from bayesmr.mr.single.results import MRMaximumLikelihood, MRPosterior, predict
 if TYPE_CHECKING:
     import xarray as xr
 
+    from bayesmr.inference.exported.building import Export
+
 PLEIOTROPY = ["robust", "balanced", "none"]
 _HETEROGENEITY_P = 0.01
 _MLE_NOTE = "The MLE doesn't correct for winner's curse or directional pleiotropy; the default posterior does."
+_NO_VARIANT_POSTERIORS = "Each variant's true effects, and any probability of its being invalid, are left out."
 _ROBUST = (
     Parameter("imbalance", Prior("Normal", 0, 0.12), "how far direct effects lean one way"),
     Parameter("invalid_odds", Prior("Beta", 0.5, 1), "odds of being invalid; under 1, so most are valid"),
@@ -82,7 +85,7 @@ class MRModel(Model[MRPosterior]):
         data: MRSource,
         *,
         pleiotropy: str | None = None,
-        priors: Mapping[str, Prior | str] | None = None,
+        priors: Mapping[str, PriorLike] | None = None,
         rho: float | None = None,
     ) -> None:
         data = as_mr_data(data)
@@ -183,6 +186,11 @@ class MRModel(Model[MRPosterior]):
         predicted = label({"beta_exposure": x, "beta_outcome": y})
         return xr.DataTree.from_dict({"prior": label(prior), "prior_predictive": predicted})
 
+    def _observe(self, export: "Export") -> None:
+        from bayesmr.mr.single.export import observe
+
+        observe(export, self.data, self.instruments, self.pleiotropy)
+
     def _posterior(self, draws: Draws) -> MRPosterior:
         others = {name: summarise(draws[name]) for name in ("tau_direct", "invalid_share") if name in draws.values}
         answer = self._answer(summarise(draws["effect"]), "credible", **others)
@@ -191,7 +199,8 @@ class MRModel(Model[MRPosterior]):
         too_few = len(self.data) < FEWEST_TO_SHOW_PLEIOTROPY and self.pleiotropy != "none"
         left_to_priors = [TOO_FEW_VARIANTS] if too_few else []
         details = {"pleiotropy": self.pleiotropy, "threshold": selection.threshold, "left_to_priors": left_to_priors}
-        fields = self.data.result_fields([*selection.notes, *left_to_priors], warnings, **details)
+        left_out = [_NO_VARIANT_POSTERIORS] if "extension" in draws.settings else []
+        fields = self.data.result_fields([*left_out, *selection.notes, *left_to_priors], warnings, **details)
         return MRPosterior(title=self.title, draws=draws, **answer, **fields)
 
     def _answer(self, effect: Floats, interval: str, **others: Floats) -> dict[str, Any]:

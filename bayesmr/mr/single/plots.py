@@ -16,6 +16,10 @@ from bayesmr.report.drawing import BLUE, GREY, INK, ORANGE, band, dots, guide, l
 _SINGLE = "a single-study MR result"
 
 
+def _line_label(fit: MRResult) -> str:
+    return "The effect alone, without added terms" if isinstance(fit, MRPosterior) and fit.extension else "This fit"
+
+
 def plot_scatter(fit: MRResult, ax: Axes | None = None) -> Axes:
     """Each variant's two associations with 95% limits, and the fitted line with its band (Burgess 2013, Figure 1).
 
@@ -57,7 +61,7 @@ def plot_scatter(fit: MRResult, ax: Axes | None = None) -> Axes:
     ax.margins(y=0.1)
     line = np.array([0, 1.05 * np.max(x + Z_95 * sx)])
     ax.axhline(0, color=GREY, linewidth=0.8, linestyle=":")
-    ax.plot(line, effect.estimate * line, color=BLUE, label="This fit")
+    ax.plot(line, effect.estimate * line, color=BLUE, label=_line_label(fit))
     ax.set(xlim=line, ylim=ax.get_ylim())
     if np.isfinite([effect.lower, effect.upper]).all():
         band(ax, line, effect.lower * line, effect.upper * line, zorder=0)
@@ -125,7 +129,7 @@ def plot_funnel(fit: MRResult, ax: Axes | None = None) -> Axes:
     levels = np.linspace(0.02, 1.08, 80) * precision.max()
     lower, upper = effect.estimate - Z_95 / levels, effect.estimate + Z_95 / levels
     ax.fill_betweenx(levels, lower, upper, color=drawing.PALE_BLUE, linewidth=0, label="95% if valid")
-    ax.axvline(effect.estimate, color=BLUE, linewidth=1, label="This fit")
+    ax.axvline(effect.estimate, color=BLUE, linewidth=1, label=_line_label(fit))
     ax.plot(ratios["ratio"], precision, marker="o", color=INK, **dots(len(ratios)))
     shown = precision >= precision.quantile(0.1 if len(ratios) < 100 else 0.5) if len(ratios) > 10 else precision > 0
     margin = 1.1 * max((ratios["ratio"][shown] - effect.estimate).abs().max(), 2.5 / precision.median())
@@ -186,6 +190,7 @@ def plot_invalid(fit: MRPosterior, ax: Axes | None = None) -> Axes:
     """
     if not isinstance(fit, MRPosterior) or fit.details["pleiotropy"] != "robust":
         raise InputError("Only a single-study posterior with pleiotropy 'robust' says which variants are invalid.")
+    fit._require_unextended("Each variant's probability of being invalid")
     top = fit.variants()["p_invalid"].nlargest(15)
     ax = tall(ax, len(top), "Probability of being invalid")
     drawing.intervals(ax, top.to_frame("estimate").assign(lower=0.0, upper=top), list(top.index))

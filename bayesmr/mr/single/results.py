@@ -50,6 +50,7 @@ class MRResult(EffectResult[MRData]):
             A row a method: estimate, se, lower, upper, p and note.
         """
         label = f"{'Posterior' if self.method == 'posterior' else 'MLE'}, pleiotropy {self.details['pleiotropy']}"
+        label = "Extended model" if getattr(self, "extension", None) else label
         own = self.estimates.loc[["effect"], ESTIMATE_COLUMNS].set_axis([label]).assign(p=np.nan, note="")
         others = classical.compare_methods(self.data, random_seed=getattr(self, "seed", None))
         return pd.concat([own, others]).rename_axis("method")
@@ -109,8 +110,10 @@ class MRPosterior(MRResult, Posterior):
         -------
         DataFrame
             A row a variant: the MLE's columns, xi, xi_sd and, where the model has them, direct_effect,
-            direct_effect_sd and p_invalid.
+            direct_effect_sd and p_invalid. A model extended in PyMC has only the MLE's columns.
         """
+        if self.extension:
+            return super().variants()
         return super().variants().assign(**variant_means(*self._model))
 
     def posterior_predictive(self, *, random_seed: int | None = None) -> "xr.DataTree":
@@ -127,8 +130,9 @@ class MRPosterior(MRResult, Posterior):
             With the further group ``posterior_predictive``.
         """
         rng = np.random.default_rng(resolve_seed(random_seed))
-        _, outcomes = predict(*self._model, rng, new_exposure=False)
-        return self._with_predictions(outcome_draws(outcomes, self.data))
+        return self._with_predictions(
+            lambda: outcome_draws(predict(*self._model, rng, new_exposure=False)[1], self.data)
+        )
 
     @functools.cached_property
     def _model(self) -> tuple[Instruments, dict[str, Any], str]:
