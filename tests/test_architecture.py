@@ -30,7 +30,7 @@ LAYERS = [
     ["genotypes"],
     ["people", "ledger"],
     ["tables", "parallel", "memory"],
-    ["files", "progress"],
+    ["files", "progress", "source"],
     ["errors", "arrays"],
 ]
 

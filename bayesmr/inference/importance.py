@@ -84,7 +84,7 @@ class _Mixture:
 def importance_sample(
     program: Program, location: Floats, scale: Floats, awkward: np.ndarray, *, random_seed: int | None = None
 ) -> Draws | None:
-    """Posterior draws, or None if the weights can't be trusted and NUTS must be used.
+    """Posterior draws, or None if the weights can't be trusted or the limits stay imprecise, and NUTS must be used.
 
     ``location`` and ``scale`` are a rough guess in the sampler's unconstrained coordinates. ``awkward`` marks those
     that may be skewed or multimodal together. The first parameter is the one of interest: its tails get extra draws.
@@ -110,8 +110,7 @@ def importance_sample(
             smoothed, pareto_k = pareto_smoothed(weights)
             order = np.argsort(focus)
             tail, error = _limit_precision(focus[order], smoothed[order])
-            precise = error <= _LIMIT_ERROR or number == len(_ROUNDS)
-            if pareto_k <= MOST_PARETO_K and tail >= _EFFECTIVE_TAIL_DRAWS and precise:
+            if pareto_k <= MOST_PARETO_K and tail >= _EFFECTIVE_TAIL_DRAWS and error <= _LIMIT_ERROR:
                 kept = location + scale * pooled[:, order[_resample(smoothed[order], _KEPT_DRAWS, rng)]].T
                 checks = Diagnostics(np.nan, effective, tail, 0, "", number, pareto_k)
                 settings = {"sampler": "Pareto-smoothed importance sampling", "seed": seed, "evaluations": len(weights)}

@@ -24,7 +24,7 @@ class PairBlock:
 
     chunk: SnpChunk
     weights: ByteWeights | None
-    """None to multiply in floating point."""
+    """None to multiply in floating point, as a worker without AVX2 does in any case."""
     rows: Indices
     columns: Indices | None
     """None for a block on the diagonal, of which only the lower triangle is computed."""
@@ -50,10 +50,17 @@ def diagonal_terms(dosages: np.ndarray, frequency: Floats, diagonal: str) -> Flo
 
 def block_sums(block: PairBlock) -> tuple[Floats32, np.ndarray | None]:
     """Each pair's sum of z_i z_j, and how many SNPs are missing in either of the two (None if there is none)."""
-    sums, lost, own = _in_floats(block) if block.weights is None else _in_bytes(block, block.weights)
+    sums, lost, own = _in_bytes(block, block.weights) if block.weights and _has_avx2() else _in_floats(block)
     if block.columns is None:
         np.fill_diagonal(sums, own[: len(sums)])
     return sums, lost
+
+
+def _has_avx2() -> bool:
+    """Asked where the block is worked on, since a cluster's processors may differ."""
+    from bayesmr.genotypes.kernels.simd import has_avx2  # Not sooner: Numba is slow to import.
+
+    return has_avx2()
 
 
 def _in_bytes(block: PairBlock, weights: ByteWeights) -> _Sums:

@@ -216,10 +216,8 @@ def _blocks(
 
 
 def _byte_weights(chunk: SnpChunk, people: int) -> ByteWeights | None:
-    """The weights for multiplying in bytes, where that is possible and quicker."""
+    """The weights for multiplying in bytes, where the calls allow it and it is quicker."""
     if not isinstance(chunk.store, BedStore) or chunk.missing.mean() > _MOST_MISSING * people:
         return None
-    from bayesmr.genotypes.kernels.simd import has_avx2  # Not sooner: Numba is slow to import.
-
     rarer = np.round(minor(chunk.frequency), 14)  # The same for p and 1 - p, to the last bit.
-    return quantise_weights(1 / (2 * rarer * (1 - rarer))) if has_avx2() else None
+    return quantise_weights(1 / (2 * rarer * (1 - rarer)))

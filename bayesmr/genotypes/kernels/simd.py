@@ -6,8 +6,11 @@ compile elsewhere. Nothing is bounds-checked, and an ``at`` counts the array's o
 In a kernel, an operation is called without its first argument, the builder.
 """
 
+import threading
 from collections.abc import Callable
-from functools import wraps
+from functools import cache, wraps
+from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import llvmlite.binding
@@ -16,6 +19,10 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, models, register_model
 
+from bayesmr.source import code_hash
+
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
+_FIRST_USE = threading.Lock()
 _INT32 = ir.IntType(32)
 _INTEGERS = ir.VectorType(_INT32, 8)
 _FLOATS = ir.VectorType(ir.FloatType(), 8)
@@ -32,11 +39,29 @@ def has_avx2() -> bool:
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile on first use, free of the interpreter lock, and keep the code wherever a cache can be written."""
-    try:
-        return numba.njit(nogil=True, error_model="numpy", cache=True)(function)
-    except RuntimeError:  # Neither the package's folder nor the user's cache is writable.
-        return numba.njit(nogil=True, error_model="numpy")(function)
+    """Compile on first use, free of the interpreter lock, and keep the code wherever a cache can be written.
+
+    Numba's own key is a function's name, line and file, and misses the helpers and constants of other files. So it is
+    given a copy that is named for all of those, and placed in a file that doesn't change. Kernels can't call kernels.
+    """
+
+    @cache
+    def compiled() -> Any:
+        place = str(Path(__file__).with_name("__init__.py"))
+        copy = FunctionType(function.__code__.replace(co_filename=place, co_firstlineno=1), function.__globals__)
+        copy.__qualname__ = f"{function.__name__}_{code_hash(function, _OPTIONS)}"
+        try:
+            return numba.njit(**_OPTIONS, cache=True)(copy)
+        except RuntimeError:  # Neither the package's folder nor the user's cache is writable.
+            return numba.njit(**_OPTIONS)(copy)
+
+    @wraps(function)
+    def run(*arguments: Any) -> Any:
+        with _FIRST_USE:
+            dispatcher = compiled()
+        return dispatcher(*arguments)
+
+    return run
 
 
 class _Vector(types.Type):

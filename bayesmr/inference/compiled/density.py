@@ -2,7 +2,7 @@
 
 import ctypes
 import functools
-import inspect
+import threading
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -10,9 +10,12 @@ from typing import Any
 import numpy as np
 
 from bayesmr.arrays import Floats
-from bayesmr.files import sha256
-from bayesmr.inference.compiled.machine_code import Function, cached_function
+from bayesmr.inference.compiled.cache import apart, cache_key, cached, failing_as
+from bayesmr.inference.compiled.check import check, points_to_check
+from bayesmr.inference.compiled.machine_code import Function, loaded_function, object_code, toolchain
 from bayesmr.inference.specification.program import Program
+from bayesmr.inference.specification.structure import input_arrays, structure
+from bayesmr.source import file_hash
 
 _ENTRY = """\
 import numpy as np
@@ -41,6 +44,9 @@ _MANY_POINTS = """\
         density_pointer[row] = density({arguments})[0].item()
     return 0"""
 _SIGNATURE = "int64(int64, CPointer(float64), CPointer(float64), CPointer(float64), voidptr)"
+_COMPILER_FILES = ("compiled/graph.py", "compiled/vector_math.py", "specification/log_density.py")
+_COMPILING = threading.Lock()
+_functions: dict[str, Function] = {}
 
 
 class Density:
@@ -52,41 +58,25 @@ class Density:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.dimension = sum(program.sizes)
-        # A family's shape is compiled in, which saves computing its gamma functions at every point.
-        arguments = {
-            f"{name}.{key}": value
-            for name, prior in program.priors.items()
-            for key, value in prior.arguments.items()
-            if key not in prior.shape
-        }
-        arrays = {name: np.asarray(value) for name, value in {**program.data, **arguments}.items()}
-        self._inputs = {k: a.astype(np.int64 if a.dtype.kind in "iu" else np.float64) for k, a in arrays.items()}
+        self._inputs = input_arrays(program)
+        self._entries: dict[bool, Function] = {}
         self.packed = self._pack()
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
         """The log density and its gradient."""
-        point, gradient, value = np.ascontiguousarray(point, dtype=float), np.empty(self.dimension), np.empty(1)
-        self._run(self.entry, self.dimension, point.reshape(self.dimension), gradient, value)
-        return float(value[0]), gradient
+        point = np.ascontiguousarray(point, dtype=float).reshape(self.dimension)
+        return _with_gradient(self.entry(point), self.packed, point)
 
     def at(self, points: Floats) -> Floats:
         """The log density alone at each row of ``points``. This is a second, quicker, compiled function."""
         points = np.ascontiguousarray(points, dtype=float).reshape(-1, self.dimension)
-        values = np.full(len(points), np.nan)
-        self._run(self._entry_without_gradient, len(points), points, values, values)
-        return values
+        return _without_gradient(self.entry(points[0], gradient=False), self.packed, points)
 
-    @functools.cached_property
-    def entry(self) -> Function:
-        """The C function with the gradient."""
-        return self._load(gradient=True)
-
-    @functools.cached_property
-    def _entry_without_gradient(self) -> Function:
-        return self._load(gradient=False)
-
-    def _run(self, entry: Function, count: int, *arrays: Floats) -> None:
-        _callable(entry.address)(count, *(array.ctypes.data for array in arrays), self.packed.ctypes.data)
+    def entry(self, point: Floats, *, gradient: bool = True) -> Function:
+        """The C function. If it has to be compiled, it is checked around ``point``."""
+        if gradient not in self._entries:
+            self._entries[gradient] = self._load(point, gradient)
+        return self._entries[gradient]
 
     def _pack(self) -> Any:
         """One buffer: its length, where each parameter starts, each input's extent and shape, and then the inputs."""
@@ -121,37 +111,63 @@ class Density:
         )
         return _ENTRY.format(header=slot, data="\n".join(data), body=body)
 
-    def _load(self, gradient: bool) -> Function:
+    def _load(self, point: Floats, gradient: bool) -> Function:
         program, source = self.program, self._source(gradient)
-        functions = [function for function in (program.log_likelihood, program.coordinates) if function]
-        structure = [(p.name, p.prior.family, p.prior.shape, p.dim) for p in program.parameters]
-        identity = [source, structure, list(self._inputs), program.options, _compilers(), *map(_code, functions)]
-        return cached_function(identity, functools.partial(_build, source, program, self._inputs, gradient))
+        with failing_as("the likelihood holds an object that can't be hashed"):
+            identity = structure(program, self._inputs)
+        key = cache_key([source, _SIGNATURE, identity, _compilers(), toolchain()])
+
+        def compile_and_check() -> bytes:
+            points = points_to_check(program, point)
+            code = apart(functools.partial(_compile, source, program, identity, gradient), "the model didn't compile")
+            # In another process, which like this one has only what the loader gives it, and which may crash.
+            trial = functools.partial(_try_out, code, self.packed, points, gradient)
+            check(program, points, *apart(trial, "the compiled model didn't run"))
+            return code
+
+        with _COMPILING:
+            if key not in _functions:
+                _functions[key] = loaded_function(cached(key, compile_and_check))
+            return _functions[key]
 
 
-def _build(source: str, program: Program, inputs: dict[str, Any], gradient: bool) -> Any:
+def _compile(source: str, program: Program, identity: str, gradient: bool) -> bytes:
     import numba
 
     from bayesmr.inference.compiled.graph import jit_density
 
+    inputs = input_arrays(program)
+    if structure(program, inputs) != identity:
+        raise RuntimeError("The likelihood's files no longer match what is in memory. Restart Python.")
     scope = {"density": jit_density(program, inputs, gradient)}
     exec(source, scope)
-    return numba.cfunc(_SIGNATURE, error_model="numpy")(scope["entry"])
+    return object_code(numba.cfunc(_SIGNATURE, error_model="numpy")(scope["entry"]))
+
+
+def _try_out(code: bytes, packed: Any, points: Floats, gradient: bool) -> tuple[Floats, Floats | None]:
+    entry = loaded_function(code)
+    if not gradient:
+        return _without_gradient(entry, packed, points), None
+    values, gradients = zip(*(_with_gradient(entry, packed, point) for point in points), strict=True)
+    return np.array(values), np.array(gradients)
+
+
+def _with_gradient(entry: Function, packed: Any, point: Floats) -> tuple[float, Floats]:
+    gradient, value = np.empty(len(point)), np.empty(1)
+    _callable(entry.address)(len(point), *(array.ctypes.data for array in (point, gradient, value, packed)))
+    return float(value[0]), gradient
+
+
+def _without_gradient(entry: Function, packed: Any, points: Floats) -> Floats:
+    values = np.full(len(points), np.nan)
+    _callable(entry.address)(len(points), *(array.ctypes.data for array in (points, values, values, packed)))
+    return values
 
 
 @functools.cache
 def _compilers() -> list[str]:
-    sources = [Path(__file__).with_name(name) for name in ("graph.py", "vector_math.py")]
-    return [*map(sha256, sources), *map(version, ["pymc", "pytensor"])]
-
-
-@functools.cache
-def _code(function: Any) -> list[str]:
-    """A function's name, and hashes of its module and of the package's modules whose functions that one imports."""
-    imported = [item for item in function.__globals__.values() if inspect.isfunction(item)]
-    files = {item.__code__.co_filename for item in imported if item.__module__.startswith("bayesmr")}
-    files.add(function.__code__.co_filename)
-    return [function.__qualname__, *map(sha256, sorted(files))]
+    sources = [file_hash(Path(__file__).parents[1] / name) for name in _COMPILER_FILES]
+    return [*sources, *map(version, ["numpy", "pymc", "pytensor"])]
 
 
 @functools.cache

@@ -10,8 +10,6 @@ from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
 from pytensor.tensor.elemwise import Elemwise
 
-from bayesmr.files import sha256
-
 _LN2_HIGH, _LN2_LOW = 0.693145751953125, 1.42860682030941723212e-6
 # Adding this leaves the nearest whole number, plus the exponent's bias, in a double's lowest bits.
 _ROUNDER = 1.5 * 2**52 + 1023
@@ -63,16 +61,15 @@ class VectorLog(ps.UnaryScalarOp):
 @register_funcify_and_cache_key(VectorExp)
 @register_funcify_and_cache_key(VectorLog)
 def _to_numba(op: Any, **_: Any) -> tuple[Any, str]:
-    return op.function, f"{op.name}_{sha256(__file__)}"
+    """The key need not cover the source, as PyTensor's cache is off wherever a model is compiled."""
+    return op.function, op.name
 
 
 @node_rewriter([Elemwise])
 def _swap(graph: Any, node: Any) -> Any:
-    kind = type(node.op.scalar_op)
-    replacement = {ps.Exp: VectorExp, ps.Log: VectorLog, ps.Log1p: VectorLog}.get(kind)
+    replacement = {ps.Exp: VectorExp, ps.Log: VectorLog}.get(type(node.op.scalar_op))
     if replacement and node.inputs[0].dtype == "float64" and not all(node.outputs[0].broadcastable):
-        # A log density is a sum, which needs log1p to an absolute precision only.
-        return [Elemwise(replacement())(1 + node.inputs[0] if kind is ps.Log1p else node.inputs[0])]
+        return [Elemwise(replacement())(node.inputs[0])]
     return None
 
 

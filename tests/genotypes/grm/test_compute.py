@@ -1,4 +1,5 @@
 import os
+import pickle
 import subprocess
 import sys
 from dataclasses import replace
@@ -11,11 +12,14 @@ from hypothesis import given, settings, strategies as st
 from bayesmr.errors import InputError
 from bayesmr.genotypes.grm import compute
 from bayesmr.genotypes.grm.adjustment import adjust_grm
+from bayesmr.genotypes.grm.blocks import PairBlock, block_sums
+from bayesmr.genotypes.grm.chunks import read_chunks
 from bayesmr.genotypes.grm.compute import compute_grm
 from bayesmr.genotypes.grm.files import read_grm
 from bayesmr.genotypes.grm.implicit import implicit_grm
 from bayesmr.genotypes.grm.partitions import merge_grms, nested_grms, partition_grms
 from bayesmr.genotypes.grm.pca import principal_components
+from bayesmr.genotypes.io.sources import open_genotypes
 from bayesmr.genotypes.kernels.byte_weights import quantise_weights
 from bayesmr.simulate.cohort import simulate_cohort
 
@@ -109,6 +113,21 @@ def test_other_processors_and_an_unwritable_cache(bfile, cohort, naive_grm, tmp_
     command = [sys.executable, "-c", code, bfile, tmp_path / "out.npy"]
     subprocess.run(command, env=os.environ | {"NUMBA_CPU_NAME": "generic"}, check=True)
     np.testing.assert_allclose(np.load(tmp_path / "out.npy"), naive_grm(cohort.genotypes.dosages())[0], atol=2e-3)
+
+
+def test_a_worker_without_avx2_can_take_a_block_planned_for_bytes(bfile, tmp_path):
+    genotypes = open_genotypes(bfile)
+    chunk = next(read_chunks(genotypes, 1000)).without_rare(0.01)
+    weights = quantise_weights(1 / (2 * chunk.frequency * (1 - chunk.frequency)))
+    block = PairBlock(chunk, weights, np.arange(100), np.arange(100, 200), "standard")
+    code = (
+        "import pickle, sys, numpy\n"
+        "from bayesmr.genotypes.grm.blocks import block_sums\n"
+        "numpy.save(sys.argv[1], block_sums(pickle.load(sys.stdin.buffer))[0])"
+    )
+    command, settings = [sys.executable, "-c", code, tmp_path / "out.npy"], os.environ | {"NUMBA_CPU_NAME": "generic"}
+    subprocess.run(command, input=pickle.dumps(block), env=settings, check=True)
+    np.testing.assert_allclose(np.load(tmp_path / "out.npy"), block_sums(block)[0], atol=2e-3)
 
 
 def test_monomorphic_and_uncalled_snps_are_not_counted(route):
