@@ -1,5 +1,7 @@
 """Refusing a job that won't fit in memory, before it starts."""
 
+import math
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,6 +10,8 @@ import psutil
 
 from bayesmr.errors import InputError
 
+OVERRIDE = "BAYESMR_MEMORY_GB"
+"""The environment variable that says how much memory is available, in place of what is found."""
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
 # For each version of cgroups: the limit, the use, and the part of that use which is file cache.
@@ -17,6 +21,8 @@ _VERSION_1 = ("memory.limit_in_bytes", "memory.usage_in_bytes", ("total_inactive
 
 def available_memory() -> int:
     """The bytes that this process can still take, given the machine, ``ulimit`` and any container or batch job."""
+    if stated := os.environ.get(OVERRIDE):
+        return _stated_bytes(stated)
     return max(0, min(psutil.virtual_memory().available, *_room_under_rlimits(), *_room_in_cgroups(), sys.maxsize))
 
 
@@ -25,7 +31,8 @@ def require_memory(needed: float, job: str, way_out: str) -> None:
     available = available_memory()
     if needed > available:
         raise InputError(
-            f"{job} needs {readable_size(needed)} of memory, and {readable_size(available)} is available. {way_out}"
+            f"{job} needs {readable_size(needed)} of memory, and {readable_size(available)} is available. {way_out} "
+            f"If more is available, as with swap, say how many GB in the environment variable {OVERRIDE}."
         )
 
 
@@ -35,6 +42,16 @@ def readable_size(size: float) -> str:
         if size >= scale:
             return f"{size / scale:,.1f} {unit}"
     return f"{size / 1e6:.0f} MB"
+
+
+def _stated_bytes(gigabytes: str) -> int:
+    try:
+        size = float(gigabytes) * 1e9
+    except ValueError:
+        size = math.nan
+    if not size > 0:
+        raise InputError(f"{OVERRIDE} is {gigabytes!r}. Give a number of GB, such as 64, or inf for no check.")
+    return int(min(size, sys.maxsize))
 
 
 def _room_under_rlimits() -> Iterator[int]:

@@ -1,6 +1,8 @@
 """Running a task over many items, on this machine's cores or on a Dask cluster, with the same code."""
 
 import os
+import signal
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -23,12 +25,14 @@ _IDLE_SECONDS = 60
 
 
 def local_workers(workers: int | None = None) -> int:
-    """``workers``; by default the cores that this process may use, at most ``OMP_NUM_THREADS``."""
+    """``workers``; by default the cores that this process may use under any CPU quota, at most ``OMP_NUM_THREADS``."""
     if workers is not None:
         if workers < 1:
             raise InputError(f"The number of workers is {workers}; it must be at least 1.")
         return workers
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    from loky import cpu_count
+
+    cores = cpu_count()
     limit = os.environ.get("OMP_NUM_THREADS", "")
     return min(cores, int(limit) or cores) if limit.isdecimal() else cores
 
@@ -121,14 +125,41 @@ def _executor(
                 raise FitError("A task killed each worker that ran it. Give the workers more memory.") from error
     elif processes:
         try:
-            # Unlike the standard library's, loky's workers don't run the user's script again. Orphans time out.
-            from loky import ProcessPoolExecutor
-
-            one_thread = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
-            with ProcessPoolExecutor(count, timeout=_IDLE_SECONDS, env=one_thread) as pool:
+            with _process_pool(count) as pool:
                 yield pool, lambda: count + 1
         except BrokenExecutor as error:
             raise FitError("A worker process died. If memory ran out, use fewer workers.") from error
     else:
         with threadpool_limits(1), ThreadPoolExecutor(count) as threads:
             yield threads, lambda: count + 1
+
+
+@contextmanager
+def _process_pool(count: int) -> Iterator[Executor]:
+    """Unlike the standard library's, loky's workers don't run the user's script again. Orphans time out."""
+    from loky import ProcessPoolExecutor
+
+    one_thread = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+    pool = ProcessPoolExecutor(count, timeout=_IDLE_SECONDS, env=one_thread)
+    try:
+        with _children_deaf_to_ctrl_c():
+            pool.submit(int)  # The first task starts every worker.
+        yield pool
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+@contextmanager
+def _children_deaf_to_ctrl_c() -> Iterator[None]:
+    """Ctrl-C reaches every process, and each would print a traceback. They inherit this thread's blocked signals."""
+    if sys.platform == "win32":
+        yield
+        return
+    from multiprocessing import resource_tracker
+
+    resource_tracker.ensure_running()  # Starting it unblocks signals.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

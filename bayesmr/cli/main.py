@@ -3,13 +3,13 @@
 import atexit
 import gc
 import shlex
-import sys
 from importlib import import_module
 from pathlib import Path
 
 import click
 
 from bayesmr import __version__
+from bayesmr.cli import process
 from bayesmr.errors import BayesMRError, InputError
 
 _COMMANDS = ["demo", "mr", "meta", "mvmr", "screen", "harmonise", "scan", "qc", "grm", "h2", "rg", "recipe", "report"]
@@ -43,18 +43,22 @@ class _Commands(click.Group):
         except BayesMRError as error:
             click.echo(f"Error: {error}", err=True)
             ctx.exit(2 if isinstance(error, InputError) else 1)
+        except MemoryError:
+            click.echo("Error: Memory ran out. Use less data or fewer workers, or allow more memory.", err=True)
+            ctx.exit(1)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="bayesmr")
 def main() -> None:
     """Bayesian Mendelian randomization and SNP heritability. Start with: bayesmr demo"""
-    if hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    process.check_memory_limit()
 
 
 def run() -> None:
     """The program itself. Searching the libraries' objects for garbage would take a fifth of a small analysis."""
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
-    main(prog_name="bayesmr")
+    process.fit_memory_limit()
+    with process.stopping_quietly(), process.surviving_lost_output():
+        main(prog_name="bayesmr")

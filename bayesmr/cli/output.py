@@ -1,17 +1,18 @@
 """Print, save and report the results of a fitting command."""
 
 import json
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from bayesmr.cli.options.fitting import Fitting
+from bayesmr.cli.options.fitting import Fitting, file_suffixes
+from bayesmr.cli.process import output_is_lost
 from bayesmr.errors import BayesMRError, attempt, counted, figure, listing
-from bayesmr.files import beside
+from bayesmr.files import PathLike, beside, check_distinct_outputs, copy_permissions, is_empty_file, is_stream
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,15 +27,17 @@ def deliver[R: "Result"](
     outcomes: Iterable[tuple[str | None, R | BayesMRError]],
     fitting: Fitting,
     extras: Callable[[R], Extras] = lambda result: {},
+    groups: Iterable[str] = (),
 ) -> None:
     """Hand over each (group, result) as it arrives. The group of a lone analysis is None.
 
     A group's result may be its `BayesMRError`: the others go on, and the command fails at the end.
     ``extras`` names functions that give further tables, to print with a result and to write beside the CSV.
+    ``groups`` are those that will come, as `check_outputs` was given them.
     """
     failed: dict[str, BayesMRError] = {}
     inputs: set[Path] = set()
-    names: set[str] = set()
+    suffixes = file_suffixes(groups)
     exported: dict[str, dict[str | None, pd.DataFrame]] = {}
     for count, (group, result) in enumerate(outcomes):
         if isinstance(result, BayesMRError):
@@ -54,7 +57,7 @@ def deliver[R: "Result"](
         if count and not fitting.as_json:
             click.echo()
         click.echo((_as_json if fitting.as_json else _as_text)(group, result, tables))
-        suffix = "" if group is None else _file_suffix(group, names)
+        suffix = "" if group is None else suffixes[group]
         if fitting.save:
             result.save(_suffixed(fitting.save, suffix))
         if fitting.report:
@@ -64,19 +67,47 @@ def deliver[R: "Result"](
         for name, table in {"": result.export_table(), **tables}.items() if fitting.csv else ():
             exported.setdefault(name, {})[group] = table
         inputs.update(result.input_paths)
-    for name, parts in exported.items():
-        _export(parts, _suffixed(str(fitting.csv), name), inputs)
+        if output_is_lost() and not (fitting.save or fitting.report or fitting.csv):
+            break
+    if fitting.csv and exported:
+        _export(exported, fitting.csv, inputs)
     if failed:
         first = next(iter(failed.values()))
         raise type(first)(f"{counted(len(failed), 'analysis', 'analyses')} failed ({listing(failed)}). {first}")
 
 
-def _export(parts: dict[str | None, "pd.DataFrame"], path: Path, inputs: set[Path]) -> None:
+def describe(out: str, text: str) -> None:
+    """Print words about the file ``out``: on standard error if it is a pipe, so that they stay out of it."""
+    click.echo(text, err=is_stream(out))
+
+
+@contextmanager
+def checkpoint_for(out: str | None, inputs: Iterable[PathLike]) -> Iterator[Path | None]:
+    """Where a screen keeps its rows until ``out`` is written, no more openly than that. A pipe or device has none."""
+    if out is None or is_stream(out):
+        check_distinct_outputs(filter(None, [out]), inputs=inputs)
+        yield None
+        return
+    path = Path(f"{out}.partial")
+    check_distinct_outputs([out, path], inputs=inputs)
+    if Path(out).exists() and not path.exists():
+        path.touch()
+        copy_permissions(Path(out), path)
+    try:
+        yield path
+        path.unlink(missing_ok=True)
+    finally:
+        if is_empty_file(path):
+            path.unlink()
+
+
+def _export(exported: dict[str, dict[str | None, "pd.DataFrame"]], path: str, inputs: set[Path]) -> None:
     import pandas as pd
 
-    from bayesmr.tables.writing import write_table
+    from bayesmr.tables.writing import write_tables
 
-    write_table(parts[None] if None in parts else pd.concat(parts, names=["group"]), path, inputs=inputs)
+    tables = {name: x[None] if None in x else pd.concat(x, names=["group"]) for name, x in exported.items()}
+    write_tables(path, tables.pop(""), tables, inputs=inputs)
 
 
 def _as_json(group: str | None, result: "Result", tables: Tables) -> str:
@@ -93,15 +124,6 @@ def _as_text(group: str | None, result: "Result", tables: Tables) -> str:
         notes = [f"{label}: {note}" for label, note in table.get("note", {}).items() if note]
         parts.append("\n".join([name.replace("_", " ").capitalize(), shown, *notes]))
     return "\n\n".join(parts)
-
-
-def _file_suffix(group: str, taken: set[str]) -> str:
-    """Part of a file name that no other group has, also where letter case is ignored."""
-    suffix = re.sub(r"[^\w-]+", "_", group)[:60]
-    while suffix.casefold() in taken:
-        suffix += "_"
-    taken.add(suffix.casefold())
-    return suffix
 
 
 def _suffixed(path: str, suffix: str) -> Path:

@@ -1,6 +1,13 @@
-"""Results as netCDF files: ArviZ's groups, a group for each table, and one JSON attribute for the rest."""
+"""Results as netCDF files: ArviZ's groups, a group for each table, and one JSON attribute for the rest.
 
+A line with the SHA-256 of all that follows the netCDF content, where other readers ignore it.
+"""
+
+import hashlib
 import json
+import os
+import subprocess
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,9 +25,27 @@ if TYPE_CHECKING:
     import xarray as xr
 
 FORMAT_VERSION = 2
-# Format 2 only adds extended models, which a reader of format 1 would take for unextended. Other fits stay in 1.
-_UNEXTENDED_FORMAT = 1
 CARRIED_GROUPS = ("log_likelihood", "posterior_predictive", "observed_data", "constant_data")
+_FIRST_SEALED_FORMAT = 2
+_SEAL = b"\nbayesmr sha256 "
+_SEAL_BYTES = len(_SEAL) + 2 * hashlib.sha256().digest_size
+_TRIAL_SECONDS = 2
+_TRIAL_BYTES_A_SECOND = 5e6
+"""Reading a whole file takes a small part of the processor time that these two allow."""
+_TRIAL = """
+import signal, sys, h5py
+
+def read(name, node):
+    dict(node.attrs)
+    if isinstance(node, h5py.Dataset):
+        node[()]
+
+if sys.platform != "win32":
+    signal.setitimer(signal.ITIMER_PROF, float(sys.argv[2]))
+with h5py.File(sys.argv[1], locking=False) as file:
+    read("/", file)
+    file.visititems(read)
+"""
 _PLAIN_FIELDS = ["title", "headline", "n", "warnings", "notes", "details", "input_hashes", "versions"]
 
 
@@ -50,36 +75,64 @@ def save_result(result: Any, path: PathLike) -> None:
         columns = {f"column_{i}": ("row", _storable(flat.iloc[:, i])) for i in range(flat.shape[1])}
         groups[f"table_{number}"] = xr.Dataset(columns)
     tree = xr.DataTree.from_dict(groups)
-    version = FORMAT_VERSION if getattr(result, "extension", None) else _UNEXTENDED_FORMAT
-    tree.attrs = {"bayesmr_format_version": version, "bayesmr": json.dumps(record, default=lambda x: x.tolist())}
-    # Checksums turn a damaged file into an error, and building it in memory leaves a full disk to plain file writing.
-    encoding = {
-        f"/{group}": {name: {"fletcher32": True} for name, x in data.items() if x.dtype.kind in "fiu" and x.size}
-        for group, data in groups.items()
-    }
-    with atomic_paths(path, inputs=result.input_paths) as (draft,):
-        draft.write_bytes(tree.to_netcdf(engine="h5netcdf", encoding=encoding))
+    tree.attrs = {"bayesmr_format_version": FORMAT_VERSION, "bayesmr": json.dumps(record, default=lambda x: x.tolist())}
+    # Building it in memory leaves a full disk to plain file writing.
+    content = tree.to_netcdf(engine="h5netcdf")
+    with atomic_paths(path, inputs=result.input_paths) as (draft,), draft.open("wb") as stream:
+        stream.writelines([content, _seal(content)])
 
 
 def read_result(path: PathLike) -> tuple[str, str, dict[str, Any]]:
     """A saved result's kind, its method and the fields of its class."""
-    import xarray as xr
-
     if not Path(path).is_file():
         raise InputError(f"Can't read {path}: there is no such file. Check the path.")
     try:
+        if not (sealed := _is_sealed(Path(path))):
+            _try_reading_apart(Path(path))
+        import xarray as xr
+
         with xr.open_datatree(Path(path), engine="h5netcdf", phony_dims="sort") as tree:
             found = tree.attrs.get("bayesmr_format_version")
             if found is None:
                 raise InputError(f"{path} was not saved by bayesmr. Give a file written by --save or fit.save().")
             if found > FORMAT_VERSION:
                 raise InputError(f"{path} is in format {found}, from a later bayesmr. Upgrade bayesmr to open it.")
+            if found >= _FIRST_SEALED_FORMAT and not sealed:
+                raise ValueError("its checksum is gone, as when another program changes it")
             record = json.loads(tree.attrs["bayesmr"])
             return record["kind"], record["method"], _fields(tree, record) | {"input_paths": (Path(path).resolve(),)}
     except InputError:
         raise
+    except PermissionError as error:
+        raise InputError(f"Can't read {path}: {error.strerror}. Check its permissions.") from error
     except Exception as error:  # HDF5 reports damage through many kinds of exception.
-        raise InputError(f"{path} is not a whole saved fit ({error}). Copy or save it again.") from error
+        raise InputError(f"{path} is damaged, or is not a whole saved fit ({error}). Copy or save it again.") from error
+
+
+def _seal(content: bytes | memoryview) -> bytes:
+    return _SEAL + hashlib.sha256(content).hexdigest().encode()
+
+
+def _is_sealed(path: Path) -> bool:
+    """Whether the file ends with its checksum. A wrong one is an error."""
+    with path.open("rb") as stream:
+        length = stream.seek(max(0, path.stat().st_size - _SEAL_BYTES))
+        if not (seal := stream.read()).startswith(_SEAL):
+            return False
+        stream.seek(0)
+        if seal != _seal(stream.read(length)):
+            raise ValueError("its checksum doesn't match")
+    return True
+
+
+def _try_reading_apart(path: Path) -> None:
+    """On a damaged file HDF5 can crash, or loop for ever where nothing can interrupt it. So a child goes first."""
+    seconds = _TRIAL_SECONDS + path.stat().st_size / _TRIAL_BYTES_A_SECOND
+    settings = {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
+    command = [sys.executable, "-P", "-c", _TRIAL, str(path), str(seconds)]
+    done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        raise ValueError(done.stderr.strip().rpartition("\n")[2] or "HDF5 can't get to the end of it")
 
 
 def _fields(tree: "xr.DataTree", record: dict[str, Any]) -> dict[str, Any]:

@@ -1,11 +1,24 @@
 """Writing tables: atomically, and with their companions, all or none."""
 
+import logging
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import pandas as pd
 
-from bayesmr.files import PathLike, atomic_paths, beside, write_text
+from bayesmr.errors import listing
+from bayesmr.files import PathLike, atomic_paths, beside, is_stream, write_text
+
+_COMPANIONS = {
+    "dropped": "reason",
+    "ld": "other_allele",
+    "leave_one_out": "without",
+    "methods": "estimate",
+    "rho_sweep": "wald_lower",
+    "studies": "outcome_variants",
+    "variants": "ratio_se",
+}
+"""The kinds of table that can go beside another, each with a column to know it by."""
 
 
 def write_table(frame: pd.DataFrame, path: PathLike, *, inputs: Iterable[PathLike] = ()) -> None:
@@ -23,10 +36,16 @@ def write_table(frame: pd.DataFrame, path: PathLike, *, inputs: Iterable[PathLik
 def write_tables(
     path: PathLike, table: pd.DataFrame, companions: Mapping[str, pd.DataFrame | None], *, inputs: Iterable[PathLike]
 ) -> list[Path]:
-    """Write ``table``, and `beside` it each companion that exists. Returns the paths."""
-    frames = {Path(path): table}
-    frames |= {beside(path, kind): frame for kind, frame in companions.items() if frame is not None}
-    with atomic_paths(*frames, inputs=inputs) as drafts:
+    """Write ``table``, and `beside` it each companion that exists, in place of an earlier run's. Returns the paths."""
+    given = {kind: frame for kind, frame in companions.items() if frame is not None}
+    if given and is_stream(path):
+        logging.getLogger(__name__).warning(
+            "%s is not a file, so it has no tables beside it: %s.", path, listing(given)
+        )
+        given = {}
+    frames = {Path(path): table} | {beside(path, kind): frame for kind, frame in given.items()}
+    possible = {beside(path, kind): column for kind, column in _COMPANIONS.items()}
+    with atomic_paths(*frames, inputs=inputs, companions=possible) as drafts:
         for draft, frame in zip(drafts, frames.values(), strict=True):
             write_table(frame, draft)
     return list(frames)

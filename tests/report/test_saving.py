@@ -69,12 +69,11 @@ def test_any_names_and_numbers_survive(fits, tmp_path, names, number):
     assert_same(bmr.load(tmp_path / "fit.nc"), fit)
 
 
-@examples
-@given(share=st.floats(0, 0.999))
+@pytest.mark.parametrize("share", [0, 0.01, 0.5, 0.9999])
 def test_a_truncated_file_is_an_error(tmp_path, share):
-    whole = (SAVED / "mr-posterior.nc").read_bytes()
+    whole = (SAVED / "format-2/mr-posterior.nc").read_bytes()
     (tmp_path / "cut.nc").write_bytes(whole[: int(share * len(whole))])
-    with pytest.raises(bmr.InputError, match=r"cut\.nc is not a whole"):
+    with pytest.raises(bmr.InputError, match=r"cut\.nc is damaged"):
         bmr.load(tmp_path / "cut.nc")
 
 
@@ -114,3 +113,26 @@ def test_fits_saved_in_format_1_still_open_and_report(path, tmp_path):
     assert fit.to_dict()["estimates"] == json.loads((SAVED / "estimates.json").read_text())[path.stem]
     bmr.write_report(fit, tmp_path / "report.html")
     assert "Methods" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("format-2/*.nc")), ids=lambda path: path.stem)
+def test_fits_saved_in_format_2_still_open(path):
+    assert bmr.load(path).to_dict()["estimates"] == json.loads((SAVED / "estimates.json").read_text())[path.stem]
+
+
+def test_any_changed_sector_is_noticed(tmp_path):
+    whole = (SAVED / "format-2/mr-mle.nc").read_bytes()
+    for start in range(0, len(whole), 512):
+        (tmp_path / "fit.nc").write_bytes(whole[:start] + b"\xff" * 16 + whole[start + 16 :])
+        with pytest.raises(bmr.InputError, match="damaged"):
+            bmr.load(tmp_path / "fit.nc")
+
+
+def test_damage_that_makes_hdf5_loop_is_an_error_without_a_checksum(tmp_path, monkeypatch):
+    monkeypatch.setattr("bayesmr.inference.storage._TRIAL_SECONDS", 0.3)
+    content = bytearray((SAVED / "mr-mle.nc").read_bytes())
+    first_object = content.index(b"GCOL") + 16  # In a heap of strings, an object of no size is never passed.
+    content[first_object : first_object + 16] = bytes(16)
+    (tmp_path / "fit.nc").write_bytes(content)
+    with pytest.raises(bmr.InputError, match="damaged"):
+        bmr.load(tmp_path / "fit.nc")

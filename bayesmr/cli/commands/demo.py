@@ -6,6 +6,9 @@ from pathlib import Path
 import click
 
 from bayesmr.errors import InputError
+from bayesmr.files import check_distinct_outputs
+
+_ANALYSES = ("mr", "meta", "heritability")
 
 
 @click.command("demo")
@@ -17,6 +20,8 @@ def command(folder: str) -> None:
         target.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Can't make the folder {folder}: {error.strerror}. Give another.") from error
+    fits = [target / f"demo-{name}.{ending}" for name in _ANALYSES for ending in ("nc", "html")]
+    check_distinct_outputs([*fits, target / "demo-mr.tsv", target / "demo-meta.tsv"])
     click.echo("The first run on a machine compiles three models, which takes a minute or two.", err=True)
     import bayesmr as bmr
     from bayesmr.tables.writing import write_table
@@ -42,5 +47,5 @@ def command(folder: str) -> None:
     show("heritability", "simulated, true h2 of liability 0.5", model.sample())
 
     click.echo("Open the reports in a browser:")
-    for name in ("mr", "meta", "heritability"):
+    for name in _ANALYSES:
         click.echo(f"  {target / f'demo-{name}.html'}")

@@ -27,26 +27,26 @@ def command(bfile: str, out: str, pcs: int | None, adjust: bool, **choices: Any)
     """Compute a genomic relationship matrix, in GCTA's format.
 
     Writes PREFIX.grm.bin, .grm.N.bin and .grm.id; .grm.left_out.tsv, which says why each SNP or person is not in it;
-    and with --pcs, .eigenvec and .eigenval.
+    with --pcs, .eigenvec and .eigenval; and with --adjust, .grm.adjusted, which keeps it from being adjusted again.
     """
     from bayesmr.errors import counted
-    from bayesmr.files import atomic_paths, check_output
-    from bayesmr.genotypes.grm.files import grm_output_paths, write_grm_files
+    from bayesmr.files import atomic_paths, check_distinct_outputs
+    from bayesmr.genotypes.grm.files import grm_companions, grm_output_paths, write_grm_files
 
-    paths = [*grm_output_paths(out), Path(f"{out}.grm.left_out.tsv")]
+    paths = [*grm_output_paths(out, adjusted=adjust), Path(f"{out}.grm.left_out.tsv")]
     if pcs:
         paths += [Path(f"{out}.eigenvec"), Path(f"{out}.eigenval")]
-    for path in paths:
-        check_output(path)
-    grm = bayesmr.compute_grm(bfile, **shared.given(choices))
+    genotypes = bayesmr.open_genotypes(bfile)
+    check_distinct_outputs(paths, inputs=[*genotypes.sources, *shared.input_files(choices)])
+    grm = bayesmr.compute_grm(genotypes, **shared.given(choices))
     components = bayesmr.principal_components(grm, pcs) if pcs else None
     if adjust:
         grm = bayesmr.adjust_grm(grm).grm
-    with atomic_paths(*paths, inputs=grm.sources) as drafts:
-        write_grm_files(grm, *drafts[:3])
-        grm.left_out.write(drafts[3])
+    with atomic_paths(*paths, inputs=grm.sources, companions=grm_companions(out)) as drafts:
+        further = write_grm_files(grm, drafts)
+        grm.left_out.write(further[0])
         if components:
-            components.write(*drafts[4:])
+            components.write(*further[1:])
     click.echo(f"GRM of {len(grm):,} people from {counted(grm.snps or 0, 'SNP')}")
     for line in grm.left_out.lines():
         click.echo(f"Left out {line}")

@@ -10,7 +10,7 @@ import click
 from bayesmr.cli.options.cohort import cohort_options, open_inputs
 from bayesmr.cli.options.fitting import Fitting, check_outputs, fitting_options, with_options
 from bayesmr.cli.options.genotypes import one_or_by_name
-from bayesmr.cli.output import deliver
+from bayesmr.cli.output import checkpoint_for, deliver
 from bayesmr.errors import BayesMRError, InputError, counted
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @with_options(
-    click.option("--grm", multiple=True, metavar="PREFIX", help="A GRM in GCTA's files; repeat it to partition h2."),
+    click.option("--grm", multiple=True, metavar="PREFIX", help="GCTA's or PLINK's GRM; repeat it to partition h2."),
     click.option("--mgrm", metavar="FILE", help="A list of GRMs, one prefix a line, to partition h2 among."),
     cohort_options,
     click.option("--partition", type=click.Choice(["chromosome", "maf"]), help="With --bfile, split h2 this way."),
@@ -107,12 +107,14 @@ def _listed_grms(path: str | None) -> list[str]:
     """Prefixes are relative to the working folder, as in GCTA, or else to the list's."""
     if path is None:
         return []
+    from bayesmr.genotypes.grm.files import find_grm
+
     try:
         lines = [line.strip() for line in Path(path).read_text(encoding="utf-8-sig").splitlines() if line.strip()]
     except (OSError, UnicodeError) as error:
         raise InputError(f"Can't read {path}: {error}. Give a text file with one GRM's prefix a line.") from error
     beside = [Path(path).parent / line for line in lines]
-    return [x if Path(f"{x}.grm.id").exists() else str(other) for x, other in zip(lines, beside, strict=True)]
+    return [x if find_grm(x) else str(other) for x, other in zip(lines, beside, strict=True)]
 
 
 def _prevalences(given: Sequence[str]) -> str | dict[str, str] | None:
@@ -132,15 +134,14 @@ def _screen(fitting: Fitting, screen: "TraitScreen", workers: int | None, schedu
     from bayesmr.heritability.animal.screens import result_row
 
     if not (fitting.as_json or fitting.save or fitting.report):
-        checkpoint = Path(f"{fitting.csv}.partial") if fitting.csv else None
-        summary = screen.run(checkpoint, workers, scheduler)
-        _present(fitting, screen, summary)
-        if checkpoint:
-            checkpoint.unlink(missing_ok=True)
+        with checkpoint_for(fitting.csv, screen.sources) as checkpoint:
+            summary = screen.run(checkpoint, workers, scheduler)
+            _present(fitting, screen, summary)
         if failed := int((summary.error != "").sum()):
             raise InputError(f"{counted(failed, 'trait')} could not be fitted; the reasons are listed above.")
         return
     rows, names = [], list(screen.chosen)
+    check_outputs(fitting, screen.sources, groups=names)
 
     def recorded() -> "Iterator[tuple[str, Heritability | BayesMRError]]":
         for position, fit in screen.fits():
@@ -148,14 +149,14 @@ def _screen(fitting: Fitting, screen: "TraitScreen", workers: int | None, schedu
             yield names[position], fit
         _present(fitting, screen, screen.tabulate(rows))
 
-    deliver(recorded(), replace(fitting, csv=None))
+    deliver(recorded(), replace(fitting, csv=None), groups=names)
 
 
 def _present(fitting: Fitting, screen: "TraitScreen", summary: "pd.DataFrame") -> None:
-    from bayesmr.tables.writing import write_table
+    from bayesmr.tables.writing import write_tables
 
     if fitting.csv:
-        write_table(summary, fitting.csv, inputs=screen.sources)
+        write_tables(fitting.csv, summary, {}, inputs=screen.sources)
     if fitting.as_json:
         return
     shown = summary.filter(regex=r"^(n|scale|h2(_liability)?(_lower|_upper)?|[pq]_value)$")[summary.error == ""]

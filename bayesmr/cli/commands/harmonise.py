@@ -8,6 +8,7 @@ import click
 
 from bayesmr.cli.options.gwas import GWASFiles, gwas_options
 from bayesmr.cli.options.reading import file_overrides
+from bayesmr.cli.output import describe
 
 
 @click.command("harmonise")
@@ -20,11 +21,11 @@ def command(gwas: GWASFiles, out: str, **overrides: Any) -> None:
     Writes the table, and FILE.dropped.tsv with each lost variant and the reason. Correlated instruments add
     FILE.ld.tsv. Repeat --exposure for multivariable MR.
     """
-    from bayesmr.files import beside, check_output
+    from bayesmr.files import beside, check_distinct_outputs, with_companions
     from bayesmr.sumstats.ld.matrix import labelled_ld
     from bayesmr.tables.writing import write_tables
 
-    check_output(out, inputs=gwas.paths)
+    check_distinct_outputs(with_companions(out, ["dropped", "ld"]), inputs=gwas.paths)
     found = gwas.harmonise_table(**overrides)
     companions = {"dropped": found.dropped, "ld": labelled_ld(found.table, found.ld)}
     written = write_tables(out, found.table, companions, inputs=[*gwas.paths, *found.inputs])
@@ -37,4 +38,4 @@ def command(gwas: GWASFiles, out: str, **overrides: Any) -> None:
     following += ["--case-fraction", f"{found.case_fraction:.4g}"] if found.case_fraction else []
     following += ["--outcome-scale", "log-odds"] if "outcome" in found.log_odds else []
     following += ["--odds-ratios", "neither"] if overrides["odds_ratios"] else []
-    click.echo(f"{found}\n\nWrote {', '.join(map(str, written))}. Next: {shlex.join(following)}")
+    describe(out, f"{found}\n\nWrote {', '.join(map(str, written))}. Next: {shlex.join(following)}")

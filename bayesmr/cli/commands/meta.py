@@ -1,6 +1,6 @@
 """``bayesmr meta``."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import click
@@ -58,16 +58,17 @@ def command(
     def analyse(source: Any, reading: dict[str, Any]) -> Any:
         return fitting.fit(MultiStudyModel(read_studies(source, **reading), priors=fitting.priors, **settings))
 
-    def extras(fit: Any) -> dict[str, Any]:
-        shown = {"studies": fit.studies, "methods": fit.compare} if not by else {}
-        return shown | ({"leave_one_out": fit.leave_one_out} if leave_one_out else {})
-
-    analyses: Iterable[tuple[str | None, Any, dict[str, Any]]]
+    analyses: list[tuple[str | None, Any, dict[str, Any]]]
     if by:
-        analyses = _with_own_options(list(split_meta_analyses(tables[0], by)), options)
+        analyses = list(_with_own_options(list(split_meta_analyses(tables[0], by)), options))
     else:
         analyses = [(None, tables[0] if len(tables) == 1 else list(tables), options)]
-    deliver(((group, attempt(analyse, source, reading)) for group, source, reading in analyses), fitting, extras)
+    groups = [group for group, _, _ in analyses if group is not None]
+    shown = {} if by else {"studies": "studies", "methods": "compare"}
+    shown |= {"leave_one_out": "leave_one_out"} if leave_one_out else {}
+    check_outputs(fitting, tables, tables=shown, groups=groups)
+    outcomes = ((group, attempt(analyse, source, reading)) for group, source, reading in analyses)
+    deliver(outcomes, fitting, lambda fit: {kind: getattr(fit, name) for kind, name in shown.items()}, groups)
 
 
 def _with_own_options(groups: list[tuple[str, Any]], options: dict[str, Any]) -> Iterator[tuple[str, Any, Any]]:

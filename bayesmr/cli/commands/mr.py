@@ -35,7 +35,8 @@ def command(
             "(which --reference and the other options for choosing instruments need)."
         )
     check_inputs([table, reading["ld"]])
-    check_outputs(fitting, [table, reading["ld"], *gwas.paths])
+    inputs = [table, reading["ld"], *gwas.paths]
+    check_outputs(fitting, inputs)
     wanted = [name for name in ("compare", "rho_sweep", "leave_one_out", "variants") if reading.pop(name)]
     reading = {name: value for name, value in reading.items() if value is not None and value is not False}
     from bayesmr.mr.data.single import split_analyses
@@ -43,11 +44,14 @@ def command(
 
     analysis = Analysis(reading, {"pleiotropy": pleiotropy, "priors": fitting.priors}, fitting.mle, fitting.sampling)
     parts = list(split_analyses(table, batch.by)) if table else []
-    if parts and parts[0][0] is not None:
+    groups = [group for group, _ in parts if group is not None]
+    if not (groups or fitting.as_json):
+        wanted.append("compare")
+    tables = {name.replace("compare", "methods"): name for name in wanted}
+    check_outputs(fitting, inputs, tables=tables, groups=groups)
+    if groups:
         outcomes: Any = fit_each(analysis.integrated_by(batch.integrator), parts, batch.workers, batch.scheduler)
     else:
-        if not fitting.as_json:
-            wanted.append("compare")
         analysis = analysis.integrated_by(batch.integrator or "nuts")
         outcomes = [(None, analysis(parts[0][1]) if parts else analysis.fit(gwas.harmonise(**reading)))]
-    deliver(outcomes, fitting, lambda fit: {name.replace("compare", "methods"): getattr(fit, name) for name in wanted})
+    deliver(outcomes, fitting, lambda fit: {kind: getattr(fit, name) for kind, name in tables.items()}, groups)

@@ -44,7 +44,7 @@ def command(
     if traits and not table:
         raise InputError("--traits names a TABLE's columns. With GWAS files, leave it out.")
     check_inputs([table])
-    check_outputs(fitting, [table, *gwas.paths])
+    check_outputs(fitting, [table, *gwas.paths], tables=["methods"])
     *reading["exposures"], reading["outcome"] = (traits or "outcome").split(",")
     given = pairs("--correlation", correlation, "ldl,tg=0.3")
     reading["correlations"] = {tuple(names.split(",")): click.FLOAT(value) for names, value in given.items()}

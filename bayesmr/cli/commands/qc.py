@@ -22,15 +22,14 @@ def command(bfile: str, out: str, pheno: str | None, **options: Any) -> None:
     Writes PREFIX.bed, .bim and .fam, and PREFIX.qc.tsv, which says why each SNP or person went. A p-value of 0 or a
     missing rate of 1 turns a filter off.
     """
-    from bayesmr.files import check_output
+    from bayesmr.files import check_distinct_outputs
     from bayesmr.genotypes.io.sources import open_genotypes
     from bayesmr.genotypes.qc.filters import qc_paths, quality_control
 
     options = shared.given(options)
     thresholds = shared.pop_thresholds(options)
     genotypes = open_genotypes(bfile)
-    for path in qc_paths(out):
-        check_output(path, inputs=genotypes.sources)
+    check_distinct_outputs(qc_paths(out), inputs=[*genotypes.sources, *shared.input_files(options | {"pheno": pheno})])
     result = quality_control(genotypes, pheno, thresholds=thresholds, **options)
     paths = result.write(out)
     click.echo(f"{result}\nWrote {', '.join(map(str, paths))}")

@@ -1,5 +1,6 @@
 """``bayesmr recipe``: Lee 2011's whole case-control analysis."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -8,8 +9,11 @@ import bayesmr
 from bayesmr.cli.options import genotypes as shared
 from bayesmr.cli.options.fitting import Fitting, check_inputs, check_outputs, fitting_options, with_options
 from bayesmr.cli.output import deliver
+from bayesmr.files import atomic_paths
 
 _TABLES = ("ladder", "contrasts", "chromosome", "grm_summary", "dropped")
+_OPTIONAL = {"contrasts": "among", "chromosome": "snps_from", "grm_summary": "part"}
+"""The tables that not every run has, each with a column to know it by."""
 
 
 @click.command()
@@ -35,8 +39,7 @@ def command(fitting: Fitting, bfile: str, pheno: str | None, tables: str | None,
     Runs the stringent quality control of Lee et al. (2011), fits the model with principal components, and tests
     for artefacts: ever stricter SNP filters, batch against batch, and with and without a chromosome.
     """
-    inputs = [pheno, *values["covariates"], *values["factors"], *values["batches"]]
-    inputs += [values[name] for name in ("keep", "remove", "extract", "exclude")]
+    inputs = shared.input_files(values | {"pheno": pheno})
     paths = {name: f"{tables}.{name}.tsv" for name in _TABLES if tables}
     check_inputs(inputs)
     check_outputs(fitting, inputs, paths.values())
@@ -49,5 +52,9 @@ def command(fitting: Fitting, bfile: str, pheno: str | None, tables: str | None,
     check_outputs(fitting, genotypes.sources, paths.values())
     fit = bayesmr.run_recipe(genotypes, pheno, thresholds=limits, mle=fitting.mle, priors=fitting.priors, **given)
     deliver([(None, fit)], fitting)
-    for name in paths.keys() & fit.tables.keys():
-        write_table(fit.tables[name], paths[name], inputs=fit.input_paths)
+    if tables:
+        names = [name for name in paths if name in fit.tables]
+        optional = {Path(paths[name]): column for name, column in _OPTIONAL.items()}
+        with atomic_paths(*(paths[name] for name in names), inputs=fit.input_paths, companions=optional) as drafts:
+            for name, draft in zip(names, drafts, strict=True):
+                write_table(fit.tables[name], draft)

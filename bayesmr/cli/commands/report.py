@@ -3,6 +3,7 @@
 import click
 
 import bayesmr
+from bayesmr.cli.output import describe
 from bayesmr.files import check_output
 
 
@@ -14,4 +15,4 @@ def command(fit: str, out: str) -> None:
     check_output(out, inputs=[fit])
 
     bayesmr.write_report(bayesmr.load(fit), out)
-    click.echo(f"Wrote {out}")
+    describe(out, f"Wrote {out}")

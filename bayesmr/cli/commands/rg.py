@@ -11,7 +11,7 @@ from bayesmr.cli.output import deliver
 
 
 @click.command()
-@click.option("--grm", metavar="PREFIX", help="A GRM in GCTA's files.")
+@click.option("--grm", metavar="PREFIX", help="GCTA's or PLINK's GRM.")
 @cohort_options
 @click.option("--traits", nargs=2, default=("1", "2"), metavar="A B", help="Two names or numbers.  [default: 1 2]")
 @fitting_options

@@ -7,8 +7,9 @@ import click
 
 import bayesmr
 from bayesmr.cli.options import genotypes as shared
+from bayesmr.cli.output import describe
 from bayesmr.errors import InputError
-from bayesmr.files import beside, check_output
+from bayesmr.files import beside, check_distinct_outputs, with_companions
 
 if TYPE_CHECKING:
     from bayesmr.mr.individual import CohortData
@@ -39,13 +40,16 @@ def command(
 
     if (exposure is None) != (outcome is None) or (exposure and trait):
         raise InputError("Give either --trait, or both --exposure and --outcome.")
-    check_output(out, inputs=[pheno, *options["covariates"], *options["factors"]])
+    outputs = with_companions(out, ["dropped", "ld"] if exposure else [])
+    check_distinct_outputs(outputs, inputs=shared.input_files(options | {"pheno": pheno}))
+    genotypes = bayesmr.open_genotypes(bfile)
+    check_distinct_outputs(outputs, inputs=genotypes.sources)
     if exposure and outcome:
-        _prepare_mr(bayesmr.read_cohort(bfile, pheno, exposure, outcome, **options), out)
+        _prepare_mr(bayesmr.read_cohort(genotypes, pheno, exposure, outcome, **options), out)
         return
-    found = bayesmr.scan(bfile, pheno, trait, **options)
+    found = bayesmr.scan(genotypes, pheno, trait, **options)
     write_tables(out, found.table, {}, inputs=found.sources)
-    click.echo("\n".join([*found.notes, f"Wrote {out}."]))
+    describe(out, "\n".join([*found.notes, f"Wrote {out}."]))
 
 
 def _prepare_mr(cohort: "CohortData", out: str) -> None:
@@ -70,4 +74,4 @@ def _prepare_mr(cohort: "CohortData", out: str) -> None:
     following = ["bayesmr", "mr", out, "--outcome-scale", data.scale.outcome_scale or "continuous"]
     if data.ld is not None:
         following += ["--ld", str(beside(out, "ld"))]
-    click.echo("\n".join([*lines, "", f"Wrote {', '.join(map(str, written))}. Next: {shlex.join(following)}"]))
+    describe(out, "\n".join([*lines, "", f"Wrote {', '.join(map(str, written))}. Next: {shlex.join(following)}"]))

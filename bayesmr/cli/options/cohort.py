@@ -12,6 +12,7 @@ from bayesmr.cli.options.fitting import Fitting, check_inputs, check_outputs, wi
 from bayesmr.errors import InputError
 
 if TYPE_CHECKING:
+    from bayesmr.genotypes.io.dataset import Genotypes
     from bayesmr.heritability.cohort.cohort import MatchedCohort
     from bayesmr.heritability.cohort.routes import GRMSource
     from bayesmr.people.tables import PersonTable
@@ -33,6 +34,7 @@ def open_inputs(
     fitting: Fitting, grms: Sequence[str], values: dict[str, Any], outputs: Sequence[str | None] = ()
 ) -> "tuple[MatchedCohort, PersonTable]":
     """The cohort and the table of phenotypes that `cohort_options` describe."""
+    tables = shared.input_files(values)
     bfile, pheno = values.pop("bfile"), values.pop("pheno")
     options = {name: value for name in _FOR_GENOTYPES if (value := values.pop(name, None)) is not None}
     if bool(grms) == bool(bfile):
@@ -40,8 +42,7 @@ def open_inputs(
     if grms and options:
         flag = next(iter(options)).replace("chromosomes", "chr")
         raise InputError(f"--{flag} applies to genotypes, and the GRM is already computed. Use --bfile in its place.")
-    tables = [pheno, *values["covariates"], *values["factors"], values["keep"], values["remove"]]
-    check_inputs([*tables, options.get("extract"), options.get("exclude")])
+    check_inputs(tables)
     check_outputs(fitting, tables, outputs)
 
     from bayesmr.heritability.cohort.cohort import open_cohort
@@ -49,8 +50,13 @@ def open_inputs(
     from bayesmr.people.tables import Coding
 
     coding = Coding(values.pop("case"), values["missing"], values.pop("trait_type"))
-    cohort = open_cohort(_read_grms(grms) if grms else _from_genotypes(bfile, pheno, options, values), **values)
-    check_outputs(fitting, [*cohort.sources, pheno, options.get("extract"), options.get("exclude")], outputs)
+    if grms:
+        cohort = open_cohort(_read_grms(grms), **values)
+        check_outputs(fitting, cohort.sources, outputs)
+    else:
+        genotypes = bayesmr.open_genotypes(bfile)
+        check_outputs(fitting, genotypes.sources, outputs)
+        cohort = open_cohort(_from_genotypes(genotypes, pheno, options, values), **values)
     return cohort, read_values(pheno, cohort.people, coding)
 
 
@@ -66,14 +72,14 @@ def _read_grms(prefixes: Sequence[str]) -> "Mapping[str, GRMSource]":
 
 
 def _from_genotypes(
-    bfile: str, pheno: str, options: dict[str, Any], values: dict[str, Any]
+    genotypes: "Genotypes", pheno: str, options: dict[str, Any], values: dict[str, Any]
 ) -> "Mapping[str, GRMSource]":
     from bayesmr.heritability.cohort.cohort import check_partition
     from bayesmr.heritability.cohort.routes import DeferredGRM
     from bayesmr.parallel import connected
     from bayesmr.people.covariates import read_values
 
-    genotypes, arguments = bayesmr.open_genotypes(bfile), dict(options)
+    arguments = dict(options)
     arguments["scheduler"] = click.get_current_context().with_resource(connected(options.get("scheduler")))
     if "partition" not in options:
         return {"GRM": DeferredGRM(genotypes, arguments.pop("route", "auto"), arguments)}

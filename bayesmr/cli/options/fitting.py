@@ -1,6 +1,7 @@
 """Options that every fitting command shares."""
 
 import functools
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -9,11 +10,13 @@ from typing import Any, Protocol
 import click
 
 from bayesmr.errors import InputError
-from bayesmr.files import PathLike, check_output
+from bayesmr.files import PathLike, beside, check_distinct_outputs, is_stream, with_companions
 
 type Command = Callable[..., None]
 type Options = Callable[[Command], Command]
 """A decorator that adds options to a command."""
+
+_LONGEST_SUFFIX = 60
 
 
 class _Fittable[R](Protocol):
@@ -49,14 +52,36 @@ class Fitting:
         return model.mle() if self.mle else model.sample(**self.sampling)
 
 
-def check_outputs(fitting: Fitting, inputs: Iterable[PathLike | None], further: Iterable[str | None] = ()) -> None:
-    """Refuse bad output paths before any long work."""
-    sources, taken = list(filter(None, inputs)), set()
-    for path in filter(None, (fitting.report, fitting.save, fitting.csv, *further)):
-        check_output(path, inputs=sources)
-        if Path(path).resolve() in taken:
-            raise InputError(f"{path} is named for two outputs. Give each its own file.")
-        taken.add(Path(path).resolve())
+def check_outputs(
+    fitting: Fitting,
+    inputs: Iterable[PathLike | None],
+    further: Iterable[str | None] = (),
+    *,
+    tables: Iterable[str] = (),
+    groups: Iterable[str] = (),
+) -> None:
+    """Refuse bad output paths before any long work: also those of ``tables`` beside the CSV, and of each group."""
+    paths: list[PathLike] = list(filter(None, further))
+    suffixes = file_suffixes(groups).values()
+    for path in filter(None, (fitting.report, fitting.save)):
+        if suffixes and is_stream(path):
+            raise InputError(f"Each analysis needs its own file, and {path} is a pipe or device. Give a file name.")
+        paths += [beside(path, suffix) for suffix in suffixes] or [path]
+    if fitting.csv:
+        paths += with_companions(fitting.csv, tables)
+    check_distinct_outputs(paths, inputs=filter(None, inputs))
+
+
+def file_suffixes(groups: Iterable[str]) -> dict[str, str]:
+    """For each group, part of a file name that no other has, also where letter case is ignored."""
+    suffixes, taken = {}, set()
+    for group in groups:
+        suffix = re.sub(r"[^\w-]+", "_", group)[:_LONGEST_SUFFIX] or "_"
+        while suffix.casefold() in taken:
+            suffix += "_"
+        taken.add(suffix.casefold())
+        suffixes[group] = suffix
+    return suffixes
 
 
 def check_inputs(paths: Iterable[PathLike | None]) -> None:

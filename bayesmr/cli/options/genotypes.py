@@ -92,6 +92,13 @@ threshold_options = with_options(
 )
 
 
+def input_files(values: dict[str, Any]) -> list[str]:
+    """The tables and lists that these options name."""
+    single = [values.get(name) for name in ("pheno", "keep", "remove", "extract", "exclude")]
+    repeated = [path for name in ("covariates", "factors", "batches") for path in values.get(name, ())]
+    return list(filter(None, [*single, *repeated]))
+
+
 def given(values: dict[str, Any]) -> dict[str, Any]:
     """The options that were used. The library has the others' defaults."""
     return {name: value for name, value in values.items() if value is not None}

@@ -58,7 +58,7 @@ def adjust_grm(grm: GRM, constant: float = 0.0) -> AdjustedGRM:
     if not 0 <= constant <= 1:
         raise InputError(f"The adjustment's constant is {constant}; it must be between 0 and 1.")
     if grm.adjusted:
-        raise InputError("This GRM is already adjusted for its number of SNPs. Use it as it is.")
+        raise InputError("This GRM is already adjusted for its number of SNPs. Use it as it is, without --adjust.")
     size, pairs = len(grm), row_start(len(grm) - 1)
     way_out = "Use fewer people, or leave it unadjusted."
     require_memory(grm_size(size, counts=False), f"Adjusting a GRM of {size:,} people", way_out)

@@ -50,7 +50,7 @@ class GRM:
     notes : tuple of str
         What a user should know about it, such as people with an outlying diagonal.
     adjusted : bool
-        Whether `adjust_grm` has shrunk it. GCTA's files don't record this.
+        Whether `adjust_grm` has shrunk it. `write_grm` and `read_grm` keep this.
 
     Examples
     --------

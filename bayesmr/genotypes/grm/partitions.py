@@ -222,7 +222,9 @@ def merge_grms(grms: Sequence[GRM], *, without: Sequence[GRM] = ()) -> GRM:
     known = all(grm.snps for _, grm in terms)
     snps = sum(grm.snps or 0 for grm in grms) - sum(grm.snps or 0 for grm in without) if known else None
     sources = tuple(dict.fromkeys(source for _, grm in terms for source in grm.sources))
-    return GRM(matrix, grms[0].people, counts, sources=sources, snps=snps)
+    return GRM(
+        matrix, grms[0].people, counts, sources=sources, snps=snps, adjusted=any(grm.adjusted for _, grm in terms)
+    )
 
 
 def _merged(first: GRM | None, second: GRM | None) -> GRM | None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from bayesmr.errors import InputError, check_choice
 from bayesmr.genotypes.grm.compute import compute_grm
-from bayesmr.genotypes.grm.files import grm_paths, read_grm
+from bayesmr.genotypes.grm.files import find_grm, read_grm
 from bayesmr.genotypes.grm.matrix import GRM, as_grm
 from bayesmr.genotypes.io.dataset import Genotypes
 from bayesmr.genotypes.io.sources import GenotypeSource, open_genotypes
@@ -70,7 +70,7 @@ class DeferredGRM:
 def open_relationships(source: Any) -> Relationships:
     """A GRM in any form, or genotypes. A prefix that names both means the GRM."""
     if isinstance(source, str | os.PathLike):
-        if grm_paths(source)[2].exists():
+        if find_grm(source):
             return read_grm(source)
         if not Path(source).is_file() and not any(Path(f"{source}{end}").exists() for end in (".bed", ".pgen")):
             raise InputError(f"Can't find {source}.grm.id or {source}.bed. Give the prefix of a GRM or of genotypes.")
