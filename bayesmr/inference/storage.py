@@ -1,6 +1,6 @@
 """Results as netCDF files: ArviZ's groups, a group for each table, and one JSON attribute for the rest.
 
-A line with the SHA-256 of all that follows the netCDF content, where other readers ignore it.
+After the netCDF content, where other readers ignore it, comes a line with its SHA-256.
 """
 
 import hashlib
@@ -26,9 +26,10 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 2
 CARRIED_GROUPS = ("log_likelihood", "posterior_predictive", "observed_data", "constant_data")
-_FIRST_SEALED_FORMAT = 2
-_SEAL = b"\nbayesmr sha256 "
-_SEAL_BYTES = len(_SEAL) + 2 * hashlib.sha256().digest_size
+_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_SUPERBLOCK_BYTES = 52
+_LENGTH_PLACES = {0: 40, 1: 44, 2: 28, 3: 28}
+"""Where each version of HDF5's superblock gives the length of the content."""
 _TRIAL_SECONDS = 2
 _TRIAL_BYTES_A_SECOND = 5e6
 """Reading a whole file takes a small part of the processor time that these two allow."""
@@ -87,7 +88,7 @@ def read_result(path: PathLike) -> tuple[str, str, dict[str, Any]]:
     if not Path(path).is_file():
         raise InputError(f"Can't read {path}: there is no such file. Check the path.")
     try:
-        if not (sealed := _is_sealed(Path(path))):
+        if not _is_sealed(Path(path)):
             _try_reading_apart(Path(path))
         import xarray as xr
 
@@ -97,8 +98,6 @@ def read_result(path: PathLike) -> tuple[str, str, dict[str, Any]]:
                 raise InputError(f"{path} was not saved by bayesmr. Give a file written by --save or fit.save().")
             if found > FORMAT_VERSION:
                 raise InputError(f"{path} is in format {found}, from a later bayesmr. Upgrade bayesmr to open it.")
-            if found >= _FIRST_SEALED_FORMAT and not sealed:
-                raise ValueError("its checksum is gone, as when another program changes it")
             record = json.loads(tree.attrs["bayesmr"])
             return record["kind"], record["method"], _fields(tree, record) | {"input_paths": (Path(path).resolve(),)}
     except InputError:
@@ -110,19 +109,24 @@ def read_result(path: PathLike) -> tuple[str, str, dict[str, Any]]:
 
 
 def _seal(content: bytes | memoryview) -> bytes:
-    return _SEAL + hashlib.sha256(content).hexdigest().encode()
+    return f"\nbayesmr sha256 {hashlib.sha256(content).hexdigest()}".encode()
 
 
 def _is_sealed(path: Path) -> bool:
-    """Whether the file ends with its checksum. A wrong one is an error."""
+    """Whether a checksum follows the content, as it doesn't in format 1 or once another program has saved the file."""
     with path.open("rb") as stream:
-        length = stream.seek(max(0, path.stat().st_size - _SEAL_BYTES))
-        if not (seal := stream.read()).startswith(_SEAL):
-            return False
+        superblock = stream.read(_SUPERBLOCK_BYTES)
+        if not superblock.startswith(_HDF5_SIGNATURE) or len(superblock) < _SUPERBLOCK_BYTES:
+            raise ValueError("it doesn't start as netCDF does")
+        place = _LENGTH_PLACES.get(superblock[len(_HDF5_SIGNATURE)], 0)
+        length = int.from_bytes(superblock[place : place + 8], "little")
+        if length > path.stat().st_size:
+            raise ValueError("it is cut short")
         stream.seek(0)
-        if seal != _seal(stream.read(length)):
-            raise ValueError("its checksum doesn't match")
-    return True
+        content, seal = stream.read(length), stream.read()
+    if seal and seal != _seal(content):
+        raise ValueError("its checksum doesn't match")
+    return bool(seal)
 
 
 def _try_reading_apart(path: Path) -> None:
