@@ -27,7 +27,7 @@ _HEADER = "bayesmr screen checkpoint 1\n"
 # Starting a process costs about as much as this many posteriors, or ten times as many MLEs.
 _WORTH_A_PROCESS = 30
 _ANALYSES_A_TASK = 8
-_LAST_COLUMNS = ["p_value", "q_value", "sampler", "ess", "r_hat", "pareto_k", "divergences", "warnings", "error"]
+_SAMPLER_COLUMNS = ["sampler", "ess", "r_hat", "pareto_k", "divergences"]
 
 
 def resume(
@@ -139,7 +139,7 @@ def screen_table(finished: Iterable[tuple[int, Row | BayesMRError]], labels: pd.
     found = dict(finished)
     rows = [found[position] for position in range(len(labels))]
     table = pd.DataFrame([{"error": str(row)} if isinstance(row, BayesMRError) else row for row in rows], labels)
-    last = _LAST_COLUMNS if "sampler" in table else [*_LAST_COLUMNS[:2], *_LAST_COLUMNS[-2:]]
+    last = ["p_value", "q_value", "backend", *(_SAMPLER_COLUMNS if "sampler" in table else []), "warnings", "error"]
     table = table.reindex(columns=list(dict.fromkeys(["n", *table.columns.difference(last, sort=False), *last])))
     if (tested := table.p_value.notna()).any():
         table.loc[tested, "q_value"] = false_discovery_control(table.p_value[tested])

@@ -71,7 +71,7 @@ def likelihood(datasets):
     """Each replicate's MLE, after checking that the first few equal the package's one-at-a-time fit."""
     found = maximise([independent(data, exact=True) for data in datasets])
     for replicate, data in enumerate(datasets[:20]):
-        one = maximum_likelihood(data, overdispersion=False)
+        one = maximum_likelihood(data, "compiled", overdispersion=False)
         np.testing.assert_allclose([found[0][replicate], found[1][replicate]], [one.estimate, one.se], 1e-3, 1e-6)
         assert found[2][replicate] == any(lower < TRUTH < upper for lower, upper in one.confidence_set)
     return found

@@ -51,7 +51,9 @@ def batch_spectrum(study):
 
 def estimate(study, prevalence):
     """As in the paper, the observed-scale estimate may pass 1 but not fall below 0."""
-    return fit_reml(batch_spectrum(study), (0, np.inf), 1).h2 * liability_factor(prevalence, study.status.mean())
+    return fit_reml(batch_spectrum(study), (0, np.inf), 1, "compiled").h2 * liability_factor(
+        prevalence, study.status.mean()
+    )
 
 
 def table(replicates, people, prevalences=tuple(PUBLISHED)):

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
 from bayesmr.errors import InputError, check_choice
+from bayesmr.inference.backends import COMPILED, PYMC, fitted
 from bayesmr.inference.results import MaximumLikelihood, Posterior
 from bayesmr.inference.sampling import Draws, Sampling
 from bayesmr.inference.specification.priors import Prior
@@ -63,6 +64,7 @@ class Model[P: Posterior]:
         retries: int = Sampling.retries,
         cores: int | None = None,
         integrator: str = "nuts",
+        backend: str = COMPILED,
     ) -> P:
         """Draw from the posterior.
 
@@ -80,10 +82,13 @@ class Model[P: Posterior]:
         retries
             How many times to repeat a run that fails its checks, with smaller steps and more draws.
         cores
-            How many chains run at once. By default, as many as there are cores.
+            How many chains run at once. By default, as many as there are cores; with PyMC's backend, one.
         integrator
             ``"nuts"``, or for `MRModel` ``"importance"``: Pareto-smoothed importance sampling, which is many times
             quicker and always gives 4,000 draws. Where its own check fails, NUTS runs with the settings above.
+        backend
+            ``"compiled"`` keeps the model as machine code, and is several times quicker. ``"pymc"`` uses ``pm.sample``
+            alone. The first gives way to the second, with a note, where it can't run; ``fit.backend`` says which ran.
 
         Returns
         -------
@@ -107,14 +112,17 @@ class Model[P: Posterior]:
         """
         check_choice("integrator", integrator, self._integrators)
         accept = self._target_accept if target_accept is None else target_accept
-        return self._sample(Sampling(random_seed, draws, tune, chains, accept, retries, cores, integrator))
+        if backend == PYMC and integrator != "nuts":
+            raise InputError("The pymc backend samples by NUTS alone. Leave out the integrator or the backend.")
+        sampling = Sampling(random_seed, draws, tune, chains, accept, retries, cores, integrator)
+        return fitted(lambda used: self._sample(sampling.on(used)), backend)
 
     def _sample(self, sampling: Sampling) -> P:
         """Pass these settings to `bayesmr.inference.sampling.sample`, and describe the draws."""
         raise NotImplementedError
 
-    def mle(self) -> MaximumLikelihood:
-        """The maximum of the likelihood."""
+    def mle(self, *, backend: str = COMPILED) -> MaximumLikelihood:
+        """The maximum of the likelihood. A subclass goes through `bayesmr.inference.backends.fitted`."""
         raise InputError(f"{type(self).__name__} has no MLE. Use its posterior.")
 
     def to_pymc(self, *, mean: "Term | None" = None, latent: bool = False, **replacements: "Term") -> "pm.Model":

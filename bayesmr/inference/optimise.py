@@ -1,6 +1,6 @@
 """Maximum likelihood through MAP: the maximum, its curvature, profile intervals, and random effects integrated out.
 
-A `Density` whose priors are all ``Flat`` is the log likelihood; limits on its parameters go in ``bounds``.
+A density whose priors are all ``Flat`` is the log likelihood; limits on its parameters go in ``bounds``.
 """
 
 import functools
@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesmr.arrays import HALF_CHI_SQUARE_95, Floats
 from bayesmr.errors import FitError
+from bayesmr.inference.backends import COMPILED, PYMC
 
 type Objective = Callable[[Floats], tuple[float, Floats]]
 """Returns a value to maximise and its gradient."""
@@ -23,11 +24,19 @@ _MOST_DOUBLINGS = 14
 
 
 def maximise(
-    objective: Objective, start: Floats, scale: Floats, bounds: Bounds | None = None, tolerance: float = 1e-8
+    objective: Objective,
+    start: Floats,
+    scale: Floats,
+    bounds: Bounds | None = None,
+    tolerance: float = 1e-8,
+    *,
+    backend: str = COMPILED,
 ) -> tuple[Floats, float]:
-    """The local maximum and its value. ``scale`` is a rough standard error for each coordinate."""
-    from scipy import optimize  # Here, as it takes longer to import than most posteriors take to sample.
+    """The local maximum and its value. ``scale`` is a rough standard error for each coordinate.
 
+    A fit passes its ``backend`` when it seeks its own maximum, which PyMC's then finds by ``pm.find_MAP``. That is too
+    slow to set up for the many searches inside a profile.
+    """
     start, scale = np.asarray(start, dtype=float), np.asarray(scale, dtype=float)
     limits = np.array(bounds if bounds is not None else [(-np.inf, np.inf)] * len(start), dtype=float)
     start = np.clip(start, *limits.T)
@@ -39,17 +48,22 @@ def maximise(
 
     if not np.isfinite(offset):
         raise FitError("The likelihood can't be evaluated at the starting values. Look for extreme values in the data.")
-    found = optimize.minimize(
-        scaled,
-        np.zeros_like(start),
-        jac=True,
-        method="L-BFGS-B",
-        bounds=(limits - start[:, None]) / scale[:, None],
-        options={"ftol": 1e-14, "gtol": tolerance, "maxiter": _MOST_STEPS},
-    )
-    if found.nit >= _MOST_STEPS:
+    if backend == PYMC:
+        from bayesmr.inference.public import find_map as search
+    else:
+        search = _minimise
+    options = {"ftol": 1e-14, "gtol": tolerance, "maxiter": _MOST_STEPS}
+    step, loss, steps = search(scaled, (limits - start[:, None]) / scale[:, None], options)
+    if steps >= _MOST_STEPS:
         raise FitError("The maximum of the likelihood was not found. Use the posterior instead.")
-    return np.clip(start + scale * found.x, *limits.T), float(offset - found.fun)
+    return np.clip(start + scale * step, *limits.T), float(offset - loss)
+
+
+def _minimise(loss: Objective, bounds: Floats, options: dict[str, float]) -> tuple[Floats, float, int]:
+    from scipy import optimize  # Here, as it takes longer to import than most posteriors take to sample.
+
+    found = optimize.minimize(loss, np.zeros(len(bounds)), jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    return found.x, found.fun, found.nit
 
 
 def curvature(objective: Objective, point: Floats, scale: Floats) -> Floats:

@@ -17,6 +17,7 @@ from bayesmr import __version__
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, figure
 from bayesmr.files import PathLike
+from bayesmr.inference.backends import COMPILED
 from bayesmr.inference.diagnostics import Diagnostics
 from bayesmr.inference.sampling import Draws
 from bayesmr.inference.specification.priors import Prior
@@ -77,6 +78,11 @@ class Result:
     input_paths: tuple[Path, ...] = ()
     """Files that must not be overwritten. They are not saved, so a shared fit says nothing of your folders."""
 
+    @property
+    def backend(self) -> str:
+        """Which made the fit, and makes any refit: ``"compiled"`` or ``"pymc"``."""
+        return self.details.get("backend", COMPILED)
+
     def summary(self) -> pd.DataFrame:
         """The estimates.
 
@@ -117,14 +123,14 @@ class Result:
         Returns
         -------
         dict
-            The method, n, warnings, notes and estimates, and whatever the model adds.
+            The method, n, warnings, notes, estimates and backend, and whatever the model adds.
         """
         estimates = {
             name: {column: value if math.isfinite(value) else None for column, value in row.items()}
             for name, row in self.estimates[ESTIMATE_COLUMNS].to_dict("index").items()
         }
         about = {"method": self.method, "n": int(self.n), "warnings": list(self.warnings), "notes": list(self.notes)}
-        return about | {"estimates": estimates}
+        return about | {"estimates": estimates, "backend": self.backend}
 
     def display_table(self) -> pd.DataFrame:
         """The estimates as text, under headings that say which kind of interval they are."""

@@ -8,12 +8,10 @@ import numpy as np
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError
-from bayesmr.inference.compiled.density import Density
-from bayesmr.inference.compiled.nuts import run_chains
+from bayesmr.inference.backends import COMPILED, PYMC, density_of
 from bayesmr.inference.diagnostics import Diagnostics, diagnose
 from bayesmr.inference.specification.priors import Prior
 from bayesmr.inference.specification.program import Program, Values
-from bayesmr.parallel import local_workers
 
 DEFAULT_SEED = 1
 MOST_STORED_VALUES = 10**9
@@ -35,10 +33,15 @@ class Sampling:
     retries: int = 2
     cores: int | None = None
     integrator: str = "nuts"
+    backend: str = COMPILED
 
     def __post_init__(self) -> None:
         if self.draws < 10 or self.tune < 10 or self.chains < 1 or self.retries < 0 or not 0 < self.target_accept < 1:
             raise InputError("Give at least 10 draws, 10 tuning steps and 1 chain, and 0 < target_accept < 1.")
+
+    def on(self, backend: str) -> "Sampling":
+        """Importance sampling is the compiled backend's alone."""
+        return replace(self, backend=backend, integrator="nuts" if backend == PYMC else self.integrator)
 
     def record(self, *names: str) -> dict[str, float]:
         return {name: getattr(self, name) for name in names}
@@ -94,7 +97,7 @@ def sample(program: Program, start: Callable[[np.random.Generator, int], Values]
 
     A run that fails its checks is repeated, up to ``retries`` times, with smaller steps and more draws.
     """
-    density = Density(program)
+    density = density_of(program, asked.backend)
     seed = resolve_seed(asked.random_seed)
     chains, steps = asked.chains, asked.draws + asked.tune
     if chains * steps * (density.dimension + _STATISTICS_A_DRAW) > MOST_STORED_VALUES:
@@ -107,14 +110,15 @@ def sample(program: Program, start: Callable[[np.random.Generator, int], Values]
     for attempt in range(1, asked.retries + 2):
         seeds = rng.integers(2**63, size=chains).tolist()
         run = settings.tune, settings.draws, settings.target_accept
-        points, statistics = run_chains(density, starts, seeds, *run, local_workers(asked.cores))
+        points, statistics = density.run_chains(starts, seeds, *run, asked.cores)
         values = program.expand(points)
         diagnostics = diagnose(values, int(statistics["diverging"].sum()), attempt)
         if diagnostics.ok or attempt > asked.retries:
             break
         starts = _restarts(points, statistics["lp"], rng)
         settings = _with_more_care(settings, diagnostics)
-    record = {"sampler": "NUTS (nutpie)", "seed": seed, **settings.record("chains", "tune", "draws", "target_accept")}
+    record = {"sampler": density.sampler, "seed": seed, **settings.record("chains", "tune", "draws", "target_accept")}
+    record["backend"] = asked.backend
     record["asked"] = asked.record("draws", "tune", "chains", "target_accept", "retries")
     return Draws.of(program, values, statistics, diagnostics, record)
 

@@ -5,6 +5,7 @@ from typing import ClassVar
 import pandas as pd
 
 from bayesmr.errors import counted, figure
+from bayesmr.inference.backends import PYMC
 from bayesmr.inference.results import Posterior
 from bayesmr.mr.results import CausalResult
 from bayesmr.report.base import Report
@@ -55,12 +56,14 @@ class CausalReport[R: CausalResult](Report[R]):
     def code(self) -> str:
         fit = self.fit
         settings = ", ".join(f"{name}={fit.details[name]!r}" for name in self.settings)
-        call = f"{settings}).mle()"
+        asked: dict[str, object] = {"backend": PYMC} if fit.backend == PYMC else {}
+        call = ").mle"
         if isinstance(fit, Posterior):
-            asked = {"random_seed": fit.seed} | fit.draws.settings["asked"]
-            call = f"{settings}, priors=fit.priors).sample({', '.join(f'{k}={v!r}' for k, v in asked.items())})"
+            asked = {"random_seed": fit.seed} | fit.draws.settings["asked"] | asked
+            call = ", priors=fit.priors).sample"
+        arguments = ", ".join(f"{name}={value!r}" for name, value in asked.items())
         loading = 'import bayesmr as bmr\nfit = bmr.load("fit.nc")  # written by --save or fit.save'
-        return f"{loading}\nagain = bmr.{self.model}(fit.data, {call}"
+        return f"{loading}\nagain = bmr.{self.model}(fit.data, {settings}{call}({arguments})"
 
     def ledger(self) -> Section:
         data, dropped = self.fit.data, self.fit.data.dropped

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from bayesmr.arrays import Floats
-from bayesmr.errors import BayesMRError, InputError
+from bayesmr.errors import BayesMRError, InputError, check_choice
 from bayesmr.files import PathLike
+from bayesmr.inference.backends import BACKENDS, COMPILED, PYMC
 from bayesmr.inference.results import ESTIMATE_COLUMNS, Posterior
 from bayesmr.inference.specification.priors import Prior, PriorLike
 from bayesmr.mr.classical import Estimate
@@ -35,17 +36,18 @@ class Analysis:
     modelling: Mapping[str, Any]
     mle: bool
     sampling: Mapping[str, Any]
+    backend: str
 
     def __call__(self, table: Table) -> MRResult:
         return self.fit(read_mr(table, **self.reading))
 
     def fit(self, data: MRData) -> MRResult:
         model = MRModel(data, **self.modelling)
-        return model.mle() if self.mle else model.sample(**self.sampling)
+        return model.mle(backend=self.backend) if self.mle else model.sample(**self.sampling, backend=self.backend)
 
     def integrated_by(self, integrator: str | None) -> "Analysis":
-        """By default, importance sampling, unless a number of NUTS draws was asked for."""
-        default = "nuts" if "draws" in self.sampling else "importance"
+        """By default, importance sampling, unless a number of NUTS draws or PyMC's backend was asked for."""
+        default = "nuts" if "draws" in self.sampling or self.backend == PYMC else "importance"
         return replace(self, sampling={**self.sampling, "integrator": integrator or default})
 
 
@@ -66,6 +68,7 @@ def screen(
     priors: Mapping[str, PriorLike] | None = None,
     mle: bool = False,
     integrator: str | None = None,
+    backend: str = COMPILED,
     random_seed: int | None = None,
     checkpoint: PathLike | None = None,
     workers: int | None = None,
@@ -97,6 +100,8 @@ def screen(
         Maximum likelihood, not the posterior.
     integrator
         ``"importance"``, the default, or ``"nuts"``.
+    backend
+        As for `MRModel.sample`. With ``"pymc"`` the integrator is NUTS, and each analysis takes seconds.
     random_seed
         Every analysis gets this seed, so that its result doesn't depend on the others.
     checkpoint
@@ -130,6 +135,7 @@ def screen(
     >>> list(results.index[results.q_value < 0.05])
     ['pair 1', 'pair 2']
     """
+    check_choice("backend", backend, BACKENDS)
     groups, tables = zip(*split_analyses(source, [by] if isinstance(by, str) else by), strict=True)
     if groups[0] is None:
         raise InputError("A screen needs the column that tells its analyses apart. Name it with by (--by).")
@@ -138,7 +144,7 @@ def screen(
     reading |= {"exposure_name": exposure_name, "outcome_name": outcome_name}
     reading |= {"same_strand": same_strand, "keep_copies": keep_copies}
     modelling = {"pleiotropy": pleiotropy, "priors": {name: Prior.parse(x) for name, x in (priors or {}).items()}}
-    analysis = Analysis(reading, modelling, mle, {"random_seed": random_seed}).integrated_by(integrator)
+    analysis = Analysis(reading, modelling, mle, {"random_seed": random_seed}, backend).integrated_by(integrator)
 
     def run(positions: Sequence[int]) -> Iterator[tuple[int, Row | BayesMRError]]:
         task, waiting = partial(_row, analysis), (tables[position] for position in positions)
@@ -175,7 +181,7 @@ def _row(analysis: Analysis, table: Table) -> Row:
         row |= {} if fit.scale.change == 1 else {f"{quantity}_per": fit.scale.per_phrase}
     checks = fit.checks()
     row |= {"mean_f": checks["mean_f"], "heterogeneity_p": checks["p"], "dropped": len(fit.data.dropped)}
-    row |= {"warnings": " ".join(fit.warnings)}
+    row |= {"warnings": " ".join(fit.warnings), "backend": fit.backend}
     if isinstance(fit, Posterior):
         return row | {"p_value": tail_probability(fit.draws["effect"])} | sampler_cells(fit.diagnostics)
     return row | {"p_value": Estimate("MLE", *effect[:2]).p}

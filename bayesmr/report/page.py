@@ -6,6 +6,7 @@ import pandas as pd
 
 from bayesmr.errors import counted, listing
 from bayesmr.files import PathLike, check_output, write_text
+from bayesmr.inference.backends import PYMC
 from bayesmr.inference.results import Posterior, Result
 from bayesmr.report.base import Report, main_draws, report_of
 from bayesmr.report.blocks import Section, text_table
@@ -81,25 +82,27 @@ def _posterior_section(fit: Posterior, report: Report, found: Review) -> Section
 
 
 def methods_section(report: Report) -> Section:
-    text = " ".join([*report.methods(), *_extension(report.fit), _inference(report)])
+    text = " ".join([*report.methods(), *_extension(report.fit), _inference(report), *_backend(report.fit)])
     cited = [full for citation, full in (report.references | _REFERENCES).items() if citation in text]
     return Section("Methods", [text], references=cited)
 
 
 def repeating_section(report: Report) -> Section:
-    fit, tables, call = report.fit, [], "mle()"
+    fit, tables = report.fit, []
+    arguments = [f"backend={PYMC!r}"] if fit.backend == PYMC else []
     if isinstance(fit, Posterior):
         priors = [(name, str(prior)) for name, prior in fit.priors.items()]
         unstated = fit.draws.settings.get("extension", {}).get("unstated_priors", [])
         priors += [(name, "Not recorded: see your PyMC code") for name in unstated]
         tables.append(text_table(pd.DataFrame(priors, columns=["parameter", "prior"]), "Priors"))
-        call = f"sample(random_seed={fit.seed})"
+        arguments.insert(0, f"random_seed={fit.seed}")
     if fit.input_hashes:
         tables.append(text_table(pd.DataFrame(fit.input_hashes.items(), columns=["file", "SHA-256"]), "Input files"))
     if isinstance(fit, Posterior) and fit.imported:
         code = _imported_code(fit)
     else:
         code = "\n\n".join(filter(None, [fit.details.get("command"), report.code()]))
+        call = f"{'sample' if isinstance(fit, Posterior) else 'mle'}({', '.join(arguments)})"
         code = code or f"# Build the model from the inputs below, then:\nmodel.{call}"
     versions = listing((f"{name} {version}" for name, version in fit.versions.items()), 20)
     promise = f"The same inputs, settings and versions give the same numbers. Versions: {versions}."
@@ -123,6 +126,17 @@ def _extension(fit: Result) -> list[str]:
         f"We then extended that model in PyMC, and report the extended one: {'; '.join(fit.extension)}.{quantities} "
         "[Author: describe the extension, which overrides what is said above.]"
     ]
+
+
+def _backend(fit: Result) -> list[str]:
+    if "backend" not in fit.details:
+        return []
+    if not isinstance(fit, Posterior):
+        public, engine = "The maximum was found by pm.find_MAP.", "maximised with SciPy"
+    else:
+        public = "The draws were made by pm.sample, with PyMC's own sampler."
+        engine = "sampled with nutpie" if fit.diagnostics.pareto_k is None else "sampled by its own code"
+    return [public if fit.backend == PYMC else f"PyMC's log density was compiled by bayesmr, and {engine}."]
 
 
 def _inference(report: Report) -> str:

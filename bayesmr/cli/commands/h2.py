@@ -89,12 +89,15 @@ def command(
     chosen = choose_traits(table, None if all_traits else trait or [1], prevalences)
     if many:
         sampling = None if fitting.mle else fitting.sampling
-        _screen(fitting, TraitScreen(cohort, table, chosen, priors, sampling), **where)
+        _screen(fitting, TraitScreen(cohort, table, chosen, priors, sampling, fitting.backend), **where)
         return
     ((number, known),) = chosen.values()
     phenotype = read_trait(table, number, disease=known is not None)
     model = (PartitionModel if several else AnimalModel)(cohort, phenotype, prevalence=known, priors=priors)
-    fit = model.mle(constrained=False) if unconstrained and isinstance(model, AnimalModel) else fitting.fit(model)
+    if unconstrained and isinstance(model, AnimalModel):
+        fit: Heritability = model.mle(constrained=False, backend=fitting.backend)
+    else:
+        fit = fitting.fit(model)
     deliver([(None, fit)], fitting)
     for name, path in files.items():
         if path and name == "hsq" and isinstance(fit, HeritabilityMaximumLikelihood):

@@ -42,7 +42,8 @@ def command(
     from bayesmr.mr.data.single import split_analyses
     from bayesmr.mr.screens import Analysis, fit_each
 
-    analysis = Analysis(reading, {"pleiotropy": pleiotropy, "priors": fitting.priors}, fitting.mle, fitting.sampling)
+    modelling = {"pleiotropy": pleiotropy, "priors": fitting.priors}
+    analysis = Analysis(reading, modelling, fitting.mle, fitting.sampling, fitting.backend)
     parts = list(split_analyses(table, batch.by)) if table else []
     groups = [group for group, _ in parts if group is not None]
     if not (groups or fitting.as_json):

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from bayesmr.cli.options.fitting import Batch, batch_options, mle_option, seed_option
+from bayesmr.cli.options.fitting import Batch, backend_option, batch_options, mle_option, seed_option
 from bayesmr.cli.options.reading import mr_options
 from bayesmr.cli.output import checkpoint_for, describe
 from bayesmr.errors import InputError, counted, figure
@@ -16,6 +16,7 @@ from bayesmr.errors import InputError, counted, figure
 @batch_options
 @mr_options
 @mle_option
+@backend_option
 @seed_option
 def command(table: str, out: str, batch: Batch, seed: int | None, **options: Any) -> None:
     """MR for thousands of exposure-outcome pairs in one long TABLE.

@@ -20,8 +20,8 @@ _LONGEST_SUFFIX = 60
 
 
 class _Fittable[R](Protocol):
-    def sample(self) -> R: ...
-    def mle(self) -> R: ...
+    def sample(self, *, backend: str) -> R: ...
+    def mle(self, *, backend: str) -> R: ...
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Fitting:
     """How to fit, and where the results go."""
 
     mle: bool
+    backend: str
     seed: int | None
     draws: int | None
     prior: Sequence[str]
@@ -45,11 +46,11 @@ class Fitting:
 
     @property
     def sampling(self) -> dict[str, Any]:
-        """Arguments for a model's ``sample``."""
+        """Arguments for a model's ``sample``, but for the backend."""
         return {"random_seed": self.seed} | ({"draws": self.draws} if self.draws else {})
 
     def fit[R](self, model: _Fittable[R]) -> R:
-        return model.mle() if self.mle else model.sample(**self.sampling)
+        return model.mle(backend=self.backend) if self.mle else model.sample(**self.sampling, backend=self.backend)
 
 
 def check_outputs(
@@ -130,6 +131,12 @@ class Batch:
 
 
 mle_option = click.option("--mle", is_flag=True, help="Maximum likelihood, not the posterior.")
+backend_option = click.option(
+    "--backend",
+    type=click.Choice(["compiled", "pymc"]),
+    default="compiled",
+    help="pymc fits with PyMC's own functions, which is slower.  [default: compiled]",
+)
 seed_option = click.option("--seed", type=click.IntRange(0), metavar="N", help="Random seed.  [default: 1]")
 by_option = click.option("--by", multiple=True, metavar="COLUMN", help="One analysis for each value of this column.")
 workers_option = click.option("--workers", "--threads", type=click.IntRange(1), metavar="N", help="Default: all cores.")
@@ -145,6 +152,7 @@ fitting_options = gathered(
     "fitting",
     Fitting,
     mle_option,
+    backend_option,
     seed_option,
     click.option("--draws", type=click.IntRange(10), metavar="N", help="Draws in each of four chains."),
     click.option("--prior", multiple=True, metavar="NAME=PRIOR", help="Replace a prior, as NAME='Normal(0, 1)'."),

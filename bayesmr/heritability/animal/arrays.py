@@ -69,10 +69,10 @@ class AnimalArrays:
         rows |= {name: summarise(values) for name, values in liability.items()}
         return AnimalFit(rows, summarise(draws["h2_liability"]), draws.including(**liability))
 
-    def mle(self) -> AnimalFit[REML]:
+    def mle(self, backend: str) -> AnimalFit[REML]:
         if self.spectrum.null_se > UNIDENTIFIED_SE:
             raise InputError(f"{_UNIDENTIFIED}. Check that it is the right GRM.")
-        fit = fit_reml(self.spectrum, self.wanted, self.mean_diagonal)
+        fit = fit_reml(self.spectrum, self.wanted, self.mean_diagonal, backend)
         if not self.disease:
             return AnimalFit(fit.rows, None, fit)
         self.disease.require_fixed_prevalence()

@@ -8,7 +8,7 @@ from scipy.special import lambertw
 from bayesmr.arrays import HALF_CHI_SQUARE_95, Floats
 from bayesmr.heritability.animal.likelihood import log_likelihood
 from bayesmr.heritability.spectrum.quadrature import Range, Spectrum
-from bayesmr.inference.compiled.density import Density
+from bayesmr.inference.backends import density_of
 from bayesmr.inference.optimise import maximise, profile_interval
 from bayesmr.inference.specification.priors import Prior
 from bayesmr.inference.specification.program import Parameter, Program
@@ -24,14 +24,14 @@ class REML:
     """Of vg and ve."""
 
 
-def fit_reml(spectrum: Spectrum, wanted: Range, mean_diagonal: float) -> REML:
+def fit_reml(spectrum: Spectrum, wanted: Range, mean_diagonal: float, backend: str) -> REML:
     """Maximise over the part of ``wanted`` where V is positive definite."""
     bounds, start = spectrum.within(wanted), spectrum.peak(wanted)
     parameters = Parameter("h2", Prior("Flat")), Parameter("log_variance", Prior("Flat"))
-    density = Density(Program(parameters, log_likelihood, spectrum.data, options={"liability": False}))
+    density = density_of(Program(parameters, log_likelihood, spectrum.data, options={"liability": False}), backend)
     scale = np.diag(spectrum.information(start, expected=True)) ** -0.5
     point = np.array([start, np.log(spectrum.variance(start))])
-    h2 = float(maximise(density, point, scale, [bounds, (-np.inf, np.inf)])[0][0])
+    h2 = float(maximise(density, point, scale, [bounds, (-np.inf, np.inf)], backend=backend)[0][0])
     variance = float(spectrum.variance(h2))
 
     # Far from where the score is zero, as at the upper bound, the average information means nothing.

@@ -11,6 +11,7 @@ from bayesmr.heritability.results import HeritabilityMaximumLikelihood, Heritabi
 from bayesmr.heritability.spectrum.projected import Solution
 from bayesmr.heritability.spectrum.quadrature import UNCONSTRAINED, Range
 from bayesmr.heritability.trait_model import Priors, TraitModel
+from bayesmr.inference.backends import COMPILED, fitted
 from bayesmr.inference.sampling import Sampling
 from bayesmr.inference.specification.program import Program
 from bayesmr.people.covariates import CovariateSource, ValueSource
@@ -107,13 +108,15 @@ class AnimalModel(TraitModel):
     def _sample(self, sampling: Sampling) -> HeritabilityPosterior:
         return results.posterior(self, self.arrays, self._solution, self.arrays.sample(sampling))
 
-    def mle(self, *, constrained: bool = True) -> HeritabilityMaximumLikelihood:
+    def mle(self, *, constrained: bool = True, backend: str = COMPILED) -> HeritabilityMaximumLikelihood:
         """Fit by restricted maximum likelihood (REML).
 
         Parameters
         ----------
         constrained
             If false, a variance may be negative. That estimate is the one to pool across studies.
+        backend
+            ``"compiled"``, or ``"pymc"`` for ``pm.find_MAP``, as in `sample`.
 
         Returns
         -------
@@ -136,7 +139,7 @@ class AnimalModel(TraitModel):
             self.disease.require_fixed_prevalence()
         solution = self._solution if constrained else self._solve(UNCONSTRAINED)
         arrays = self._arrays(solution, self._range if constrained else UNCONSTRAINED)
-        return results.maximum_likelihood(self, arrays, solution, arrays.mle())
+        return fitted(lambda used: results.maximum_likelihood(self, arrays, solution, arrays.mle(used)), backend)
 
     @cached_property
     def arrays(self) -> AnimalArrays:

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmr.errors import BayesMRError, InputError, attempt, listing
+from bayesmr.errors import BayesMRError, InputError, attempt, check_choice, listing
 from bayesmr.files import PathLike
-from bayesmr.heritability.animal.arrays import AnimalArrays
+from bayesmr.heritability.animal.arrays import AnimalArrays, AnimalFit
 from bayesmr.heritability.animal.model import AnimalModel
 from bayesmr.heritability.animal.results import sample_warnings
 from bayesmr.heritability.cohort.cohort import MatchedCohort, open_cohort
@@ -20,6 +20,7 @@ from bayesmr.heritability.cohort.routes import DeferredGRM, GRMSource, open_rela
 from bayesmr.heritability.liability.threshold import Prevalence
 from bayesmr.heritability.results import Heritability
 from bayesmr.heritability.trait_model import Priors
+from bayesmr.inference.backends import BACKENDS, COMPILED, with_fallback
 from bayesmr.inference.diagnostics import Diagnostics
 from bayesmr.inference.sampling import Sampling
 from bayesmr.parallel import Scheduler, connected
@@ -54,6 +55,7 @@ def screen_traits(
     adjust: bool = False,
     spectrum: str = "auto",
     mle: bool = False,
+    backend: str = COMPILED,
     priors: Priors = None,
     random_seed: int | None = None,
     checkpoint: PathLike | None = None,
@@ -78,6 +80,8 @@ def screen_traits(
         ``"quantitative"`` or ``"binary"``, for all the traits or as a dict by trait, in place of the guess.
     mle
         REML, in place of the posterior.
+    backend
+        As for `AnimalModel.sample`.
     random_seed
         For every trait's sampler. Without one, the seed is 1.
     checkpoint
@@ -98,6 +102,7 @@ def screen_traits(
     >>> bmr.screen_traits(cohort.genotypes, traits, prevalence={"tall": 0.5}, mle=True).scale.to_dict()
     {'height': 'quantitative', 'tall': 'liability'}
     """
+    check_choice("backend", backend, BACKENDS)
     with connected(scheduler) as client:
         source = open_relationships(grm)
         if isinstance(source, DeferredGRM):
@@ -105,7 +110,7 @@ def screen_traits(
         opened = open_cohort({"GRM": source}, covariates, factors, missing, keep, remove, pcs, adjust, spectrum)
         table = read_values(phenotypes, opened.people, Coding(case, missing, trait_type))
         sampling = None if mle else {"random_seed": random_seed}
-        chosen = TraitScreen(opened, table, choose_traits(table, traits, prevalence), priors, sampling)
+        chosen = TraitScreen(opened, table, choose_traits(table, traits, prevalence), priors, sampling, backend)
         return chosen.run(checkpoint, workers, client)
 
 
@@ -136,6 +141,7 @@ class TraitScreen:
     priors: Priors
     sampling: Mapping[str, Any] | None
     """None for REML."""
+    backend: str
 
     def run(self, checkpoint: PathLike | None, workers: int | None, scheduler: Scheduler) -> pd.DataFrame:
         """The tidy table. This process does the work on the GRM, and the workers fit each trait's spectrum."""
@@ -150,12 +156,12 @@ class TraitScreen:
                     yield model if isinstance(model, BayesMRError) else attempt(_Job.of, model)
 
             where: dict[str, Any] = {"quick": self.sampling is None, "workers": workers, "scheduler": scheduler}
-            for place, row in run_each(partial(_fit_row, self.sampling), jobs(), len(positions), **where):
+            for place, row in run_each(partial(_fit_row, self.sampling, self.backend), jobs(), len(positions), **where):
                 yield order[place], row
 
         if checkpoint is None:
             return self.tabulate(fitted(range(len(traits))))
-        settings = fingerprint(self.cohort.fingerprint(), self.priors, self.sampling)
+        settings = fingerprint(self.cohort.fingerprint(), self.priors, self.sampling, self.backend)
         alone = [replace(trait, table=None) if isinstance(trait, Trait) else trait for trait in traits]
         keys = [fingerprint(settings, *each) for each in zip(alone, self._prevalences, strict=True)]
         return self.tabulate(resume(checkpoint, keys, fitted, inputs=self.sources))
@@ -164,7 +170,9 @@ class TraitScreen:
         """Each trait's position and whole result, or error, fitted in this process."""
 
         def fit(model: AnimalModel) -> Heritability:
-            return model.mle() if self.sampling is None else model.sample(**self.sampling)
+            if self.sampling is None:
+                return model.mle(backend=self.backend)
+            return model.sample(**self.sampling, backend=self.backend)
 
         with progress_bar("Fitting", len(self.chosen), unit="trait") as bar:
             for position, model in self._models(self._read(), range(len(self.chosen))):
@@ -232,11 +240,14 @@ class _Job:
         return cls(model.arrays, len(model.trait), model.details["scale"], sample_warnings(model, model.arrays))
 
 
-def _fit_row(sampling: Mapping[str, Any] | None, job: _Job) -> Row:
-    found = job.arrays.mle() if sampling is None else job.arrays.sample(Sampling(**sampling))
+def _fit_row(sampling: Mapping[str, Any] | None, backend: str, job: _Job) -> Row:
+    def fit(used: str) -> AnimalFit[Any]:
+        return job.arrays.mle(used) if sampling is None else job.arrays.sample(Sampling(**sampling, backend=used))
+
+    found, backend, _ = with_fallback(fit, backend)
     checks = getattr(found.fit, "diagnostics", None)
     warnings = [*(checks.problems if checks else ()), *job.arrays.warnings(found.rows["h2"]), *job.warnings]
-    return _row(job.people, found.rows, job.arrays.tests() | {"scale": job.scale}, warnings, checks)
+    return _row(job.people, found.rows, job.arrays.tests() | {"scale": job.scale, "backend": backend}, warnings, checks)
 
 
 def _row(people: int, estimates: Row, details: Row, warnings: Iterable[str], checks: Diagnostics | None) -> Row:
@@ -244,5 +255,5 @@ def _row(people: int, estimates: Row, details: Row, warnings: Iterable[str], che
     for name in filter(estimates.__contains__, ("h2", "h2_liability")):
         row |= dict(zip((name, f"{name}_se", f"{name}_lower", f"{name}_upper"), estimates[name].tolist(), strict=True))
     row |= {name: float(estimates[name][0]) for name in ("h2_liability_lee", "vg", "ve") if name in estimates}
-    row |= {name: details[name] for name in _TESTS} | {"warnings": " ".join(warnings)}
+    row |= {name: details[name] for name in (*_TESTS, "backend")} | {"warnings": " ".join(warnings)}
     return row | (sampler_cells(checks) if checks else {})

@@ -11,7 +11,7 @@ from scipy.linalg import block_diag
 from bayesmr.arrays import Floats, Floats32, Indices, project_out
 from bayesmr.heritability.bivariate import likelihood
 from bayesmr.heritability.cohort.cohort import MatchedCohort, check_variation
-from bayesmr.heritability.components.anchoring import STARTING_H2, Anchored
+from bayesmr.heritability.components.anchoring import STARTING_H2, Anchors
 from bayesmr.heritability.components.expansion import Component, GRMBlock, MixedModel, ResidualPairs
 from bayesmr.inference.specification.program import Parameter, Program
 from bayesmr.people.covariates import Design
@@ -105,8 +105,8 @@ class BivariateArrays:
         return MixedModel(components, basis, np.concatenate(self._standardised))
 
     @cached_property
-    def anchored(self) -> Anchored:
-        return Anchored.at_mode(self.mixed_model, likelihood.variances, self._program, self.start)
+    def anchors(self) -> Anchors:
+        return Anchors(self.mixed_model, likelihood.variances, self._program, self.start)
 
     def _program(self, expansion: Mapping[str, Any]) -> Program:
         data, coords = {**expansion, "units": self.units}, {"trait": [trait.name for trait in self.traits]}

@@ -18,13 +18,13 @@ _PROFILE_STEPS = (1e-3, 0.2)
 """Limits on the standard error as the profile's step: at a boundary it can be nothing, or vast."""
 
 
-def fit_reml(arrays: BivariateArrays) -> tuple[dict[str, Floats], float]:
+def fit_reml(arrays: BivariateArrays, backend: str) -> tuple[dict[str, Floats], float]:
     """The rows of estimates, and the likelihood ratio against rg = 0."""
     bounds = _BOUNDS.copy()
     if not arrays.overlap:
         bounds[_RE] = 0
     start = np.repeat(list(arrays.start.values()), [2, 2, 1, 1])
-    found = find_maximum(arrays.mixed_model, _to_variances, start, bounds.tolist())
+    found = find_maximum(arrays.mixed_model, _to_variances, start, bounds.tolist(), backend)
     if not found.expansion.is_identified(unused=0 if arrays.overlap else 1):
         raise InputError(f"{UNIDENTIFIED} Check that it is the right GRM.")
 
@@ -45,7 +45,7 @@ def fit_reml(arrays: BivariateArrays) -> tuple[dict[str, Floats], float]:
     # Halved heritabilities keep the covariance positive definite once the genetic covariance is gone.
     bounds[_RG] = 0
     start = np.clip(found.point * [0.5, 0.5, 1, 1, 0, 1], *bounds.T)
-    null = find_maximum(arrays.mixed_model, _to_variances, start, bounds.tolist())
+    null = find_maximum(arrays.mixed_model, _to_variances, start, bounds.tolist(), backend)
     return rows, max(2 * (found.log_likelihood - null.log_likelihood), 0.0)
 
 

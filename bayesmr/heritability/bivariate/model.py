@@ -10,6 +10,7 @@ from bayesmr.heritability.bivariate.mle import fit_reml
 from bayesmr.heritability.cohort.cohort import MatchedCohort, open_cohort
 from bayesmr.heritability.cohort.routes import GRMSource
 from bayesmr.heritability.trait_model import Priors
+from bayesmr.inference.backends import COMPILED, fitted
 from bayesmr.inference.model import Model
 from bayesmr.inference.sampling import Sampling
 from bayesmr.inference.specification.priors import Prior
@@ -110,13 +111,18 @@ class BivariateModel(Model[results.CorrelationPosterior]):
     @cached_property
     def program(self) -> Program:
         """With the likelihood expanded about the posterior mode."""
-        return self._arrays.anchored.program
+        return self._arrays.anchors.default.program
 
     def _sample(self, sampling: Sampling) -> results.CorrelationPosterior:
-        return results.posterior(self._arrays, *self._arrays.anchored.sample(sampling))
+        return results.posterior(self._arrays, *self._arrays.anchors.sample(sampling))
 
-    def mle(self) -> results.CorrelationMaximumLikelihood:
+    def mle(self, *, backend: str = COMPILED) -> results.CorrelationMaximumLikelihood:
         """Fit by restricted maximum likelihood (REML).
+
+        Parameters
+        ----------
+        backend
+            ``"compiled"``, or ``"pymc"`` for ``pm.find_MAP``, as in `sample`.
 
         Returns
         -------
@@ -138,4 +144,7 @@ class BivariateModel(Model[results.CorrelationPosterior]):
         >>> list(bmr.BivariateModel(cohort.genotypes, traits).mle().summary().index[:3])
         ['rg', 'h2_1', 'h2_2']
         """
-        return results.maximum_likelihood(self._arrays, *fit_reml(self._arrays))
+        return fitted(self._mle, backend)
+
+    def _mle(self, backend: str) -> results.CorrelationMaximumLikelihood:
+        return results.maximum_likelihood(self._arrays, *fit_reml(self._arrays, backend))

@@ -52,7 +52,7 @@ def posterior(arrays: BivariateArrays, draws: Draws, error: float) -> Correlatio
     """From draws, and the ``error`` of the expansion behind them."""
     rows = {name: summarise(values) for name, values in arrays.reported(draws.values).items()}
     fields = _result_fields(arrays, rows, "credible")
-    identified = arrays.anchored.expansion.is_identified(unused=0 if arrays.overlap else 1)
+    identified = arrays.anchors.behind(draws).expansion.is_identified(unused=0 if arrays.overlap else 1)
     doubts = approximation_warnings(error) + ([] if identified else [UNIDENTIFIED])
     fields["warnings"] = (*draws.diagnostics.problems, *doubts, *fields["warnings"])
     fields["details"] |= {"expansion_error": error, "probability_positive": float((draws["rg"] > 0).mean())}

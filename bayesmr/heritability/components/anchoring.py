@@ -1,7 +1,7 @@
 """Fitting several variance components: move the expansion's anchor until it sits at the top."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from bayesmr.arrays import Floats
 from bayesmr.errors import FitError
 from bayesmr.heritability.components.expansion import Expansion, MixedModel
 from bayesmr.heritability.components.likelihood import expanded_log_likelihood
-from bayesmr.inference.compiled.density import Density
+from bayesmr.inference.backends import COMPILED, density_of, with_fallback
 from bayesmr.inference.diagnostics import diagnose
 from bayesmr.inference.optimise import Bounds, Objective, curvature, maximise
 from bayesmr.inference.sampling import Draws, Sampling, sample
@@ -54,13 +54,15 @@ class ComponentREML:
         return self.objective(self.point)[0]
 
 
-def find_maximum(model: MixedModel, to_variances: ToVariances, start: Floats, bounds: Bounds) -> ComponentREML:
+def find_maximum(
+    model: MixedModel, to_variances: ToVariances, start: Floats, bounds: Bounds, backend: str
+) -> ComponentREML:
     """MAP under flat priors. The expansion's gradient is exact at its anchor, so its fixed point is exact REML."""
 
     def objective(expansion: Expansion) -> Objective:
         parameters = (Parameter("variances", Prior("Flat"), dim="component"),)
         coords = {"component": range(len(model.components))}
-        density = Density(Program(parameters, expanded_log_likelihood, expansion.data, coords))
+        density = density_of(Program(parameters, expanded_log_likelihood, expansion.data, coords), backend)
 
         def at(point: Floats) -> tuple[float, Floats]:
             value, gradient = density(to_variances(point))
@@ -68,7 +70,7 @@ def find_maximum(model: MixedModel, to_variances: ToVariances, start: Floats, bo
 
         return at
 
-    point, expansion = _settle(model, objective, to_variances, start, bounds, _NEAR_ENOUGH_FOR_REML)
+    point, expansion = _settle(model, objective, to_variances, start, bounds, _NEAR_ENOUGH_FOR_REML, backend)
     return ComponentREML(point, expansion, objective(expansion), to_variances(point))
 
 
@@ -87,32 +89,12 @@ class Anchored:
     expansion: Expansion
     mode: Floats
 
-    @classmethod
-    def at_mode(
-        cls,
-        model: MixedModel,
-        variances: Callable[[Any, Values], Any],
-        build: Callable[[Mapping[str, Any]], Program],
-        start: Values,
-    ) -> "Anchored":
-        """``build`` makes the program from an expansion's data."""
-        bare = build({})
-        point, expansion = _settle(
-            model,
-            lambda expansion: Density(build(expansion.data)),
-            lambda point: variances(np, bare.expand(point)),
-            bare.flatten(start),
-            None,
-            _NEAR_ENOUGH_FOR_POSTERIOR * np.sqrt(len(model.components)),
-        )
-        return cls(model, variances, build(expansion.data), expansion, point)
-
     def sample(self, sampling: Sampling) -> tuple[Draws, float]:
         """Draws, and the root-mean-square error of the log likelihood behind them, among the farther half.
 
         Where the expansion is off and time allows, the exact likelihood corrects the draws and the error is zero.
         """
-        program, density = self.program, Density(self.program)
+        program, density = self.program, density_of(self.program, sampling.backend)
         spread = np.maximum(curvature(density, self.mode, np.ones_like(self.mode)).diagonal(), 1) ** -0.5
 
         def start(rng: np.random.Generator, chain: int) -> Values:
@@ -140,6 +122,45 @@ class Anchored:
                 errors[number] -= self.model.log_likelihood(row)
                 bar.update()
         return errors
+
+
+@dataclass(frozen=True, eq=False)
+class Anchors:
+    """Finds a model's posterior mode, once for each backend, so that neither's draws depend on the other."""
+
+    model: MixedModel
+    variances: Callable[[Any, Values], Any]
+    build: Callable[[Mapping[str, Any]], Program]
+    """Makes the program from an expansion's data."""
+    start: Values
+    _found: dict[str, Anchored] = field(default_factory=dict, init=False)
+
+    @property
+    def default(self) -> Anchored:
+        return with_fallback(self.by, COMPILED)[0]
+
+    def behind(self, draws: Draws) -> Anchored:
+        """The anchor of the backend that made these draws, if either did."""
+        return self.by(draws.settings["backend"]) if "backend" in draws.settings else self.default
+
+    def by(self, backend: str) -> Anchored:
+        if backend not in self._found:
+            bare = self.build({})
+            point, expansion = _settle(
+                self.model,
+                lambda expansion: density_of(self.build(expansion.data), backend),
+                lambda point: self.variances(np, bare.expand(point)),
+                bare.flatten(self.start),
+                None,
+                _NEAR_ENOUGH_FOR_POSTERIOR * np.sqrt(len(self.model.components)),
+                backend,
+            )
+            self._found[backend] = Anchored(self.model, self.variances, self.build(expansion.data), expansion, point)
+        return self._found[backend]
+
+    def sample(self, sampling: Sampling) -> tuple[Draws, float]:
+        """As `Anchored.sample`."""
+        return self.by(sampling.backend).sample(sampling)
 
 
 def _thinned(draws: Draws, log_weights: Floats) -> Draws:
@@ -179,6 +200,7 @@ def _settle(
     point: Floats,
     bounds: Bounds | None,
     near_enough: float,
+    backend: str,
 ) -> tuple[Floats, Expansion]:
     expansion = model.expand(to_variances(point))
     if expansion is None:
@@ -186,7 +208,7 @@ def _settle(
     with progress_bar("Factorising the covariance", unit="step") as bar:
         for _ in range(_MOST_ANCHORS):
             objective = objective_of(expansion)
-            best = maximise(objective, point, np.full(len(point), FIRST_STEP), bounds)[0]
+            best = maximise(objective, point, np.full(len(point), FIRST_STEP), bounds, backend=backend)[0]
             if expansion.distance(to_variances(best)) < near_enough:
                 return best, expansion
             for _ in range(_MOST_HALVINGS):

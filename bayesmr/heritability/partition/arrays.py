@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesmr.arrays import Floats, project_out
 from bayesmr.heritability.cohort.cohort import AnalysedTrait
-from bayesmr.heritability.components.anchoring import STARTING_H2, Anchored
+from bayesmr.heritability.components.anchoring import STARTING_H2, Anchors
 from bayesmr.heritability.components.expansion import GRMBlock, MixedModel, ResidualPairs
 from bayesmr.heritability.liability.pcgc import Slopes
 from bayesmr.heritability.partition import likelihood
@@ -49,8 +49,8 @@ class PartitionArrays:
         return MixedModel([*genetic, ResidualPairs(everyone, everyone)], basis, standardised)
 
     @cached_property
-    def anchored(self) -> Anchored:
-        return Anchored.at_mode(self.mixed_model, likelihood.variances, self._program, _START)
+    def anchors(self) -> Anchors:
+        return Anchors(self.mixed_model, likelihood.variances, self._program, _START)
 
     def _program(self, expansion: Mapping[str, Any]) -> Program:
         mirror = np.eye(len(self.names))[0] - len(self.names) ** -0.5

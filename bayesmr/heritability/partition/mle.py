@@ -14,13 +14,15 @@ _LEAST_RESIDUAL = 1e-6
 """It keeps the covariance positive definite, whatever the GRMs' rank."""
 
 
-def fit_reml(arrays: PartitionArrays, disease: Disease | None) -> tuple[ComponentREML, EstimateRows, EstimateRows]:
+def fit_reml(
+    arrays: PartitionArrays, disease: Disease | None, backend: str
+) -> tuple[ComponentREML, EstimateRows, EstimateRows]:
     """The maximum, the estimates of h2, vg and ve, and those of h2 and vg with a row for each GRM."""
     count = len(arrays.names)
     start = np.append(np.full(count, STARTING_H2 / count), 1 - STARTING_H2)
     above_one = disease is not None and disease.observed_ceiling > 1
     bounds = [(0.0, np.inf)] * count + [(-np.inf if above_one else _LEAST_RESIDUAL, np.inf)]
-    found = find_maximum(arrays.mixed_model, lambda point: point, start, bounds)
+    found = find_maximum(arrays.mixed_model, lambda point: point, start, bounds, backend)
     if not found.expansion.is_identified():
         raise InputError(f"{UNIDENTIFIED} Leave it out.")
     variances, covariance = found.variances, np.linalg.inv(found.expansion.information)

@@ -12,6 +12,7 @@ from bayesmr.heritability.partition.arrays import PartitionArrays
 from bayesmr.heritability.partition.mle import fit_reml
 from bayesmr.heritability.results import HeritabilityMaximumLikelihood, HeritabilityPosterior
 from bayesmr.heritability.trait_model import Priors, TraitModel
+from bayesmr.inference.backends import COMPILED, fitted
 from bayesmr.inference.sampling import Sampling
 from bayesmr.inference.specification.priors import Prior
 from bayesmr.inference.specification.program import Parameter, Program
@@ -104,13 +105,18 @@ class PartitionModel(TraitModel):
     @cached_property
     def program(self) -> Program:
         """With the likelihood expanded about the posterior mode."""
-        return self._arrays.anchored.program
+        return self._arrays.anchors.default.program
 
     def _sample(self, sampling: Sampling) -> HeritabilityPosterior:
-        return results.posterior(self, self._arrays, *self._arrays.anchored.sample(sampling))
+        return results.posterior(self, self._arrays, *self._arrays.anchors.sample(sampling))
 
-    def mle(self) -> HeritabilityMaximumLikelihood:
+    def mle(self, *, backend: str = COMPILED) -> HeritabilityMaximumLikelihood:
         """Fit by restricted maximum likelihood (REML), with no variance below zero.
+
+        Parameters
+        ----------
+        backend
+            ``"compiled"``, or ``"pymc"`` for ``pm.find_MAP``, as in `sample`.
 
         Returns
         -------
@@ -132,6 +138,9 @@ class PartitionModel(TraitModel):
         >>> list(bmr.PartitionModel(grms, cohort.phenotype).mle().summary().index)
         ['h2', 'vg', 've', 'h2[G1]', 'h2[G2]']
         """
+        return fitted(self._mle, backend)
+
+    def _mle(self, backend: str) -> HeritabilityMaximumLikelihood:
         if self.disease:
             self.disease.require_fixed_prevalence()
-        return results.maximum_likelihood(self, self._arrays, *fit_reml(self._arrays, self.disease))
+        return results.maximum_likelihood(self, self._arrays, *fit_reml(self._arrays, self.disease, backend))

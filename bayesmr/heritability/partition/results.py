@@ -19,7 +19,7 @@ def posterior(model: TraitModel, arrays: PartitionArrays, draws: Draws, error: f
     """From draws, and the ``error`` of the expansion behind them."""
     rows = {name: summarise(draws[name]) for name in ("h2", "vg", "ve")}
     parts = {name: summarise(draws[f"{name}_part"]).T for name in ("h2", "vg")}
-    central, expansion = None, arrays.anchored.expansion
+    central, expansion = None, arrays.anchors.behind(draws).expansion
     if model.disease:
         central, liability = summarise(draws["h2_liability"]), model.disease.draws(draws)
         moved = draws["h2_liability_part"] * (liability["h2_liability"] / draws["h2_liability"])[..., None]

@@ -30,6 +30,7 @@ def ladder(
     trait: Trait,
     prevalence: float | None,
     chromosome: str | None,
+    backend: str,
     **options: Any,
 ) -> dict[str, pd.DataFrame]:
     """REML for ever stricter SNP filters, and at the looser MAF with and without a chromosome.
@@ -42,7 +43,7 @@ def ladder(
     def add(table: str, place: dict[str, Any], grm: GRM | None) -> None:
         key, snps = (place.get("snps_from", ""), place["maf"]), grm.snps if grm else 0
         if key not in latest or latest[key][0] != snps:  # The sets are nested, so the same count is the same set.
-            latest[key] = snps, _rung(cohort, grm, trait, prevalence) if grm else {"note": "No SNP passes."}
+            latest[key] = snps, _rung(cohort, grm, trait, prevalence, backend) if grm else {"note": "No SNP passes."}
         rows[table].append(place | {"snps": snps} | latest[key][1])
 
     on_one: dict[str, Any] = options | {"chromosomes": chromosome}
@@ -74,7 +75,7 @@ def ladder_warnings(table: pd.DataFrame) -> list[str]:
     ]
 
 
-def contrasts(cohort: MatchedCohort, trait: Trait, batches: Mapping[str, Texts]) -> pd.DataFrame:
+def contrasts(cohort: MatchedCohort, trait: Trait, batches: Mapping[str, Texts], backend: str) -> pd.DataFrame:
     """Each batch against the others, among controls and among cases. A true label has no heritability."""
     groups = {"controls": trait.values == 0, "cases": trait.values == 1}
     rows = []
@@ -85,7 +86,7 @@ def contrasts(cohort: MatchedCohort, trait: Trait, batches: Mapping[str, Texts])
             for level in levels[1:] if len(levels) <= 2 else levels:
                 label = Trait(f"{name}={level}", np.where(known, labels == level, np.nan), binary=True)
                 row = {"among": among, "batch": label.name, "people": int(known.sum())}
-                rows.append(row | {"in_batch": int((label.values == 1).sum())} | _reml(cohort, label, None))
+                rows.append(row | {"in_batch": int((label.values == 1).sum())} | _reml(cohort, label, None, backend))
     return _with_notes_last(pd.DataFrame(rows).set_index(["among", "batch"])) if rows else pd.DataFrame()
 
 
@@ -108,19 +109,21 @@ def contrast_warnings(table: pd.DataFrame) -> list[str]:
     ]
 
 
-def _rung(cohort: MatchedCohort, grm: GRM, trait: Trait, prevalence: float | None) -> dict[str, Any]:
-    row = _reml(replace(cohort, grms={"GRM": grm}), trait, prevalence)
+def _rung(cohort: MatchedCohort, grm: GRM, trait: Trait, prevalence: float | None, backend: str) -> dict[str, Any]:
+    row = _reml(replace(cohort, grms={"GRM": grm}), trait, prevalence, backend)
     try:
         adjusted = adjust_grm(grm)
     except InputError as error:
         return {"note": str(error)} | row
-    after = _reml(replace(cohort, grms={"GRM": adjusted.grm}), trait, prevalence, "_adjusted")
+    after = _reml(replace(cohort, grms={"GRM": adjusted.grm}), trait, prevalence, backend, "_adjusted")
     return row | {"beta": adjusted.factor} | {name: value for name, value in after.items() if name not in row}
 
 
-def _reml(cohort: MatchedCohort, trait: Trait, prevalence: float | None, suffix: str = "") -> dict[str, Any]:
+def _reml(
+    cohort: MatchedCohort, trait: Trait, prevalence: float | None, backend: str, suffix: str = ""
+) -> dict[str, Any]:
     try:
-        fit = AnimalModel(cohort, trait, prevalence=prevalence).mle()
+        fit = AnimalModel(cohort, trait, prevalence=prevalence).mle(backend=backend)
     except BayesMRError as error:
         return {"note": str(error)}
     row: dict[str, Any] = {}

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from bayesmr.errors import InputError
+from bayesmr.errors import InputError, check_choice
 from bayesmr.genotypes.grm.adjustment import adjust_grm
 from bayesmr.genotypes.grm.compute import compute_grm
 from bayesmr.genotypes.io.chromosomes import on_chromosomes
@@ -18,6 +18,7 @@ from bayesmr.heritability.liability.threshold import Prevalence, read_prevalence
 from bayesmr.heritability.recipe import artefacts
 from bayesmr.heritability.results import Heritability
 from bayesmr.heritability.trait_model import Priors
+from bayesmr.inference.backends import BACKENDS, COMPILED
 from bayesmr.inference.sampling import Sampling
 from bayesmr.parallel import Scheduler
 from bayesmr.people.covariates import Covariates, CovariateSource, ValueSource, read_covariates, read_values
@@ -54,6 +55,7 @@ def run_recipe(
     priors: Priors = None,
     random_seed: int | None = None,
     draws: int = Sampling.draws,
+    backend: str = COMPILED,
     workers: int | None = None,
     scheduler: Scheduler = None,
 ) -> Heritability:
@@ -79,7 +81,7 @@ def run_recipe(
         As for `compute_grm`.
     mle
         REML, in place of the posterior. The checks always use REML.
-    random_seed, draws
+    random_seed, draws, backend
         As for `AnimalModel.sample`.
 
     Returns
@@ -100,6 +102,7 @@ def run_recipe(
     >>> fit.tables["ladder"].index.names
     FrozenList(['maf', 'most_missing'])
     """
+    check_choice("backend", backend, BACKENDS)
     genotypes = open_genotypes(source)
     raw = open_cohort({"GRM": genotypes}, covariates, factors, missing, keep, remove)
     if phenotype is None:
@@ -135,7 +138,9 @@ def run_recipe(
         return AnimalModel(cohort, values, prevalence=prevalence, priors=priors)
 
     def fit(model: AnimalModel) -> Heritability:
-        return model.mle() if mle else model.sample(random_seed=random_seed, draws=draws)
+        return (
+            model.mle(backend=backend) if mle else model.sample(random_seed=random_seed, draws=draws, backend=backend)
+        )
 
     model = model_of(cohort)
     result, components = fit(model), model.trait.sample.components
@@ -158,8 +163,9 @@ def run_recipe(
         )
         del adjusted
 
-    tables = artefacts.ladder(passed.genotypes, cohort, values, central, chromosome, **options)
-    between = artefacts.contrasts(MatchedCohort({"GRM": grm}, ancestry, (), ()), values, labels.among(places).columns)
+    tables = artefacts.ladder(passed.genotypes, cohort, values, central, chromosome, backend, **options)
+    with_ancestry = MatchedCohort({"GRM": grm}, ancestry, (), ())
+    between = artefacts.contrasts(with_ancestry, values, labels.among(places).columns, backend)
     if len(between):
         tables["contrasts"] = between
     else:

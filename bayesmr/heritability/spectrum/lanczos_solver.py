@@ -1,6 +1,7 @@
 """The spectrum by stochastic Lanczos quadrature (Ubaru, Chen and Saad 2017), taken to a checked accuracy."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -78,9 +79,9 @@ class LanczosSolver:
         del self._expected[trait.tobytes()]
         return Solution(
             replace(spectrum, error=error),
-            on_trait=lambda function: own.apply(function, steps)[:, 0],
-            on_coupling=lambda function: self._coupling.apply(function, steps),
-            diagonal=lambda function: self._diagonal(function, steps),
+            on_trait=partial(_on_trait, own, steps),
+            on_coupling=partial(self._coupling.apply, steps=steps),
+            diagonal=partial(self._diagonal, steps=steps),
         )
 
     def _first_probes(self, batches: int) -> list[Recurrence]:
@@ -147,6 +148,10 @@ def _polynomial_fit(nodes: Floats, weights: Floats, values: Floats, degree: int)
     powers = np.vander(nodes.ravel() - 1, degree + 1) * root[:, None]
     coefficients = np.linalg.lstsq(powers, values.ravel() * root, rcond=1e-6)[0]
     return lambda at: np.asarray(np.polyval(coefficients, at - 1), dtype=float)
+
+
+def _on_trait(own: Recurrence, steps: int, function: ArrayMap) -> Floats:
+    return own.apply(function, steps)[:, 0]
 
 
 def _truncation(spectra: list[Spectrum], wanted: Range) -> float:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -31,8 +31,7 @@ class ScaledGRM:
 
     @classmethod
     def of(cls, matrix: Floats32) -> "ScaledGRM":
-        # The matrix is symmetric, and BLAS is quicker with the thin factor on the left.
-        return cls(lambda columns: (columns.T @ matrix).T, matrix.diagonal().astype(float), matrix)
+        return cls(partial(_symmetric_product, matrix), matrix.diagonal().astype(float), matrix)
 
     def __len__(self) -> int:
         return len(self.unscaled_diagonal)
@@ -48,6 +47,11 @@ class ScaledGRM:
     @property
     def diagonal(self) -> Floats:
         return self.unscaled_diagonal / self.scale
+
+
+def _symmetric_product(matrix: Floats32, columns: Floats32) -> Floats32:
+    """BLAS is quicker with the thin factor on the left."""
+    return (columns.T @ matrix).T
 
 
 def row_blocks(size: int, matrices: int = 1) -> Iterator[slice]:

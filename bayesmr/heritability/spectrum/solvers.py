@@ -1,10 +1,11 @@
 """The exact spectrum, from all of the projected GRM's eigenvectors, and the choice between it and Lanczos's."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from bayesmr.arrays import Floats
+from bayesmr.heritability.spectrum.lanczos import ArrayMap
 from bayesmr.heritability.spectrum.lanczos_solver import MOST_ERROR, LanczosSolver
 from bayesmr.heritability.spectrum.projected import Projected, Solution
 from bayesmr.heritability.spectrum.quadrature import Range, Spectrum
@@ -41,13 +42,18 @@ class ExactSolver:
         self._coupling = self._vectors.T @ on_basis
 
     def solve(self, trait: Floats) -> Solution:
-        values, vectors, rotated = self._values, self._vectors, trait @ self._vectors
-        return Solution(
-            Spectrum(values, np.ones_like(values), values, rotated**2),
-            on_trait=lambda function: vectors @ (function(values) * rotated),
-            on_coupling=lambda function: vectors @ (function(values)[:, None] * self._coupling),
-            diagonal=lambda function: self._squares @ function(values),
-        )
+        values, rotated = self._values, trait @ self._vectors
+        spectrum = Spectrum(values, np.ones_like(values), values, rotated**2)
+        return Solution(spectrum, partial(self._on_trait, rotated), self._on_coupling, self._diagonal)
+
+    def _on_trait(self, rotated: Floats, function: ArrayMap) -> Floats:
+        return self._vectors @ (function(self._values) * rotated)
+
+    def _on_coupling(self, function: ArrayMap) -> Floats:
+        return self._vectors @ (function(self._values)[:, None] * self._coupling)
+
+    def _diagonal(self, function: ArrayMap) -> Floats:
+        return self._squares @ function(self._values)
 
 
 class Decomposition:

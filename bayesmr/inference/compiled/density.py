@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import threading
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,13 @@ from typing import Any
 import numpy as np
 
 from bayesmr.arrays import Floats
+from bayesmr.inference.compiled import nuts
 from bayesmr.inference.compiled.cache import apart, cache_key, cached, failing_as
 from bayesmr.inference.compiled.check import check, points_to_check
 from bayesmr.inference.compiled.machine_code import Function, loaded_function, object_code, toolchain
 from bayesmr.inference.specification.program import Program
 from bayesmr.inference.specification.structure import input_arrays, structure
+from bayesmr.parallel import local_workers
 from bayesmr.source import file_hash
 
 _ENTRY = """\
@@ -55,6 +58,8 @@ class Density:
     With ``Flat`` priors there is no transform and no Jacobian, so it is the log likelihood.
     """
 
+    sampler = "NUTS (nutpie)"
+
     def __init__(self, program: Program) -> None:
         self.program = program
         self.dimension = sum(program.sizes)
@@ -65,14 +70,21 @@ class Density:
     def __call__(self, point: Floats) -> tuple[float, Floats]:
         """The log density and its gradient."""
         point = np.ascontiguousarray(point, dtype=float).reshape(self.dimension)
-        return _with_gradient(self.entry(point), self.packed, point)
+        return _with_gradient(self._entry(point), self.packed, point)
 
     def at(self, points: Floats) -> Floats:
         """The log density alone at each row of ``points``. This is a second, quicker, compiled function."""
         points = np.ascontiguousarray(points, dtype=float).reshape(-1, self.dimension)
-        return _without_gradient(self.entry(points[0], gradient=False), self.packed, points)
+        return _without_gradient(self._entry(points[0], gradient=False), self.packed, points)
 
-    def entry(self, point: Floats, *, gradient: bool = True) -> Function:
+    def run_chains(
+        self, starts: Floats, seeds: Sequence[int], tune: int, draws: int, target_accept: float, cores: int | None
+    ) -> tuple[Floats, dict[str, Any]]:
+        nuts.require_sampler()
+        entry = self._entry(starts[0])
+        return nuts.run_chains(entry, self.packed, starts, seeds, tune, draws, target_accept, local_workers(cores))
+
+    def _entry(self, point: Floats, *, gradient: bool = True) -> Function:
         """The C function. If it has to be compiled, it is checked around ``point``."""
         if gradient not in self._entries:
             self._entries[gradient] = self._load(point, gradient)

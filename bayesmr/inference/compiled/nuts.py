@@ -10,7 +10,6 @@ import numpy as np
 from bayesmr.arrays import Floats
 from bayesmr.errors import FitError
 from bayesmr.inference.compiled.cache import AcceleratorError, apart, cache_key, cached, failing_as
-from bayesmr.inference.compiled.density import Density
 from bayesmr.inference.compiled.machine_code import Function, assembled_function, extension_module, toolchain
 from bayesmr.progress import progress_bar
 
@@ -50,17 +49,8 @@ define i64 @normal(i64 %count, ptr %point, ptr %gradient, ptr %density, ptr %dat
 _CHANGED = "this version of nutpie can't be called directly"
 
 
-def run_chains(
-    density: Density, starts: Floats, seeds: Sequence[int], tune: int, draws: int, target_accept: float, cores: int
-) -> tuple[Floats, dict[str, Any]]:
-    """One chain from each start. Returns unconstrained points (chain, draw, coordinate) and sampler statistics."""
-    entry = density.entry(starts[0])
-    _require_sampler()
-    return _run(entry, density.packed, starts, seeds, tune, draws, target_accept, cores)
-
-
 @functools.cache
-def _require_sampler() -> None:
+def require_sampler() -> None:
     """nutpie's core is private, and a change in how it calls C functions would crash. So each version is tried."""
     with failing_as(_CHANGED):
         key = cache_key(["nutpie", version("nutpie"), toolchain()])
@@ -69,14 +59,16 @@ def _require_sampler() -> None:
 
 def _try_sampler() -> bytes:
     mean, draws = np.array([3.0]), 2000
-    points, statistics = _run(assembled_function("normal", _NORMAL), mean, np.ones((1, 1)), [1], 200, draws, 0.8, 1)
+    points, statistics = run_chains(
+        assembled_function("normal", _NORMAL), mean, np.ones((1, 1)), [1], 200, draws, 0.8, 1
+    )
     errors = (points - mean).reshape(1, draws)
     np.testing.assert_allclose(statistics["lp"], -0.5 * errors**2)
     np.testing.assert_allclose([errors.mean(), errors.std()], [0, 1], atol=0.2)
     return b"works"
 
 
-def _run(
+def run_chains(
     entry: Function,
     packed: Any,
     starts: Floats,
@@ -86,6 +78,7 @@ def _run(
     target_accept: float,
     cores: int,
 ) -> tuple[Floats, dict[str, Any]]:
+    """One chain from each start. Returns unconstrained points (chain, draw, coordinate) and sampler statistics."""
     settings = {"num_tune": tune, "num_draws": draws, "num_chains": 1, "target_accept": target_accept}
     waiting = list(zip(starts, seeds, strict=True))
     running: list[Any] = []

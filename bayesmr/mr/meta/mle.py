@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from bayesmr.arrays import Z_95, Floats, inverse_variance_mean, normal_rows
-from bayesmr.inference.compiled.density import Density
+from bayesmr.inference.backends import density_of
 from bayesmr.inference.optimise import Marginal, curvature, maximise, profile_interval
 from bayesmr.inference.results import ESTIMATE_COLUMNS
 from bayesmr.inference.specification.priors import Prior
@@ -24,7 +24,7 @@ class MetaMaximum:
     study_se: Floats
 
 
-def maximum_likelihood(meta: MetaProgram) -> MetaMaximum:
+def maximum_likelihood(meta: MetaProgram, backend: str) -> MetaMaximum:
     """Maximise the posterior's likelihood, with the random effects integrated out, each mu_k at its best value, and
     one tau for all variants.
 
@@ -48,8 +48,8 @@ def maximum_likelihood(meta: MetaProgram) -> MetaMaximum:
         options={"maximise_means": True},
         coordinates=None,
     )
-    marginal = Marginal(Density(program), len(own) if offsets else 0, scale)
-    best, _ = maximise(marginal, start, scale, tolerance=1e-4 if offsets else 1e-8)
+    marginal = Marginal(density_of(program, backend), len(own) if offsets else 0, scale)
+    best, _ = maximise(marginal, start, scale, tolerance=1e-4 if offsets else 1e-8, backend=backend)
     best[1:] = np.where(np.abs(best) > 1e-3 * scale, np.abs(best), 0)[1:]
     information = curvature(marginal, best, 30 * scale) * np.outer(scale, scale)
     # A tau that the data can't see leaves a flat direction, which carries no uncertainty to the effect.

@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayesmr.arrays import normal_rows
 from bayesmr.errors import check_choice, counted, figure
+from bayesmr.inference.backends import COMPILED, fitted
 from bayesmr.inference.model import Model
 from bayesmr.inference.results import ESTIMATE_COLUMNS, estimate_table, summarise
 from bayesmr.inference.sampling import Sampling
@@ -99,8 +100,13 @@ class MultiStudyModel(Model[MetaPosterior]):
             notes.append(TOO_FEW_VARIANTS)
         return MetaPosterior(draws=draws, **self._fields(rows, summarise(each).T, "credible", notes, []))
 
-    def mle(self) -> MetaMaximumLikelihood:
+    def mle(self, *, backend: str = COMPILED) -> MetaMaximumLikelihood:
         """Maximum likelihood with the random effects integrated out, and one ``tau_exposure`` for all variants.
+
+        Parameters
+        ----------
+        backend
+            ``"compiled"``, or ``"pymc"`` for ``pm.find_MAP``, as in `sample`.
 
         Returns
         -------
@@ -113,7 +119,10 @@ class MultiStudyModel(Model[MetaPosterior]):
         >>> len(bmr.MultiStudyModel(table).mle().studies())
         4
         """
-        found, warnings = maximum_likelihood(self._meta), []
+        return fitted(self._mle, backend)
+
+    def _mle(self, backend: str) -> MetaMaximumLikelihood:
+        found, warnings = maximum_likelihood(self._meta, backend), []
         if "tau_effect" not in found.rows and not self.settings["fixed_effect"]:
             warnings.append("One study's outcome estimates can't show heterogeneity, so this is its own effect alone.")
         rows = self.data.scale.rows(np.array(found.rows["effect"])) | found.rows

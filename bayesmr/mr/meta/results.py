@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError
+from bayesmr.inference.backends import with_fallback
 from bayesmr.inference.results import ESTIMATE_COLUMNS, MaximumLikelihood, Posterior, draws_dataset, summarise
 from bayesmr.inference.sampling import Sampling, draw_chunks, resolve_seed
 from bayesmr.inference.specification.program import Values
@@ -93,7 +94,8 @@ class MetaResult(EffectResult[StudyData]):
         rows = []
         with progress_bar("Leaving each study out", len(self.data.studies), unit="fit") as bar:
             for study in self.data.studies:
-                rows.append(self._refit(self.data.without(study)))
+                refit = functools.partial(self._refit, self.data.without(study))
+                rows.append(with_fallback(refit, self.backend)[0])
                 bar.update()
         return pd.DataFrame(rows, pd.Index(self.data.studies, name="without"), ESTIMATE_COLUMNS)
 
@@ -104,15 +106,17 @@ class MetaResult(EffectResult[StudyData]):
     def _grid(self) -> StudyArrays:
         return StudyArrays.of(self.data)
 
-    def _refit(self, data: StudyData) -> list[float]:
+    def _refit(self, data: StudyData, backend: str) -> list[float]:
         if data.table["beta_outcome"].isna().all():
             return [np.nan] * 4
         settings = {name: self.details[name] for name in SETTINGS}
         meta = MetaProgram.of(data, **settings)
         if not isinstance(self, Posterior):
-            return maximum_likelihood(meta).rows["effect"]
+            return maximum_likelihood(meta, backend).rows["effect"]
         meta = MetaProgram.of(data, {name: self.priors[name] for name in meta.program.priors}, **settings)
-        return list(summarise(meta.draw(Sampling(self.seed, target_accept=meta.target_accept))["effect"]))
+        return list(
+            summarise(meta.draw(Sampling(self.seed, target_accept=meta.target_accept, backend=backend))["effect"])
+        )
 
     def _chunks(self, most: int | None = None) -> Iterator[Values]:
         """The arrays with a few draws at a time. The MLE counts as one draw, with no prior on the variants' means."""

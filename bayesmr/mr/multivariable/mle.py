@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmr.arrays import HALF_CHI_SQUARE_95, Floats
-from bayesmr.inference.compiled.density import Density
+from bayesmr.inference.backends import density_of
 from bayesmr.inference.optimise import curvature, maximise, profile_interval
 from bayesmr.inference.specification.priors import Prior
 from bayesmr.inference.specification.program import Parameter, Program
@@ -45,16 +45,19 @@ def conditional_f(data: MultivariableData) -> pd.Series:
     return pd.Series(strengths, pd.Index(data.exposures, name="exposure"), name="conditional_f")
 
 
-def maximum_likelihood(data: MultivariableData, *, overdispersion: bool) -> tuple[Floats, dict[str, float]]:
+def maximum_likelihood(
+    data: MultivariableData, backend: str, *, overdispersion: bool
+) -> tuple[Floats, dict[str, float]]:
     """A row of (estimate, se, profile limits) for each exposure, and the heterogeneity test."""
     (beta, se), count = data.estimates, len(data.exposures)
     arrays = _arrays(beta, se, data.error_correlation, list(range(count + 1)))
     effect = Parameter("effect", Prior("Flat"), dim="exposure")
-    density = Density(Program((effect,), profile_log_likelihood, arrays, {"exposure": data.exposures}))
+    density = density_of(Program((effect,), profile_log_likelihood, arrays, {"exposure": data.exposures}), backend)
     start, scale, _ = regress((beta[:-1] / se[-1]).T, beta[-1] / se[-1])
     # Weak instruments can leave several maxima, so start on every side of IVW too.
     starts = start + np.vstack([np.zeros(count), 5 * np.diag(scale), -5 * np.diag(scale)])
-    best, value = max((maximise(density, point, scale) for point in starts), key=lambda found: found[1])
+    maxima = [maximise(density, point, scale, backend=backend) for point in starts]
+    best, value = max(maxima, key=lambda found: found[1])
     spread = heterogeneity(-2 * value, len(data) - count)
     dispersion = spread["dispersion"] if overdispersion else 1.0
     covariance = np.linalg.pinv(curvature(density, best, scale) * np.outer(scale, scale), hermitian=True)

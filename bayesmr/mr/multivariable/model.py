@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import check_choice, counted, figure, listing
+from bayesmr.inference.backends import COMPILED, fitted
 from bayesmr.inference.model import Model
 from bayesmr.inference.results import estimate_table, summarise
 from bayesmr.inference.sampling import Sampling, sample
@@ -97,8 +98,13 @@ class MultivariableModel(Model[MultivariablePosterior]):
             fields["estimates"].loc["tau_direct"] = summarise(draws["tau_direct"])
         return MultivariablePosterior(draws=draws, **fields)
 
-    def mle(self) -> MultivariableMaximumLikelihood:
+    def mle(self, *, backend: str = COMPILED) -> MultivariableMaximumLikelihood:
         """The maximum of the likelihood with profile intervals, widened for heterogeneity unless pleiotropy is none.
+
+        Parameters
+        ----------
+        backend
+            ``"compiled"``, or ``"pymc"`` for ``pm.find_MAP``, as in `sample`.
 
         Returns
         -------
@@ -111,7 +117,10 @@ class MultivariableModel(Model[MultivariablePosterior]):
         >>> list(bmr.MultivariableModel(table).mle().summary().index)
         ['effect_x1', 'effect_x2']
         """
-        rows, spread = maximum_likelihood(self.data, overdispersion=self.pleiotropy != "none")
+        return fitted(self._mle, backend)
+
+    def _mle(self, backend: str) -> MultivariableMaximumLikelihood:
+        rows, spread = maximum_likelihood(self.data, backend, overdispersion=self.pleiotropy != "none")
         unbounded = "A confidence interval is unbounded: the instruments are too weak."
         warnings = [] if np.isfinite(rows).all() else [unbounded]
         fields = self._fields(rows, "confidence", [heterogeneity_note(spread)], warnings, heterogeneity=spread)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,8 @@ import pandas as pd
 
 from bayesmr.arrays import HALF_CHI_SQUARE_95, Floats
 from bayesmr.errors import InputError
-from bayesmr.inference.compiled.density import Density
-from bayesmr.inference.optimise import curvature, find_root
+from bayesmr.inference.backends import COMPILED, PYMC, density_of, with_fallback
+from bayesmr.inference.optimise import curvature, find_root, maximise
 from bayesmr.inference.specification.priors import Prior
 from bayesmr.inference.specification.program import Parameter, Program, Values
 from bayesmr.mr.classical import Estimate, heterogeneity
@@ -48,11 +49,11 @@ def log_likelihood(xp: Any, v: Values) -> Any:
     return -0.5 * residual**2 / variance
 
 
-def maximum_likelihood(data: MRData, *, overdispersion: bool) -> ProfileMaximum:
+def maximum_likelihood(data: MRData, backend: str, *, overdispersion: bool) -> ProfileMaximum:
     """The global maximum. ``overdispersion`` scales the variance and the interval by max(1, Q / (K - 1))."""
     arrays = independent(data, exact=True)
     values = {name: array for name, array in arrays._asdict().items() if array is not None}
-    density = Density(Program((Parameter("effect", Prior("Flat")),), log_likelihood, values))
+    density = density_of(Program((Parameter("effect", Prior("Flat")),), log_likelihood, values), backend)
 
     def value(effect: float) -> float:
         return density(np.array([effect]))[0]
@@ -60,9 +61,15 @@ def maximum_likelihood(data: MRData, *, overdispersion: bool) -> ProfileMaximum:
     def slope(effect: float) -> float:
         return density(np.array([effect]))[1][0]
 
+    def peak(lower: float, upper: float) -> float:
+        if backend == PYMC:
+            middle, width = np.array([[(lower + upper) / 2], [upper - lower]])
+            return float(maximise(density, middle, width, [(lower, upper)], backend=backend)[0][0])
+        return find_root(slope, lower, upper)
+
     grid = np.median(arrays.sy / arrays.sx) * np.tan(_ANGLES)
     heights, slopes = np.array([(height, gradient[0]) for height, gradient in map(density, grid[:, None])]).T
-    peaks = [find_root(slope, grid[i], grid[i + 1]) for i in np.flatnonzero((slopes[:-1] > 0) & (slopes[1:] <= 0))]
+    peaks = [peak(grid[i], grid[i + 1]) for i in np.flatnonzero((slopes[:-1] > 0) & (slopes[1:] <= 0))]
     if not peaks or not arrays.x.any():
         raise InputError("The likelihood has no maximum: no variant is associated with the exposure.")
     estimate = max(peaks, key=value)
@@ -74,7 +81,7 @@ def maximum_likelihood(data: MRData, *, overdispersion: bool) -> ProfileMaximum:
     level = value(estimate) - HALF_CHI_SQUARE_95 * dispersion
     points = np.append(grid, peaks)
     order = np.argsort(points)
-    points, inside = points[order], np.append(heights, [value(peak) for peak in peaks])[order] >= level
+    points, inside = points[order], np.append(heights, list(map(value, peaks)))[order] >= level
     edges = [find_root(lambda b: value(b) - level, points[i], points[i + 1]) for i in np.flatnonzero(np.diff(inside))]
     if inside[0]:
         edges.insert(0, -np.inf)
@@ -84,7 +91,9 @@ def maximum_likelihood(data: MRData, *, overdispersion: bool) -> ProfileMaximum:
     return ProfileMaximum(estimate, se, list(zip(edges[::2], edges[1::2], strict=True)), spread)
 
 
-def rho_sweep(data: MRSource, values: Iterable[float] = RHO_VALUES, *, pleiotropy: str = "balanced") -> pd.DataFrame:
+def rho_sweep(
+    data: MRSource, values: Iterable[float] = RHO_VALUES, *, pleiotropy: str = "balanced", backend: str = COMPILED
+) -> pd.DataFrame:
     """The MLE for each correlation between the errors, as in Burgess 2013, Table 3, which gives Wald limits.
 
     Parameters
@@ -95,6 +104,8 @@ def rho_sweep(data: MRSource, values: Iterable[float] = RHO_VALUES, *, pleiotrop
         The correlations to try, each between -1 and 1.
     pleiotropy
         ``"balanced"`` widens the intervals for heterogeneity; ``"none"`` does not.
+    backend
+        As for `MRModel.mle`.
 
     Returns
     -------
@@ -109,7 +120,8 @@ def rho_sweep(data: MRSource, values: Iterable[float] = RHO_VALUES, *, pleiotrop
     data = as_mr_data(data)
     rows = {}
     for rho in values:
-        found = maximum_likelihood(data.with_rho(rho), overdispersion=pleiotropy != "none")
+        fit = partial(maximum_likelihood, data.with_rho(rho), overdispersion=pleiotropy != "none")
+        found, backend, _ = with_fallback(fit, backend)
         rows[rho] = [*found.row, *Estimate("MLE", found.estimate, found.se).row[2:]]
     columns = ["estimate", "se", "lower", "upper", "wald_lower", "wald_upper"]
     return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="rho"), columns)

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, check_choice, counted, figure
+from bayesmr.inference.backends import COMPILED, fitted
 from bayesmr.inference.importance import importance_sample
 from bayesmr.inference.model import Model
 from bayesmr.inference.results import draws_dataset, estimate_table, summarise
@@ -124,8 +125,13 @@ class MRModel(Model[MRPosterior]):
         start = functools.partial(chain_start, self.program)
         return self._posterior(draws or sample(self.program, start, sampling))
 
-    def mle(self) -> MRMaximumLikelihood:
+    def mle(self, *, backend: str = COMPILED) -> MRMaximumLikelihood:
         """The maximum of eq. 3, with its standard error, profile-likelihood interval and heterogeneity test.
+
+        Parameters
+        ----------
+        backend
+            ``"compiled"``, or ``"pymc"`` for ``pm.find_MAP``, as in `sample`.
 
         Returns
         -------
@@ -143,10 +149,13 @@ class MRModel(Model[MRPosterior]):
         >>> print(fit.summary().loc["effect", "estimate"].round(1))
         3.1
         """
+        return fitted(self._mle, backend)
+
+    def _mle(self, backend: str) -> MRMaximumLikelihood:
         if self._robust_by_choice:
             raise InputError("The robust model has no MLE. Use its posterior, or pleiotropy 'balanced' or 'none'.")
         kind = "none" if self.pleiotropy == "none" else "balanced"
-        found = maximum_likelihood(self.data, overdispersion=kind == "balanced")
+        found = maximum_likelihood(self.data, backend, overdispersion=kind == "balanced")
         spread, warnings = found.heterogeneity, self._weakness()
         notes = [heterogeneity_note(spread)] if spread["df"] else []
         if kind == "balanced" and spread["dispersion"] > 1:

@@ -92,7 +92,7 @@ class MRResult(EffectResult[MRData]):
         DataFrame
             As from `bayesmr.rho_sweep`.
         """
-        return rho_sweep(self.data, values, pleiotropy=self.details["pleiotropy"])
+        return rho_sweep(self.data, values, pleiotropy=self.details["pleiotropy"], backend=self.backend)
 
 
 class MRMaximumLikelihood(MRResult, MaximumLikelihood):
