@@ -46,7 +46,7 @@ def command(fitting: Fitting, bfile: str, pheno: str | None, tables: str | None,
 
     from bayesmr.tables.writing import write_table
 
-    given = shared.given(values) | fitting.sampling | {"backend": fitting.backend}
+    given: dict[str, Any] = shared.given(values) | fitting.sampling | {"backend": fitting.backend}
     limits = shared.pop_thresholds(given)
     genotypes = bayesmr.open_genotypes(bfile)
     check_outputs(fitting, genotypes.sources, paths.values())
