@@ -13,6 +13,15 @@ def shared():
 
 
 @pytest.fixture
+def interpreted():
+    """PyTensor runs in Python, which for a few evaluations is far quicker than compiling."""
+    import pytensor
+
+    with pytensor.config.change_flags(mode="FAST_COMPILE"):
+        yield
+
+
+@pytest.fixture
 def run():
     """Call the command in this process, and give click's result with its stdout, stderr and exit_code."""
     from click.testing import CliRunner

@@ -21,7 +21,7 @@ from bayesmr.inference.specification.priors import Prior
 from bayesmr.inference.specification.program import Program
 from bayesmr.inference.storage import CARRIED_GROUPS
 
-_FEWEST_DRAWS = 10
+_FEWEST_DRAWS = 20
 _DRAWS_COMPARED = 5
 _DENSITY_TOLERANCE = 1e-3  # In log units: far above rounding, and far below anything that could move a posterior.
 _MOST_ROWS_A_VARIABLE = 50
@@ -36,13 +36,13 @@ def result_from[P: Posterior](
     plain = export(latent=record.latent)
     _check_data(idata, plain)
     posterior = idata["posterior"].to_dataset().transpose("chain", "draw", ...)
-    if missing := [name for name in record.variables if name not in posterior]:
+    needed = [name for name in record.variables if name in record.priors or name in plain.named_vars]
+    if missing := [name for name in needed if name not in posterior]:
         raise InputError(f"The draws lack {listing(missing)}. {_REMEDY}")
     if posterior.sizes["draw"] < _FEWEST_DRAWS:
         raise InputError(f"There are only {posterior.sizes['draw']} draws a chain; take at least {_FEWEST_DRAWS}.")
-    transformed = {value.name for value in plain.value_vars} - set(plain.named_vars)
     names = list(dict.fromkeys([*program.priors, *record.variables, *map(str, posterior)]))
-    names = [name for name in names if name not in transformed and not name.endswith("__")]
+    names = [name for name in names if name in posterior and not name.endswith("__")]  # Not the transformed ones.
     statistics = _statistics(idata, posterior)
 
     priors = {name: Prior.parse(text) for name, text in record.priors.items() if text}

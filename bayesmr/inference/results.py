@@ -272,10 +272,16 @@ class Posterior(Result):
         """The draws as ArviZ's DataTree, with ``log_prior`` and whatever groups the model adds."""
         import xarray as xr
 
+        return xr.DataTree.from_dict(self._draw_groups() | (self.carried if self.extension else self._model_groups()))
+
+    def saved_groups(self) -> dict[str, "xr.Dataset"]:
+        """ArviZ's groups in the saved file."""
+        return {name: node.to_dataset() for name, node in self.idata.children.items()}
+
+    def _draw_groups(self) -> dict[str, "xr.Dataset"]:
         draws = self.draws
         arrays = {"posterior": draws.values, "sample_stats": draws.statistics, "log_prior": self.log_prior}
-        groups = {name: draws_dataset(values, draws.dims, draws.coords) for name, values in arrays.items()}
-        return xr.DataTree.from_dict(groups | (self.carried if self.extension else self._model_groups()))
+        return {name: draws_dataset(values, draws.dims, draws.coords) for name, values in arrays.items()}
 
     def _with_predictions(self, predict: Callable[[], "xr.Dataset"]) -> "xr.DataTree":
         """What a model's ``posterior_predictive`` returns. An extended model has only those that came with it."""

@@ -57,7 +57,7 @@ def save_result(result: Any, path: PathLike) -> None:
     groups = {}
     if result.method == "posterior":
         draws = result.draws
-        groups = {name: node.to_dataset() for name, node in result.idata.children.items()}
+        groups = result.saved_groups()
         record["draws"] = {
             "names": list(draws.values),
             "statistics": list(draws.statistics),

@@ -1,6 +1,7 @@
 """The checks behind a report's verdict, through ArviZ's array functions."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,9 @@ from bayesmr.inference.diagnostics import FEWEST_EFFECTIVE_DRAWS, MOST_PARETO_K,
 from bayesmr.inference.results import Posterior
 from bayesmr.report.base import Report, main_draws
 from bayesmr.report.blocks import Check, TextTable, text_table
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 _WORST_FIRST = ["failed", "caution", "passed"]
 _LOWEST_BFMI = 0.3
@@ -97,9 +101,9 @@ def _review_priors(found: Review, fit: Posterior, main: str) -> None:
 
 
 def _review_influence(found: Review, fit: Posterior) -> None:
-    if fit.n <= 2 or fit.pointwise_log_likelihood() is None:
+    if fit.n <= 2 or (terms := fit.pointwise_log_likelihood()) is None:
         return
-    table = influence(fit)
+    table = influence(fit, terms)
     unit, total = table.index.name, table["elpd_loo"].sum()
     caption = f"the answer's move without the {unit}, in posterior SDs; rough where Pareto k is over {MOST_PARETO_K}"
     found.tables.append(text_table(table[:10], "Leave-one-out (LOO)", f"Shift: {caption}."))
@@ -122,15 +126,13 @@ def prior_sensitivity(fit: Posterior, priors: list[str]) -> pd.DataFrame:
     return pd.Series(rows, name="sensitivity").rename_axis("quantity").to_frame()
 
 
-def influence(fit: Posterior) -> pd.DataFrame:
+def influence(fit: Posterior, terms: "xr.DataArray") -> pd.DataFrame:
     """Leave-one-out by Pareto-smoothed importance sampling, the most influential first.
 
     ``shift`` is how far the main posterior mean moves without that term of the likelihood, in posterior SDs.
     """
     from arviz_stats.base import array_stats
 
-    terms = fit.pointwise_log_likelihood()
-    assert terms is not None
     step = max(1, terms[..., 0].size // _LOO_DRAWS)
     log_likelihood = terms.to_numpy().reshape(-1, terms.shape[2])[::step].T
     log_weights, pareto_k = array_stats.psislw(log_likelihood)

@@ -55,14 +55,15 @@ class Export:
     def mean(self, *dims: str) -> TensorVariable:
         """The user's term for the outcome's mean, or zeros, along the first of ``dims`` whose length it has.
 
-        Call it once, after making the data and latent variables, which the term may use. Its length is static.
+        Call it once, after making the data and latent variables, which the term may use. A vector's length is static.
         """
         model = pm.modelcontext(None)
         before = set(model.named_vars)
         term = _built("mean", self._mean or (lambda: 0.0))
         self.added = set(model.named_vars) - before
-        dim = _dimension("mean", term, (None, *dims)) or dims[0]
-        return pt.broadcast_to(term, (len(model.coords[dim]),))
+        if dim := _dimension("mean", term, (None, *dims)):
+            return pt.specify_shape(term, len(model.coords[dim]))
+        return pt.broadcast_to(term, (model.dim_lengths[dims[0]],))
 
 
 def build(

@@ -31,6 +31,21 @@ def observe_mixture(
     )
 
 
+def observe_normal(
+    name: str, observed: TensorVariable, log_weight: TensorVariable, mu: TensorVariable, sigma: TensorVariable, dim: str
+) -> None:
+    """Observe normals. Each one's term of the likelihood also holds the log density of what it is conditioned on."""
+    pm.CustomDist(
+        name,
+        *pt.broadcast_arrays(log_weight, mu, sigma),
+        dist=lambda log_weight, mu, sigma, size: pm.Normal.dist(mu, sigma, size=size),
+        logp=lambda value, log_weight, mu, sigma: log_weight + pm.logp(pm.Normal.dist(mu, sigma), value),
+        class_name="Normal",
+        observed=observed,
+        dims=dim,
+    )
+
+
 def _mixture(log_weights: TensorVariable, mu: TensorVariable, sigma: TensorVariable, size: object) -> TensorVariable:
     chosen = pm.Categorical.dist(logit_p=log_weights, size=size)[..., None]
     return pm.Normal.dist(*(pt.take_along_axis(x, chosen, axis=-1)[..., 0] for x in (mu, sigma)), size=size)

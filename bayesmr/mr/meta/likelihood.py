@@ -42,13 +42,19 @@ def study_effects(xp: Any, v: Values) -> Any:
     return effect + v["tau_effect"][..., None] * v["study_offset"] if "study_offset" in v else effect
 
 
+def exposure_variance(xp: Any, v: Values) -> Any:
+    """tau_k^2."""
+    variance = v["tau_exposure"][..., None, None] ** 2
+    if "exposure_offset" in v:
+        variance = variance * xp.exp(2 * LOG_TAU_SD * v["exposure_offset"])[..., None, :]
+    return variance
+
+
 def study_terms(xp: Any, v: Values) -> StudyTerms:
     beta = study_effects(xp, v)[..., None]
     coupling = v["l_xy"] + beta * v["l_yy"]
     precision = v["l_xx"] + beta * (v["l_xy"] + coupling)
-    variance = v["tau_exposure"][..., None, None] ** 2
-    if "exposure_offset" in v:
-        variance = variance * xp.exp(2 * LOG_TAU_SD * v["exposure_offset"])[..., None, :]
+    variance = exposure_variance(xp, v)
     return StudyTerms(precision, v["h_x"] + beta * v["h_y"], coupling, variance, 1 / (1 + variance * precision))
 
 

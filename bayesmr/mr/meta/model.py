@@ -1,7 +1,8 @@
 """Meta-analysis of Mendelian randomization studies: the hierarchical model of Burgess 2013, eq. 6."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from bayesmr.errors import check_choice, counted, figure
 from bayesmr.inference.backends import COMPILED, fitted
 from bayesmr.inference.model import Model
 from bayesmr.inference.results import ESTIMATE_COLUMNS, estimate_table, summarise
-from bayesmr.inference.sampling import Sampling
+from bayesmr.inference.sampling import Draws, Sampling
 from bayesmr.inference.specification.priors import PriorLike
 from bayesmr.mr.classical import weakness
 from bayesmr.mr.data.meta import StudyData, StudySource, read_studies
@@ -20,7 +21,14 @@ from bayesmr.mr.meta.arrays import MetaProgram, StudyArrays
 from bayesmr.mr.meta.mle import maximum_likelihood, study_estimates
 from bayesmr.mr.meta.results import SETTINGS, MetaMaximumLikelihood, MetaPosterior
 
+if TYPE_CHECKING:
+    from bayesmr.inference.exported.building import Export
+
 _FEWEST_TO_SHOW_HETEROGENEITY = 3
+_EFFECT_BY_STUDY = (
+    "You gave each study an expected effect, in fit.draws as expected_effect. Here effect is their plain mean, "
+    "tau_effect is the SD about them, and there is no prediction for a new study."
+)
 
 
 class MultiStudyModel(Model[MetaPosterior]):
@@ -61,6 +69,8 @@ class MultiStudyModel(Model[MetaPosterior]):
     ['effect', 'tau_effect', 'new_study_effect', 'tau_exposure', 'tau_direct']
     """
 
+    _vector_replacements: ClassVar = {"effect": "study"}
+
     def __init__(
         self,
         data: StudyData | StudySource,
@@ -85,10 +95,18 @@ class MultiStudyModel(Model[MetaPosterior]):
         super().__init__(title, meta.program.parameters)
 
     def _sample(self, sampling: Sampling) -> MetaPosterior:
-        draws = self._meta.draw(sampling)
-        effect, each = summarise(draws["effect"]), draws.values.get("study_effect", draws["effect"][..., None])
-        rows = self.data.scale.rows(effect)
-        if "tau_effect" in draws.values:
+        return self._posterior(self._meta.draw(sampling))
+
+    def _observe(self, export: "Export") -> None:
+        from bayesmr.mr.meta.export import observe
+
+        observe(export, self.data)
+
+    def _posterior(self, draws: Draws) -> MetaPosterior:
+        each, by_study = draws.values.get("study_effect", np.atleast_3d(draws["effect"])), "effect" in draws.dims
+        draws = _averaged(draws) if by_study else draws
+        rows = self.data.scale.rows(summarise(draws["effect"]))
+        if "tau_effect" in draws.values and not by_study:
             noise = np.random.default_rng([draws.settings["seed"], 1]).standard_normal(draws["effect"].shape)
             draws = draws.including(new_study_effect=draws["effect"] + draws["tau_effect"] * noise)
         names = ["tau_effect", "new_study_effect", "tau_exposure", "tau_direct"]
@@ -98,7 +116,11 @@ class MultiStudyModel(Model[MetaPosterior]):
             notes.append("So few studies can't show how much effects vary: the interval allows for it by the prior.")
         if "tau_direct" in rows and len(self.data.variants) < FEWEST_TO_SHOW_PLEIOTROPY:
             notes.append(TOO_FEW_VARIANTS)
-        return MetaPosterior(draws=draws, **self._fields(rows, summarise(each).T, "credible", notes, []))
+        fields = self._fields(rows, summarise(each).T, "credible", notes, [])
+        if by_study:
+            fields["headline"] = f"The effect differs between studies, and this is their mean. {fields['headline']}"
+            fields["notes"] = (_EFFECT_BY_STUDY, *fields["notes"])
+        return MetaPosterior(draws=draws, **fields)
 
     def mle(self, *, backend: str = COMPILED) -> MetaMaximumLikelihood:
         """Maximum likelihood with the random effects integrated out, and one ``tau_exposure`` for all variants.
@@ -149,3 +171,11 @@ class MultiStudyModel(Model[MetaPosterior]):
         fields = self.data.result_fields(notes, warnings, left_to_priors=notes, **self.settings)
         fields["tables"]["studies"] = pd.concat([own.where(studies["outcome_variants"] > 0, axis=0), studies], axis=1)
         return dict(fields, title=self.title, headline=headline, n=len(pooled), estimates=estimate_table(rows))
+
+
+def _averaged(draws: Draws) -> Draws:
+    """With an effect for each study as ``expected_effect``, and their mean as ``effect``."""
+    dims = {name: dim for name, dim in draws.dims.items() if name != "effect"} | {"expected_effect": "study"}
+    priors = {"expected_effect" if name == "effect" else name: prior for name, prior in draws.priors.items()}
+    moved = replace(draws, dims=dims, priors=priors)
+    return moved.including(expected_effect=draws["effect"], effect=draws["effect"].mean(axis=2))

@@ -3,11 +3,12 @@
 from functools import partial
 from typing import ClassVar
 
+from bayesmr.arrays import Floats
 from bayesmr.errors import counted
 from bayesmr.inference.results import Posterior
 from bayesmr.mr.meta.mle import leave_each_out
 from bayesmr.mr.meta.plots import plot_studies, plot_study_data
-from bayesmr.mr.meta.results import SETTINGS, MetaResult
+from bayesmr.mr.meta.results import SETTINGS, MetaPosterior, MetaResult
 from bayesmr.mr.plots import draw_omissions, effect_label
 from bayesmr.mr.report import PLEIOTROPY_SENTENCES, CausalReport, q_test
 from bayesmr.report.blocks import Section, picture, text_table
@@ -38,6 +39,11 @@ class MetaReport(CausalReport[MetaResult]):
             PLEIOTROPY_SENTENCES[details["pleiotropy"]],
         ]
 
+    def predictive_scores(self) -> Floats | None:
+        if isinstance(self.fit, MetaPosterior) and not self.fit.extension:
+            return self.fit.predictive_scores()
+        return super().predictive_scores()
+
     def sections(self) -> list[Section]:
         fit, pooled = self.fit, self.fit.two_stage().iloc[1]
         paragraphs = [f"Among the studies' own IVW estimates, {q_test(*pooled[['q', 'df', 'q_p', 'i2']])}"]
@@ -56,7 +62,8 @@ class MetaReport(CausalReport[MetaResult]):
                 f"{shifts.max():.1f} standard errors."
             )
             plot = partial(draw_omissions, omitted, pooled.rename("All studies"), effect_label(fit))
-            caption = "By the two-stage method; fit.leave_one_out() refits the full model."
+            refit = "" if getattr(fit, "extension", None) else "; fit.leave_one_out() refits the full model"
+            caption = f"By the two-stage method{refit}."
             pictures.append(picture(plot, "Leave one study out", caption))
         caption = "The shrunken effect, the number of estimates given, and the study's own IVW."
         tables = [text_table(fit.studies(), "Studies", caption)]

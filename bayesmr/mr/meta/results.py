@@ -1,11 +1,13 @@
 """Results of a meta-analysis, and what can be asked of them afterwards."""
 
 import functools
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr, ndtri
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError
@@ -14,7 +16,7 @@ from bayesmr.inference.results import ESTIMATE_COLUMNS, MaximumLikelihood, Poste
 from bayesmr.inference.sampling import Sampling, draw_chunks, resolve_seed
 from bayesmr.inference.specification.program import Values
 from bayesmr.mr.data.meta import StudyData
-from bayesmr.mr.meta import likelihood
+from bayesmr.mr.meta import likelihood, predictions
 from bayesmr.mr.meta.arrays import MetaProgram, StudyArrays, variant_moments
 from bayesmr.mr.meta.mle import maximum_likelihood, two_stage
 from bayesmr.mr.results import EffectResult, observed_groups
@@ -25,6 +27,9 @@ if TYPE_CHECKING:
 
 SETTINGS = ("pleiotropy", "fixed_effect", "fixed_exposure")
 _NUMBERS_FOR_MOMENTS = 2_000_000
+_MOST_SAVED_TERMS = 10_000_000
+_DRAWS_FOR_SCORES = 500
+_LEAST_TAIL = 1e-6
 
 
 class MetaResult(EffectResult[StudyData]):
@@ -71,6 +76,8 @@ class MetaResult(EffectResult[StudyData]):
         DataFrame
             A row for each study and variant: beta_exposure, imputed, xi and xi_sd.
         """
+        if isinstance(self, Posterior):
+            self._require_unextended("The true exposure associations")
         sums, count = np.zeros((2, *self._grid.x.shape)), 0
         for v in self._chunks(most=max(200, _NUMBERS_FOR_MOMENTS // self._grid.x.size)):
             mean, variance = _xi_moments(v)
@@ -89,6 +96,8 @@ class MetaResult(EffectResult[StudyData]):
         DataFrame
             A row for each study left out: estimate, se, lower and upper.
         """
+        if isinstance(self, Posterior):
+            self._require_unextended("The refits")
         if len(self.data.studies) < 2:
             raise InputError("Leaving one study out needs at least 2 studies.")
         rows = []
@@ -134,42 +143,87 @@ class MetaMaximumLikelihood(MetaResult, MaximumLikelihood):
 
 
 class MetaPosterior(MetaResult, Posterior):
-    def posterior_predictive(self, *, random_seed: int | None = None, draws: int = 500) -> "xr.DataTree":
-        """`idata` with new outcome estimates, as one chain of ``draws``, wherever a study reported one.
+    """In `idata`, each outcome estimate is an observation; `bayesmr.mr.meta.predictions` defines its term."""
+
+    def posterior_predictive(self, *, random_seed: int | None = None, draws: int | None = None) -> "xr.DataTree":
+        """`idata` with new outcome estimates for the observed exposure estimates, wherever a study reported one.
 
         Parameters
         ----------
         random_seed
             Without one, the seed is 1.
         draws
-            About how many of the posterior's draws to use.
+            Thin the whole tree to about this many of the posterior's draws, to save memory.
 
         Returns
         -------
         DataTree
             With the further group ``posterior_predictive``.
         """
-        rng, grid = np.random.default_rng(resolve_seed(random_seed)), self._grid
-        seen, replicates = np.isfinite(grid.y), []
-        for v in self._chunks(most=draws):
-            mean, variance, _, found = variant_moments(v)
-            mu = rng.normal(mean, np.sqrt(variance))
-            direct = found.direct_variance * (found.direct_score - found.coupling * mu)
-            alpha = rng.normal(direct, np.sqrt(found.direct_variance))
-            # New xi for each study, so that the check tests the hierarchy too.
-            tau = np.sqrt(likelihood.study_terms(np, v).variance)
-            xi = mu[:, None] + tau * rng.standard_normal((len(mu), *seen.shape))
-            expected = likelihood.study_effects(np, v)[..., None] * xi + np.broadcast_to(alpha, mu.shape)[:, None]
-            replicates.append(rng.normal(expected[:, seen], grid.sy[seen]))
-        outcomes = {"beta_outcome": np.concatenate(replicates)[None]}
-        return self._with_predictions(lambda: draws_dataset(outcomes, {"beta_outcome": "estimate"}, {}))
+        if draws and (step := self.draws["effect"].size // draws) > 1:
+            if self.extension:
+                return self.posterior_predictive().isel(draw=slice(None, None, step))
+            return self._thinned(step).posterior_predictive(random_seed=random_seed)
+        rng = np.random.default_rng(resolve_seed(random_seed))
 
-    def _model_groups(self) -> dict[str, "xr.Dataset"]:
+        def replicate(law: predictions.Outcomes, log_density_x: Floats) -> Floats:
+            shared = rng.standard_normal((2, len(law.sd), len(self.data.variants)))
+            return rng.normal(predictions.expected(law, shared, self._estimates.outcome), law.sd)
+
+        return self._with_predictions(lambda: self._by_estimate(replicate))
+
+    def predictive_scores(self) -> Floats:
+        """Each outcome estimate's z score given the same variant's in earlier studies, so that they are independent."""
+        self._require_unextended("These scores")
+        estimates = self._estimates
+        few = self._thinned(max(1, self.draws["effect"].size // _DRAWS_FOR_SCORES))
+        z = few._by_estimate(lambda law, _: predictions.in_turn(np, estimates.beta_outcome, law, estimates.outcome)[0])
+        below = ndtr(z["beta_outcome"].to_numpy()).mean(axis=(0, 1))
+        return ndtri(np.clip(below, _LEAST_TAIL, 1 - _LEAST_TAIL))
+
+    def pointwise_log_likelihood(self) -> "xr.DataArray | None":
+        """Each variant's, over all studies; for an extended model, the terms that came with its draws."""
+        if self.extension:
+            return super().pointwise_log_likelihood()
         terms = np.concatenate([likelihood.log_likelihood(np, v, False) for v in self._chunks()])
         pointwise = {"estimates": terms.reshape(*self.draws["effect"].shape, -1)}
-        seen = np.isfinite(self._grid.y)
-        observed = observed_groups("estimate", range(seen.sum()), self._grid.y[seen], se_outcome=self._grid.sy[seen])
-        return {"log_likelihood": draws_dataset(pointwise, {"estimates": "variant"}, self.draws.coords)} | observed
+        return draws_dataset(pointwise, {"estimates": "variant"}, self.draws.coords)["estimates"]
+
+    def saved_groups(self) -> dict[str, "xr.Dataset"]:
+        """Where a term for each estimate would make the file huge, it has one for each variant."""
+        if self.extension or self.draws["effect"].size * len(self._estimates.beta_outcome) <= _MOST_SAVED_TERMS:
+            return super().saved_groups()
+        by_variant = cast("xr.DataArray", self.pointwise_log_likelihood()).to_dataset()
+        return self._draw_groups() | self._observed() | {"log_likelihood": by_variant}
+
+    @functools.cached_property
+    def _estimates(self) -> predictions.Estimates:
+        return predictions.Estimates.of(self.data)
+
+    def _thinned(self, step: int) -> "MetaPosterior":
+        values, statistics = (
+            {k: x[:, ::step] for k, x in a.items()} for a in (self.draws.values, self.draws.statistics)
+        )
+        return replace(self, draws=replace(self.draws, values=values, statistics=statistics))
+
+    def _by_estimate(self, function: Callable[[predictions.Outcomes, Floats], Floats]) -> "xr.Dataset":
+        estimates, parts = self._estimates, []
+        for chunk in self._chunks():
+            v = {**chunk, **{name: array for name, (_, array) in estimates.columns.items()}}
+            known = predictions.exposures(np, v, estimates)
+            parts.append(function(predictions.outcomes(np, v, estimates, known), known.log_density))
+        values = {"beta_outcome": np.concatenate(parts).reshape(*self.draws["effect"].shape, -1)}
+        return draws_dataset(values, {"beta_outcome": "estimate"}, {"estimate": estimates.outcome.labels})
+
+    def _observed(self) -> dict[str, "xr.Dataset"]:
+        estimates = self._estimates
+        se_outcome = estimates.columns["se_outcome"][1]
+        return observed_groups("estimate", estimates.outcome.labels, estimates.beta_outcome, se_outcome=se_outcome)
+
+    def _model_groups(self) -> dict[str, "xr.Dataset"]:
+        y, cells = self._estimates.beta_outcome, self._estimates.outcome
+        terms = self._by_estimate(lambda law, log_density_x: log_density_x + predictions.in_turn(np, y, law, cells)[1])
+        return {"log_likelihood": terms} | self._observed()
 
 
 def _xi_moments(v: Values) -> tuple[Floats, Floats]:

@@ -24,10 +24,20 @@ def _times(matrix: Any, columns: Any) -> Any:
     return (matrix[..., None] * columns[..., None, :, :]).sum(axis=-2)
 
 
+def covariance_root(xp: Any, v: Values) -> Any:
+    """L."""
+    entries = xp.concatenate([v["strength"], v["alignment"]], axis=-1)
+    return (entries[..., None, None] * v["layout"]).sum(axis=-3)
+
+
+def slopes(v: Values) -> Any:
+    """Those of zy on u, given w."""
+    return _times(v["rotation"].T, v["effect"][..., None] * v["se_ratio"]) - v["rho"][:, None]
+
+
 def conditional(xp: Any, v: Values, exposures: int) -> tuple[Any, Any, Any]:
     """The log density of each variant's exposure estimates, and the mean and variance of zy given them."""
-    entries = xp.concatenate([v["strength"], v["alignment"]], axis=-1)
-    root = (entries[..., None, None] * v["layout"]).sum(axis=-3)
+    root = covariance_root(xp, v)
     # (I + L L')^-1, by one Sherman-Morrison update for each column of L.
     precision, log_determinant = v["identity"], xp.zeros_like(root[..., 0, 0])
     for column in range(exposures):
@@ -46,7 +56,7 @@ def conditional(xp: Any, v: Values, exposures: int) -> tuple[Any, Any, Any]:
         - xp.log(selected)[..., None] * v["chosen"]
     )
 
-    slope = _times(v["rotation"].T, v["effect"][..., None] * v["se_ratio"]) - v["rho"][:, None]
+    slope = slopes(v)
     mean = (v["rho"][:, None] * v["w"] + slope * (v["w"] - noise)).sum(axis=-2)
     variance = 1 - (v["rho"] ** 2).sum() + (slope * (slope - _times(precision, slope))).sum(axis=-2)
     return log_density, mean, variance + v["tau_direct"][..., None] ** 2

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from bayesmr.errors import check_choice, counted, figure, listing
 from bayesmr.inference.backends import COMPILED, fitted
 from bayesmr.inference.model import Model
 from bayesmr.inference.results import estimate_table, summarise
-from bayesmr.inference.sampling import Sampling, sample
+from bayesmr.inference.sampling import Draws, Sampling, sample
 from bayesmr.inference.specification.priors import Prior, PriorLike
 from bayesmr.inference.specification.program import Parameter, Program, Values, same_supports, with_priors
 from bayesmr.mr.classical import heterogeneity_note, too_weak
@@ -22,6 +22,9 @@ from bayesmr.mr.multivariable.arrays import likelihood_arrays, selection_of
 from bayesmr.mr.multivariable.mle import conditional_f, maximum_likelihood
 from bayesmr.mr.multivariable.results import MultivariableMaximumLikelihood, MultivariablePosterior
 from bayesmr.tables.table import TableSource
+
+if TYPE_CHECKING:
+    from bayesmr.inference.exported.building import Export
 
 
 class MultivariableModel(Model[MultivariablePosterior]):
@@ -90,7 +93,14 @@ class MultivariableModel(Model[MultivariablePosterior]):
         super().__init__(title, parameters)
 
     def _sample(self, sampling: Sampling) -> MultivariablePosterior:
-        draws = sample(self.program, self._start, sampling)
+        return self._posterior(sample(self.program, self._start, sampling))
+
+    def _observe(self, export: "Export") -> None:
+        from bayesmr.mr.multivariable.export import observe
+
+        observe(export, self.data)
+
+    def _posterior(self, draws: Draws) -> MultivariablePosterior:
         selection = selection_of(self.data)
         effects = summarise(draws["effect"]).T
         fields = self._fields(effects, "credible", selection.notes, [], threshold=selection.threshold)

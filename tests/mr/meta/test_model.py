@@ -99,7 +99,7 @@ def test_the_results_hang_together(fit):
     tree = fit.posterior_predictive()
     below = (tree.posterior_predictive["beta_outcome"] < tree.observed_data["beta_outcome"]).mean(("chain", "draw"))
     assert 0.001 < below.min() < below.max() < 0.999
-    assert tree.log_likelihood["estimates"].shape[2] == 8
+    assert tree.log_likelihood["beta_outcome"].shape == tree.posterior_predictive["beta_outcome"].shape
 
 
 def test_leaving_out_the_odd_study_moves_the_effect_most():

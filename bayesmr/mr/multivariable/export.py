@@ -1,0 +1,51 @@
+"""The multivariable model in PyMC, in the table's units and order. `likelihood` has the formulae.
+
+The outcome estimates are observed given the exposure estimates, whose own density is part of each variant's term.
+"""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayesmr.inference.exported.building import Export
+from bayesmr.inference.exported.distributions import observe_normal
+from bayesmr.inference.specification.program import Values
+from bayesmr.mr.data.multivariable import MultivariableData
+from bayesmr.mr.multivariable import likelihood
+from bayesmr.mr.multivariable.arrays import selection_of
+
+_GRID = ("variant", "exposure")
+
+
+def observe(export: Export, data: MultivariableData) -> None:
+    pm.modelcontext(None).add_coord("variant", list(data.table["variant"]))
+    (beta, se), rotation = data.estimates, export.values["rotation"].data
+    x, sx = pm.Data("beta_exposure", beta[:-1].T, dims=_GRID), pm.Data("se_exposure", se[:-1].T, dims=_GRID)
+    known = {"se_outcome": se[-1], "selected": selection_of(data).chosen.astype(float)}
+    known["observed_beta_outcome"] = beta[-1]
+    sy, selected, y = (pm.Data(name, array, dims="variant") for name, array in known.items())
+    v = export.values | {"w": pt.dot(np.linalg.inv(rotation), (x / sx).T), "se_ratio": sx.T / sy, "chosen": selected}
+    log_density_x, mean, variance = likelihood.conditional(pt, v, len(data.exposures))
+    log_density_x -= pt.log(np.sqrt(2 * np.pi) * sx).sum(axis=1) + np.linalg.slogdet(rotation).logabsdet
+    if export.latent:
+        mean, variance = _given_latents(v, sx, sy)
+    observe_normal(
+        "beta_outcome", y, log_density_x, sy * mean + export.mean("variant"), sy * pt.sqrt(variance), "variant"
+    )
+
+
+def _given_latents(v: Values, sx: Any, sy: Any) -> tuple[Any, Any]:
+    """Make each variant's xi and direct effect. Returns the mean and variance of zy."""
+    # Given w, u is normal with covariance F F' = L (I + L'L)^-1 L', and mean F F' w.
+    root = likelihood.covariance_root(pt, v)
+    factor = root @ pt.linalg.cholesky(pt.linalg.inv(v["identity"] + root.T @ root))
+    u = factor @ (factor.T @ v["w"] + pm.Normal("xi_offset", 0, 1, dims=("axis", "variant")))
+    pm.Deterministic("xi", sx * (v["rotation"] @ u).T, dims=_GRID)
+    mean = (v["rho"][:, None] * v["w"] + likelihood.slopes(v) * u).sum(axis=0)
+    if "tau_direct" in pm.modelcontext(None).named_vars:
+        direct = v["tau_direct"] * pm.Normal("direct_offset", 0, 1, dims="variant")
+        pm.Deterministic("direct_effect", sy * direct, dims="variant")
+        mean += direct
+    return mean, 1 - (v["rho"] ** 2).sum()
