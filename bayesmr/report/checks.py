@@ -22,6 +22,7 @@ _LOWEST_BFMI = 0.3
 _POWERS = (0.99, 1.01)
 _MOST_SENSITIVITY = 0.05
 _LOO_DRAWS = 1000
+_FEWEST_LOO_DRAWS = 30  # Fewer have no tail to smooth, and fail the sampler's checks anyway.
 _MOST_SHIFT = 1.0  # In posterior SDs. Among a handful each one matters, so only a shift of this size counts.
 _MOST_OUTSIDE = 0.065  # Of the 95% predictive intervals, however many observations there are.
 
@@ -101,7 +102,7 @@ def _review_priors(found: Review, fit: Posterior, main: str) -> None:
 
 
 def _review_influence(found: Review, fit: Posterior) -> None:
-    if fit.n <= 2 or (terms := fit.pointwise_log_likelihood()) is None:
+    if fit.n <= 2 or (terms := fit.pointwise_log_likelihood()) is None or terms[..., 0].size < _FEWEST_LOO_DRAWS:
         return
     table = influence(fit, terms)
     unit, total = table.index.name, table["elpd_loo"].sum()
