@@ -27,6 +27,8 @@ _SPARE_PEOPLE = 4
 """People beyond the covariates' columns: for the intercept, and enough to tell two variances apart."""
 _FEWEST_PEOPLE_A_LEVEL = 2
 """On average. With fewer, a categorical covariate is likelier to be a measurement or an ID."""
+_MOST_FRACTIONAL_LEVELS = 10
+"""Numbers such as 1.1 and 1.2 may label batches, but not so many of them."""
 
 
 def read_values(source: ValueSource, people: People, coding: Coding = USUAL_CODING) -> PersonTable:
@@ -153,23 +155,55 @@ class Covariates:
 def read_covariates(
     people: People, covariates: CovariateSource = None, factors: CovariateSource = None, missing: Missing = None
 ) -> Covariates:
-    """Read numeric ``covariates`` and categorical ``factors``. In a DataFrame, columns of words are categorical."""
+    """Read numeric ``covariates`` and categorical ``factors``. A table of both kinds may be given as either."""
     columns: dict[str, NDArray[Any]] = {}
     sources, notes, orders = list[Path](), list[str](), list[str]()
     for given, categorical in ((covariates, False), (factors, True)):
         for source in [] if given is None else given if isinstance(given, list | tuple) else [given]:
             table = read_values(source, people, Coding(missing=missing))
-            table.column()
-            path = table.table.path
             sources += table.sources
-            notes += table.notes
+            notes += [*table.notes, *_layout_notes(table)]
             orders.append(table.order)
-            for number, column in enumerate(table.columns, 1):
+            path = table.table.path
+            for number, (column, values) in enumerate(_read_columns(table, categorical=categorical).items(), 1):
                 name = column if table.has_header or not path else f"{path.name}[{number}]"
-                values = _levels(table, column) if categorical else _numbers_or_levels(table, column)
                 columns[_unused(name, columns)] = values
                 notes += table.missing_notes(column, _lacking(values), name)
+                if (values.dtype == object) != categorical and (path or categorical):
+                    notes.append(f"The covariate {name} is fitted as {'a number' if categorical else 'categories'}.")
     return Covariates(columns, tuple(sources), tuple(notes), tuple(orders))
+
+
+def _layout_notes(table: PersonTable) -> list[str]:
+    layout = table.layout
+    if not layout.covariates:
+        raise table.no_values("covariates")
+    unused = [column for column in (*layout.structural, *layout.traits) if column not in layout.covariates]
+    name = table.table.path.name if table.table.path else table.table.name
+    return [f"{name}: the columns {listing(unused)} are not fitted as covariates."] if unused else []
+
+
+def _read_columns(table: PersonTable, *, categorical: bool) -> dict[str, NDArray[Any]]:
+    """Each covariate as numbers or levels: as the user asks, unless the table plainly holds both kinds."""
+    columns = table.layout.covariates
+    if stated := table.layout.discrete:
+        return {column: _levels(table, column) if stated[column] else table.numbers(column) for column in columns}
+    if not categorical:
+        return {column: _numbers_or_levels(table, column) for column in columns}
+    numeric = [column for column in columns if not table.table.parsed(column).unread.any()]
+    measured = [column for column in numeric if len(numeric) < len(columns) and _is_measurement(table, column)]
+    return {column: table.numbers(column) if column in measured else _levels(table, column) for column in columns}
+
+
+def _is_measurement(table: PersonTable, column: str) -> bool:
+    values = table.table.parsed(column).values[table.rows[table.found]]
+    levels = np.unique(values[np.isfinite(values)])
+    fractions = (levels % 1 != 0).any() and len(levels) > _MOST_FRACTIONAL_LEVELS
+    return fractions or _too_many_levels(len(levels), len(values))
+
+
+def _too_many_levels(levels: int, people: int) -> bool:
+    return levels > min(people / _FEWEST_PEOPLE_A_LEVEL, MOST_COLUMNS)
 
 
 def _lacking(values: NDArray[Any]) -> Mask:
@@ -203,25 +237,21 @@ def _numbers_or_levels(table: PersonTable, column: str) -> NDArray[Any]:
         return _levels(table, column)
     try:
         return table.numbers(column)
-    except InputError as error:
+    except InputError:
         levels = _levels(table, column)
-        if pd.Series(levels).str.match(r"[-+.]?[0-9]").any():
+        if pd.Series(levels).str.match(r"[-+.]?[0-9]").any():  # Numbers with a typing error or a unit are not words.
             raise
-        if table.table.path is None:
-            return levels
-        raise InputError(
-            f"{table.where(column)} holds words ({listing(sorted(set(levels) - {''}), 3)}), not "
-            "numbers. Give categorical covariates with --covar (in Python, factors=)."
-        ) from error
+        return levels
 
 
 def _indicators(name: str, values: Texts) -> dict[str, Floats]:
     """One column for each level but the first."""
     levels, codes = np.unique(values, return_inverse=True)
-    if len(levels) > min(len(values) / _FEWEST_PEOPLE_A_LEVEL, MOST_COLUMNS):
+    if _too_many_levels(len(levels), len(values)):
         raise InputError(
             f"The categorical covariate {name!r} has {len(levels):,} levels ({listing(levels, 3)}) among "
-            f"{len(values):,} people. If it is a measurement, give it with --qcovar (in Python, covariates=)."
+            f"{len(values):,} people. If it is a measurement, give it with --qcovar (in Python, covariates=); if "
+            "it is a name or an ID, remove it."
         )
     if len(levels) == 1:
         return {name: np.zeros(len(values))}

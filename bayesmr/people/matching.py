@@ -9,14 +9,12 @@ from bayesmr.people.ids import People, id_text
 from bayesmr.tables.table import Table
 
 
-def match_rows(table: Table, id_columns: list[str], people: People) -> tuple[Indices, tuple[str, ...]]:
-    """Each person's row in the table, or -1, and notes on how they were matched."""
+def match_rows(table: Table, id_columns: list[str], people: People) -> tuple[Indices, Indices, tuple[str, ...]]:
+    """Each person's first row in the table, or -1; each row's first with the same ID; and notes on the matching."""
     listed = People(id_text(table.cells[id_columns[0]]), id_text(table.cells[id_columns[-1]]))
     keys = listed.labels if len(id_columns) == 2 else listed.iid
-    again = pd.Index(keys).duplicated()
-    differs = again & ~table.cells.duplicated().to_numpy()
-    table.refuse(id_columns[-1], differs, "is listed twice, with different values. Keep one row for each person.")
-    kept = np.flatnonzero(~again)
+    kept = np.flatnonzero(~pd.Index(keys).duplicated())
+    firsts = kept[pd.factorize(keys)[0]]
     listed = listed[kept]
     shared_iids = people.iid[pd.Index(people.iid).duplicated()]
     if len(id_columns) == 1 and (ambiguous := pd.Index(listed.iid).isin(shared_iids)).any():
@@ -38,7 +36,7 @@ def match_rows(table: Table, id_columns: list[str], people: People) -> tuple[Ind
     if unmatched := len(listed) - int((rows >= 0).sum()):
         notes.append(f"ignored {counted(unmatched, 'row')} for people who are not in the genotypes.")
     name = table.path.name if table.path else table.name  # Notes go into reports, which name no folder.
-    return np.where(rows >= 0, kept[rows], -1), tuple(f"{name}: {note}" for note in notes)
+    return np.where(rows >= 0, kept[rows], -1), firsts, tuple(f"{name}: {note}" for note in notes)
 
 
 def _rows_of(listed: People, people: People, *, families: bool) -> tuple[Indices, list[str]]:

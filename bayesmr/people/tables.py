@@ -1,7 +1,8 @@
 """The one reader of tables with a row a person: phenotypes, covariates and keep lists."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ import pandas as pd
 from bayesmr.arrays import Floats, Indices, Mask, Texts
 from bayesmr.errors import InputError, check_choice, counted, listing
 from bayesmr.files import is_empty_file
+from bayesmr.people import layouts
+from bayesmr.people.codes import negative_codes
 from bayesmr.people.ids import People, id_text
 from bayesmr.people.matching import match_rows
 from bayesmr.tables.header import ROWS_INSPECTED
@@ -29,6 +32,7 @@ TRAIT_TYPES = ("quantitative", "binary")
 _FAMILY_NAMES = ("FID", "family_id", "famid")
 _PERSON_NAMES = ("IID", "individual_id", "sample_id", "person_id", "participant_id", "subject_id", "ID", "eid")
 _PLINK_MISSING = -9.0
+_PLINK_NO_CATEGORY = "NONE"
 _REACHES_THE_CODE = -8
 """A column with values this low may hold a real -9."""
 _COARSE_DECIMALS = 3
@@ -61,16 +65,24 @@ class PersonTable:
     """A table matched to a list of people. Columns come back in those people's order."""
 
     table: Table
-    columns: tuple[str, ...]
-    """The value columns. Without a header they are named by their place in the file: "3", "4", ..."""
+    layout: layouts.Layout
     rows: Indices
     """Each person's row in ``table``, or -1."""
+    first_rows: Indices
+    """For each row of ``table``, the first with its ID."""
     has_header: bool
     coding: Coding
     notes: tuple[str, ...] = ()
     """What a user should know about the matching."""
     order: str = ""
     """It is "array" if it had no IDs; "shuffled" if it is pandas input of everyone, in another order."""
+    shared_names: Mapping[str, str] = field(default_factory=dict)
+    """The columns that have one name in the file, and that name."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Those that can be traits. Without a header they are named by their place in the file: "3", "4", ..."""
+        return self.layout.traits
 
     @property
     def found(self) -> Mask:
@@ -85,7 +97,7 @@ class PersonTable:
     def column(self, trait: str | int | None = None) -> str:
         """The value column with this name or number, counting from 1 after the IDs; by default the first."""
         if not self.columns:
-            raise InputError(f"{self.table.name} has IDs but no values. Add a column after the IDs.")
+            raise self.no_values("a trait")
         if self.has_header and isinstance(trait, str) and (named := self.table.find(trait)) in self.columns:
             return str(named)
         number = str(1 if trait is None else trait)
@@ -95,6 +107,12 @@ class PersonTable:
         raise InputError(
             f"{self.table.name} has no value column {trait!r}. Give {names}a number from 1 to {len(self.columns)}."
         )
+
+    def no_values(self, wanted: str) -> InputError:
+        """The error for a table with nothing that could be ``wanted``."""
+        others = dict.fromkeys([*self.layout.structural, *self.columns])
+        besides = f" but the columns {listing(others)}, which are not read as {wanted}" if others else ""
+        return InputError(f"{self.table.name} has IDs and no values{besides}. Give a table of FID, IID and values.")
 
     def where(self, column: str) -> str:
         """``pheno.txt, column 'height'``, for messages."""
@@ -113,34 +131,62 @@ class PersonTable:
 
     def numbers(self, column: str) -> Floats:
         """Each person's value; NaN for those without a row and for NA, ".", an empty cell or a code for missing."""
+        self._check_single(column)
         values = self.table.numbers(column)
         self.table.refuse(column, np.isinf(values), "is not finite. Correct it, or write NA if it is missing.")
         if self.table.missing is None:
             values[self._plink_missing(column, values)] = np.nan
-            matched = np.isin(np.arange(len(values)), self.rows)
-            self.table.refuse_codes(column, np.where(matched, values, np.nan), apart=_RANGES_APART)
+            matched = np.where(np.isin(np.arange(len(values)), self.rows), values, np.nan)
+            self.table.refuse_codes(column, matched, apart=_RANGES_APART)
+            if (codes := negative_codes(matched)).likely:
+                self.table.refuse(column, matched < 0, f"looks like a code. {self._about_codes(column, codes.values)}")
         return np.where(self.found, values[self.rows], np.nan)
 
     def levels(self, column: str) -> Texts:
         """Each person's value as text; ``""`` where it is missing."""
+        self._check_single(column)
         values = self.table.text(column)[self.rows]
-        codes = [_PLINK_MISSING] if self.table.missing is None else self.table.missing
-        return np.where(self.found & ~np.isin(values, _spellings(codes)), values, "")
+        codes = _spellings([_PLINK_MISSING] if self.table.missing is None else self.table.missing)
+        codes += [_PLINK_NO_CATEGORY] if self.layout.from_plink else []
+        return np.where(self.found & ~np.isin(values, codes), values, "")
 
     def missing_notes(self, column: str, lacking: Mask, name: str) -> tuple[str, ...]:
-        """Says so if some of those ``lacking`` a value have a -9 that was taken for missing without being named."""
-        cells = self.table.rows(self.rows[lacking & self.found]).text(column)
-        count = int(np.isin(cells, _spellings([_PLINK_MISSING])).sum())
-        if not count or self.table.missing is not None:
+        """What was assumed about codes that the user hasn't named: among those ``lacking`` a value, and the rest."""
+        if self.table.missing is not None:
             return ()
-        people = counted(count, "person", "people")
-        return (f"In {name}, -9 means missing ({people}). If it is real, say --missing none.",)
+        notes = []
+        cells = self.table.rows(self.rows[lacking & self.found]).text(column)
+        if count := int(np.isin(cells, _spellings([_PLINK_MISSING])).sum()):
+            people = counted(count, "person", "people")
+            notes.append(f"In {name}, -9 means missing ({people}). If it is real, say --missing none.")
+        if codes := negative_codes(self.table.parsed(column).values[self.rows[~lacking & self.found]]).values:
+            notes.append(f"In {name}, negative values are taken as real. {self._about_codes(column, codes)}")
+        return tuple(notes)
+
+    def _about_codes(self, column: str, codes: Sequence[float]) -> str:
+        plink = [_PLINK_MISSING] if (self.table.parsed(column).values == _PLINK_MISSING).any() else []
+        option = ",".join(f"{code:g}" for code in (*codes, *plink))
+        return (
+            f"The only ones below zero are {listing(f'{code:g}' for code in codes)}, which UK Biobank uses for answers "
+            f"such as 'do not know'. If they are missing, say --missing {option} (missing= in Python); if real, "
+            "--missing none."
+        )
+
+    def _check_single(self, column: str) -> None:
+        """A repeated name or person matters only in a column that is used."""
+        if name := self.shared_names.get(column):
+            raise InputError(f"{self.table.name} has more than one column named {name!r}. Rename or remove one.")
+        again = (self.first_rows != np.arange(len(self.table))) & np.isin(self.first_rows, self.rows)
+        if again.any():
+            text = self.table.text(column)
+            problem = "is for a person who is listed twice, with different values. Keep one row for each person."
+            self.table.refuse(column, again & (text != text[self.first_rows]), problem)
 
     def _plink_missing(self, column: str, values: Floats) -> Mask:
         """-9 means missing, unless the column's other values reach that far down, so that it may be real."""
         coded = values == _PLINK_MISSING
         others = values[~coded & ~np.isnan(values)]
-        if not coded.any() or not (others <= _REACHES_THE_CODE).any():
+        if self.layout.from_plink or not coded.any() or not (others <= _REACHES_THE_CODE).any():
             return coded
         if (np.round(others, _COARSE_DECIMALS) != others).mean() > 0.5:
             return coded
@@ -160,22 +206,50 @@ def read_person_table(source: PersonSource, people: People, coding: Coding = USU
     A Series or DataFrame may hold the IDs in its index. People are matched on both IDs, or on IID alone where that
     is unambiguous and finds more of them.
     """
-    known = _FAMILY_NAMES + _PERSON_NAMES
+    known = _FAMILY_NAMES + _PERSON_NAMES + layouts.OXFORD_IDS
     table = read_table(_with_id_columns(source, people), known=known, header_required=False, missing=coding.missing)
     has_header = table.path is None or list(table.cells.columns) != [str(n + 1) for n in range(table.cells.shape[1])]
-    id_columns = _named_id_columns(table) or _leading_id_columns(table, people)
-    if not has_header and _starts_with_header(table, id_columns, people):
-        names = list(table.cells.iloc[0])
-        id_columns = [names[int(column) - 1] for column in id_columns]
-        table, has_header = replace(table, cells=table.cells.iloc[1:].set_axis(names, axis=1)), True
-    repeated = table.cells.columns[table.cells.columns.duplicated()]
-    if len(repeated):
-        raise InputError(f"{table.name} has more than one column named {repeated[0]!r}. Rename or remove one.")
-    rows, notes = match_rows(table, id_columns, people)
-    columns = tuple(name for name in table.cells.columns if name not in id_columns and not _is_row_names(table, name))
-    if table.path and table.path.suffix == ".fam" and len(columns) == 4:  # Parents and sex come before the trait.
-        columns = columns[-1:]
-    return PersonTable(table, columns, rows, has_header, coding, notes)
+    if not has_header and _starts_with_header(table, people):
+        table, has_header = replace(table, cells=table.cells.iloc[1:].set_axis(list(table.cells.iloc[0]), axis=1)), True
+    table, shared_names = _with_distinct_names(table)
+    names = list(table.cells.columns)
+    types = layouts.oxford_types(names, list(table.cells.iloc[0])) if _may_have_types(table, people) else {}
+    if types or (layouts.is_oxford(table) and not _named_id_columns(table)):
+        id_columns = layouts.oxford_ids(names, types)
+        table = table.rows(np.arange(1 if types else 0, len(table)))
+    else:
+        id_columns = _named_id_columns(table) or _unnamed_id_columns(table, people)
+    rows, first_rows, notes = match_rows(table, id_columns, people)
+    columns = [name for name in names if name not in id_columns and not _is_row_names(table, name)]
+    layout = layouts.find_layout(table, columns, types, has_header=has_header)
+    found = PersonTable(table, layout, rows, first_rows, has_header, coding, notes, shared_names=shared_names)
+    for column in shared_names.keys() & id_columns:
+        found.levels(column)  # It refuses the name.
+    return found
+
+
+def listed_phenotypes(values: pd.Series, people: People, name: str, coding: Coding) -> PersonTable:
+    """The phenotype that the genotypes called ``name`` come with, in a .fam or .psam file."""
+    found = read_person_table(values.set_axis(people.index), people, coding)
+    table = replace(found.table, name=f"The list of people for {name}")
+    return replace(found, table=table, layout=replace(found.layout, from_plink=True))
+
+
+def _with_distinct_names(table: Table) -> tuple[Table, dict[str, str]]:
+    """The table with a name for each column; and the columns that had to be told apart, with the name they had."""
+    given = [name or (f"column {place + 1}" if place else "") for place, name in enumerate(table.cells.columns)]
+    counts, seen, names = Counter(given), Counter[str](), []
+    for name in given:
+        seen[name] += 1
+        names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    shared = {new: old for new, old in zip(names, given, strict=True) if counts[old] > 1}
+    return replace(table, cells=table.cells.set_axis(names, axis=1)), shared
+
+
+def _may_have_types(table: Table, people: People) -> bool:
+    """Under any file name, a .sample file of version 2 starts with a column ID, and no person is called 0."""
+    renamed = column_key(table.cells.columns[0]) == "id" and "0" not in {*people.iid, *people.fid}
+    return len(table) > 1 and (layouts.is_oxford(table) or renamed)
 
 
 def _with_id_columns(source: PersonSource, people: People) -> TableSource:
@@ -219,9 +293,11 @@ def _named_id_columns(table: Table) -> list[str]:
     return [] if person is None else [person] if family is None else [family, person]
 
 
-def _leading_id_columns(table: Table, people: People) -> list[str]:
+def _unnamed_id_columns(table: Table, people: People) -> list[str]:
     """Without names, the IDs themselves show whether the first one or two columns hold them."""
     columns = list(table.cells.columns[:3])
+    if layouts.is_fam(table):
+        return columns[:2]
     ids = [id_text(table.cells.iloc[:, place]) for place in range(len(columns))]
     known = set(people.iid)
     hits = [len(known.intersection(column)) for column in ids]
@@ -237,11 +313,13 @@ def _counts_up(table: Table, column: str) -> bool:
     return bool((np.diff(table.parsed(column).values[1:]) == 1).all())
 
 
-def _starts_with_header(table: Table, id_columns: list[str], people: People) -> bool:
+def _starts_with_header(table: Table, people: People) -> bool:
     """A first row that names nobody, and has a word above a column of numbers, is a header."""
-    first = table.cells.iloc[0]
+    first, id_columns = table.cells.iloc[0], _unnamed_id_columns(table, people)
     if len(table) < 2 or first[id_columns[-1]] in set(people.iid):
         return False
+    if layouts.is_oxford(table):
+        return True
     early = table.rows(np.arange(len(table)) < ROWS_INSPECTED)
     words = (early.parsed(column).unread for column in table.cells.columns.difference(id_columns))
     return any(unread[0] and not unread[1:].any() for unread in words)

@@ -84,7 +84,7 @@ def test_columns_by_name_or_number(table):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("f a 1\nf b 2\nf a 3\n", "line 3.*'a' is listed twice"),
+        ("f a 1\nf b 2\nf a 3\n", "line 3.*'3' is for a person who is listed twice"),
         ("q r 1\ns t 2\n", r"\(q r, s t\).*f a, f b"),
         (column(1.5, "tall", 3, 4), "line 2.*'tall'"),
         (column(1.5, "inf", 3, 4), "not finite"),

@@ -44,8 +44,8 @@ people_options = with_options(
     click.option("--remove", metavar="FILE", help="Leave out these people."),
 )
 covariate_options = with_options(
-    click.option("--qcovar", "covariates", multiple=True, metavar="FILE", help="Numeric covariates: FID, IID, values."),
-    click.option("--covar", "factors", multiple=True, metavar="FILE", help="Categorical covariates, likewise."),
+    click.option("--qcovar", "covariates", multiple=True, metavar="FILE", help="Covariates: FID, IID, values."),
+    click.option("--covar", "factors", multiple=True, metavar="FILE", help="Likewise, but numbers are categories."),
 )
 snp_options = with_options(
     click.option("--maf", type=float, help="The least minor allele frequency.  [default: 0.01]"),

@@ -1,6 +1,7 @@
 """PLINK 2, VCF and BGEN files, through their makers' libraries. All three count the alternative allele.
 
-Where a variant has several, they are pooled against the reference allele.
+Where a variant has several, they are pooled against the reference allele. As in PLINK, a haploid counts as a
+homozygote.
 """
 
 from collections.abc import Iterator
@@ -14,12 +15,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmr.arrays import Floats32, Indices
+from bayesmr.arrays import Floats32, Indices, Mask
 from bayesmr.errors import InputError
 from bayesmr.genotypes.io.bed import FAM_COLUMNS
 from bayesmr.genotypes.io.dataset import VARIANT_COLUMNS, Genotypes, new_genotypes, take_people
 from bayesmr.genotypes.io.lists import read_columns
 from bayesmr.people.ids import as_people
+from bayesmr.people.layouts import oxford_ids, oxford_types
 
 type _VariantRow = tuple[str | None, str, int, list[str]]
 """Name, chromosome, position, and alleles with the reference first."""
@@ -29,6 +31,11 @@ _ROUNDING = 0.01
 """How far outside 0 to 2 a dosage may lie, having been summed from rounded probabilities."""
 _NO_SECOND_ALLELE = -2
 """htslib's mark in a haploid call."""
+_NO_INTEGER = -(2**31) + 1
+"""htslib marks absent integers with this or less, and absent floats with NaN."""
+_LARGEST_TOTAL = 1.3
+"""Of probabilities, which may have been rounded to whole Phred scores."""
+_WITH_HAPLOIDS = {"X", "Y", "Z", "W", "M", "MT", "23", "24", "26"}
 
 
 def _library(name: str, extra: str, path: Path) -> Any:
@@ -125,20 +132,57 @@ class _VcfStore:
 
 
 def _vcf_dosages(record: Any) -> Floats32:
-    """DS where there is one, and otherwise GT. A haploid call counts double, and half a call is missing."""
-    dosages = np.full(1, np.nan, dtype=np.float32)
+    """DS where there is one, otherwise GT, and in a record without calls, GP. A haploid counts double."""
+    dosages, haploid = np.full(1, np.nan, dtype=np.float32), np.zeros(1, dtype=bool)
     if "GT" in record.FORMAT:
-        alleles = record.genotype.array()[:, :-1]
-        if alleles.shape[1] > 2:
-            raise ValueError(f"the variant at {record.CHROM}:{record.POS} is polyploid, which is not supported")
-        first, second = alleles[:, 0], np.where(alleles[:, -1] == _NO_SECOND_ALLELE, alleles[:, 0], alleles[:, -1])
-        dosages = np.where((first < 0) | (second < 0), np.nan, (first > 0).astype(np.float32) + (second > 0))
+        dosages, haploid = _called_dosages(record)
+    if "GP" in record.FORMAT and np.isnan(dosages).all():
+        dosages, haploid = _expected_dosages(record)
     if "DS" in record.FORMAT:
         imputed = record.format("DS").astype(np.float32).reshape(-1, max(1, len(record.ALT))).sum(axis=1)
         if ((imputed < -_ROUNDING) | (imputed > 2 + _ROUNDING)).any():
-            raise ValueError(f"the variant at {record.CHROM}:{record.POS} has a dosage (DS) outside 0 to 2")
+            raise _fault(record, "has a dosage (DS) outside 0 to 2")
+        if not (haploid & (imputed > 1 + _ROUNDING)).any():  # Some programs have doubled them already.
+            imputed = np.where(haploid, 2 * imputed, imputed)
         dosages = np.where(np.isnan(imputed), dosages, imputed.clip(0, 2))
     return dosages
+
+
+def _called_dosages(record: Any) -> tuple[Floats32, Mask]:
+    """GT as dosages, where half a call is missing; and who is haploid."""
+    alleles = record.genotype.array()[:, :-1]
+    if alleles.shape[1] > 2:
+        raise _fault(record, "is polyploid, which is not supported")
+    first = alleles[:, 0]
+    single = (alleles[:, -1] == _NO_SECOND_ALLELE) | (alleles.shape[1] == 1)
+    second = np.where(single, first, alleles[:, -1])
+    dosages = np.where((first < 0) | (second < 0), np.nan, (first > 0).astype(np.float32) + (second > 0))
+    # A lone "." is also written for a diploid's missing call.
+    has_haploids = (single & (first >= 0)).any() or record.CHROM.upper().removeprefix("CHR") in _WITH_HAPLOIDS
+    return dosages, single & has_haploids
+
+
+def _expected_dosages(record: Any) -> tuple[Floats32, Mask]:
+    """From GP, as probabilities or, as before VCF 4.3, on the Phred scale; and who is haploid."""
+    given = record.format("GP").astype(float)
+    present = given > _NO_INTEGER
+    second, first = np.tril_indices(1 + max(1, len(record.ALT)))  # VCF's order of genotypes: 0/0, 0/1, 1/1, 0/2, ...
+    haploid, diploid = (present.sum(axis=1) == count for count in (second[-1] + 1, len(second)))
+    if (present.any(axis=1) & ~(haploid | diploid)).any() or (given[present] < 0).any():
+        raise _fault(record, "has probabilities (GP) that are negative, or not one for each genotype")
+    chances = np.where(present, given, 0)
+    if phred := chances.max() > 1 + _ROUNDING:
+        chances = np.where(present & chances.any(axis=1, keepdims=True), 10 ** (-chances / 10), 0)
+    totals = chances.sum(axis=1)
+    if (totals > _LARGEST_TOTAL).any():
+        raise _fault(record, f"has {'Phred-scaled ' if phred else ''}probabilities (GP) that sum to more than 1")
+    copies = np.count_nonzero([first, second], axis=0)[: chances.shape[1]]
+    sums = np.where(haploid, 2 * chances[:, 1:].sum(axis=1), chances[:, : len(copies)] @ copies)
+    return (sums / np.where(totals > 0, totals, np.nan)).astype(np.float32), haploid
+
+
+def _fault(record: Any, problem: str) -> ValueError:
+    return ValueError(f"the variant at {record.CHROM}:{record.POS} {problem}")
 
 
 def open_vcf(path: Path) -> Genotypes:
@@ -162,8 +206,25 @@ class _BgenStore:
 
     def dosages(self, variants: Indices, people: Indices) -> Floats32:
         with _reading(self.path):
-            rows = np.array([self.reader[variant].alt_dosage for variant in variants.tolist()], dtype=np.float32)
+            rows = np.array([_bgen_dosages(self.reader[variant]) for variant in variants.tolist()], dtype=np.float32)
         return take_people(rows, people)
+
+
+def _bgen_dosages(variant: Any) -> Floats32:
+    """A haploid counts double."""
+    dosages = variant.alt_dosage
+    return np.where(variant.ploidy == 1, 2 * dosages, dosages)
+
+
+def _sample_ids(path: Path) -> pd.DataFrame:
+    """From a .sample file of either version, whose header is followed by a row of types."""
+    cells = read_columns(path, ["first"], ["first", "second"]).cells
+    names = list(cells.iloc[0])
+    if len(cells) < 2 or not (types := oxford_types(names, list(cells.iloc[1]))):
+        raise InputError(
+            f"{path} has no row of types (0 0 0 D ...) under its header. Write it again as a .sample file."
+        )
+    return cells.iloc[2:, : len(oxford_ids(names, types))]
 
 
 def open_bgen(path: Path) -> Genotypes:
@@ -177,7 +238,7 @@ def open_bgen(path: Path) -> Genotypes:
         raise InputError(f"{path} has variants with more than two alleles, such as {several[0]}. Split or remove them.")
     sources: tuple[Path, ...] = (path,)
     if (sample := path.with_suffix(".sample")).exists():
-        listed = read_columns(sample, ["FID", "IID"]).cells.iloc[2:]  # After the header comes a row of types.
+        listed = _sample_ids(sample)
         if len(listed) != len(ids):
             raise InputError(f"{sample} lists {len(listed):,} people, but {path} has {len(ids):,}. Use its own file.")
         ids = listed

@@ -22,7 +22,7 @@ from bayesmr.genotypes.qc.two_locus import two_locus_p
 from bayesmr.ledger import Ledger
 from bayesmr.memory import require_memory
 from bayesmr.parallel import Scheduler
-from bayesmr.people.tables import Coding, PersonList, PersonSource, TraitType, read_person_table
+from bayesmr.people.tables import Coding, PersonList, PersonSource, TraitType, listed_phenotypes, read_person_table
 from bayesmr.people.traits import has_two_groups, read_trait
 from bayesmr.tables.numbers import Missing
 
@@ -321,10 +321,10 @@ def _case_status(
     """Status if there are cases and controls, the file that it came from, and notes."""
     if phenotype is None and trait is not None:
         raise InputError("--trait names a column of a phenotype file. Give that file with --pheno.")
-    own = genotypes.pedigree["phenotype"].set_axis(genotypes.people.index)
-    table = read_person_table(own if phenotype is None else phenotype, genotypes.people, coding)
     if phenotype is None:
-        table = replace(table, table=replace(table.table, name=f"The list of people for {genotypes.name}"))
+        table = listed_phenotypes(genotypes.pedigree["phenotype"], genotypes.people, genotypes.name, coding)
+    else:
+        table = read_person_table(phenotype, genotypes.people, coding)
     found = read_trait(table, trait, disease=has_two_groups(table, table.column(trait)))
     if found.binary and len(np.unique(found.values[~np.isnan(found.values)])) == 2:
         return found.values, table.sources, (*table.notes, *found.notes)

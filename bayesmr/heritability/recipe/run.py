@@ -22,7 +22,7 @@ from bayesmr.inference.backends import BACKENDS, COMPILED
 from bayesmr.inference.sampling import Sampling
 from bayesmr.parallel import Scheduler
 from bayesmr.people.covariates import Covariates, CovariateSource, ValueSource, read_covariates, read_values
-from bayesmr.people.tables import Coding, PersonList, TraitType
+from bayesmr.people.tables import Coding, PersonList, TraitType, listed_phenotypes
 from bayesmr.people.traits import read_trait
 from bayesmr.tables.numbers import Missing
 
@@ -105,9 +105,10 @@ def run_recipe(
     check_choice("backend", backend, BACKENDS)
     genotypes = open_genotypes(source)
     raw = open_cohort({"GRM": genotypes}, covariates, factors, missing, keep, remove)
+    coding = Coding(case, missing, trait_type)
     if phenotype is None:
-        phenotype = genotypes.pedigree["phenotype"].set_axis(genotypes.people.index)
-    table = read_values(phenotype, raw.people, Coding(case, missing, trait_type))
+        phenotype = listed_phenotypes(genotypes.pedigree["phenotype"], genotypes.people, genotypes.name, coding)
+    table = read_values(phenotype, raw.people, coding)
     labels = read_covariates(raw.people, factors=batches, missing=missing)
     values = read_trait(table, trait, disease=prevalence is not None)
     usable, unusable = raw.require(values)

@@ -7,9 +7,11 @@ import pytest
 
 from bayesmr.errors import InputError
 from bayesmr.genotypes.grm import files
+from bayesmr.genotypes.grm.adjustment import adjust_grm
 from bayesmr.genotypes.grm.compute import compute_grm
 from bayesmr.genotypes.grm.files import read_grm, write_grm
 from bayesmr.genotypes.grm.matrix import as_grm
+from bayesmr.genotypes.grm.partitions import merge_grms
 
 
 @pytest.fixture
@@ -85,3 +87,35 @@ def test_a_grm_from_an_array_is_checked():
     for matrix, message in ((np.tri(3), "symmetric"), (np.ones((2, 3)), "square"), ([[np.nan]], "missing")):
         with pytest.raises(InputError, match=message):
             as_grm(matrix)
+
+
+@pytest.mark.parametrize(
+    ("program", "options"),
+    [("plink1.9", options) for options in ("", "square gz", "triangle bin", "square0 bin4")]
+    + [("plink2", options) for options in ("square", "square0 zs", "bin", "triangle bin4")],
+)
+def test_plinks_rel_files(peer, bfile, tmp_path, program, options):
+    common = [program, "--bfile", bfile, "--maf", "0.01", "--out"]
+    peer(*common, tmp_path / "r", "--make-rel", *options.split())
+    peer(*common, tmp_path / "g", "--make-grm-bin")
+    expected, (path,) = read_grm(tmp_path / "g"), set(tmp_path.glob("r.rel*")) - {tmp_path / "r.rel.id"}
+    for name in (tmp_path / "r", path):
+        assert read_grm(name).people == expected.people
+        np.testing.assert_allclose(read_grm(name).matrix, expected.matrix, atol=1e-5)
+    ids = (tmp_path / "r.rel.id").read_text().splitlines(keepends=True)
+    (tmp_path / "r.rel.id").write_text("".join(ids[:-1]))
+    with pytest.raises(InputError, match="Copy both again"):
+        read_grm(path)
+
+
+def test_an_adjusted_grm_stays_adjusted_through_its_files(cohort, tmp_path):
+    plain = compute_grm(cohort.genotypes)
+    write_grm(adjust_grm(plain).grm, tmp_path / "g")
+    again, mark = read_grm(tmp_path / "g"), (tmp_path / "g.grm.adjusted").read_text()
+    for grm in (again, again.subset(np.arange(50)), merge_grms([again, plain])):
+        with pytest.raises(InputError, match="already adjusted"):
+            adjust_grm(grm)
+    write_grm(plain, tmp_path / "g")
+    assert not (tmp_path / "g.grm.adjusted").exists()
+    (tmp_path / "g.grm.adjusted").write_text(mark)  # As when GCTA writes over the other three.
+    assert not read_grm(tmp_path / "g").adjusted

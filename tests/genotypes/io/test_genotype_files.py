@@ -158,3 +158,52 @@ def test_positions_are_whole_numbers(write_plink, tmp_path, written, read):
             open_genotypes(prefix)
     else:
         assert list(open_genotypes(prefix).variants.position) == [read]
+
+
+def write_vcf(path, records):
+    further = '##contig=<ID=X>\n##FORMAT=<ID=GP,Number=G,Type=Float,Description="">\n#CHROM'
+    path.write_text((VCF_HEADER.replace("#CHROM", further) + records).replace(" ", "\t"))
+    return path
+
+
+@pytest.mark.parametrize("export", [None, "pgen", "bgen", "bgen sample-v2"])
+def test_haploids_count_double_in_every_format(peer, tmp_path, export):
+    for library in ("cyvcf2", "pgenlib", "bgen"):
+        pytest.importorskip(library)
+    records = "X 5000000 r1 A G . . . GT:DS 1:0.875 .:0.25 0/1:1.25\nX 5000001 r2 A G . . . GT 1 0 0/1\n"
+    path = write_vcf(tmp_path / "x.vcf", records)
+    if export:
+        (tmp_path / "sex").write_text("#IID SEX\na 1\nb 1\nc 2\n")
+        ending, *more = export.split()
+        options = ["--make-pgen"] if ending == "pgen" else ["--export", "bgen-1.2", "ref-first", *more]
+        peer("plink2", "--vcf", path, "dosage=DS", "--update-sex", tmp_path / "sex", *options, "--out", tmp_path / "x")
+        path = path.with_suffix(f".{ending}")
+    genotypes = open_genotypes(path)
+    assert list(genotypes.people.iid) == ["a", "b", "c"]
+    np.testing.assert_allclose(genotypes.dosages().T, [[1.75, 0.5, 1.25], [2, 0, 1]], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("record", "expected"),
+    [
+        ("G . . . GP 0.1,0.7,0.2 0,0,0 .", [1.1, np.nan, np.nan]),
+        ("G . . . GP 0.25,0.75 1,0 0,1,0", [1.5, 0, 1]),
+        ("G . . . GP 0.25,0.75 1,0 0,1", [1.5, 0, 2]),
+        ("G . . . GP 10,0.9691,10 0,99,99 99,99,0", [1, 0, 2]),
+        ("G,T . . . GP 0.5,0,0,0.25,0.25,0 0,0,0,0,0,1 0.5,0.25,0.25", [0.75, 2, 1]),
+        ("G . . . GT:GP ./.:0,0.5,0.5 ./.:1,0,0 ./.:.", [1.5, 0, np.nan]),
+        ("G . . . DS:GP 0.5:0.5,0.5 1:0,1 1:0,1,0", [1, 2, 1]),
+        ("G . . . GT:DS 1:2 0:0.25 0/1:1", [2, 0.25, 1]),
+        ("G . . . GT:DS .:0.75 0/0:0 0/1:1", [0.75, 0, 1]),
+        ("G . . . GP 0,0,100 1,0,0 1,0,0", None),
+        ("G . . . GP 1 1,0,0 1,0,0", None),
+    ],
+)
+def test_genotype_probabilities_and_ploidy_in_a_vcf(tmp_path, record, expected):
+    pytest.importorskip("cyvcf2")
+    genotypes = open_genotypes(write_vcf(tmp_path / "x.vcf", f"1 5 r1 A {record}\n"))
+    if expected is None:
+        with pytest.raises(InputError, match=r"1:5 has .*\(GP\)"):
+            genotypes.dosages()
+    else:
+        np.testing.assert_allclose(genotypes.dosages()[:, 0], expected, atol=1e-4)

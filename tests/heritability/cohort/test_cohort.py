@@ -54,9 +54,8 @@ def test_files_frames_and_arrays_agree(small, save):
     assert h2(small.grm, small.trait.droplevel("FID"), covariates=small.covariates) == pytest.approx(expected)
 
 
-def test_unusable_input_is_named(small, save):
+def test_unusable_input_is_named(small):
     cases = [
-        ({"covariates": save("site.txt", small.covariates.site)}, r"site.txt, column '3' holds words.*--covar"),
         ({"covariates": small.covariates.astype(str).replace({str(small.covariates.age.iloc[4]): "4o"})}, "'4o'"),
         ({"factors": small.covariates.age}, r"'age' has 300 levels.*--qcovar"),
         ({"covariates": small.trait}, "explain all of height"),
