@@ -17,7 +17,7 @@ from bayesmr import __version__
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, figure
 from bayesmr.files import PathLike
-from bayesmr.inference.backends import COMPILED
+from bayesmr.inference.backends import COMPILED, PYMC
 from bayesmr.inference.diagnostics import Diagnostics
 from bayesmr.inference.sampling import Draws
 from bayesmr.inference.specification.priors import Prior
@@ -250,6 +250,10 @@ class Posterior(Result):
     def imported(self) -> bool:
         """Whether the draws came through ``result_from``. `seed` is then not the sampler's."""
         return "imported" in self.draws.settings
+
+    @property
+    def backend(self) -> str:
+        return PYMC if self.imported else super().backend
 
     @property
     def extension(self) -> list[str]:

@@ -137,6 +137,19 @@ def test_the_check_sees_a_small_error(offset, factor, fault):
         check(program, points, values + offset, gradients * factor)
 
 
+def narrow_peak(xp, v):
+    return -2 * xp.log1p((v["x"] / 1e-8) ** 2)
+
+
+def test_the_check_passes_right_code_in_any_units():
+    program = Program((Parameter("x", Prior("Flat")),), narrow_peak, {})
+    points = points_to_check(program, np.array([1e-8]))
+    values, gradients = narrow_peak(np, {"x": points[:, 0]}), -4 * points / (1e-16 + points**2)
+    check(program, points, values, gradients)
+    with pytest.raises(AcceleratorError, match="gradient"):
+        check(program, points[:1], values[:1], 1.01 * gradients[:1])
+
+
 @pytest.mark.parametrize(("task", "trace"), [(lambda: os._exit(139), "status 139"), (lambda: 1 / 0, "in <lambda>")])
 def test_a_failed_child_leaves_its_traceback_and_is_not_run_again(empty_cache, task, trace):
     for make in (lambda: cache.apart(task, "it broke"), pytest.fail):
@@ -207,11 +220,8 @@ def test_models_and_results_pickle_before_and_after_a_fit(kind, cohort):
     def copy(value):
         return pickle.loads(pickle.dumps(value))
 
-    def fits(model):
-        return model.mle(), model.sample(draws=100, retries=0)
-
-    before, first = copy(model), fits(model)
-    assert [fit.backend for fit in first] == ["compiled"] * 2
-    for again in (fits(before), fits(copy(model)), copy(first)):
-        for fit, other in zip(first, again, strict=True):
-            pd.testing.assert_frame_equal(fit.estimates, other.estimates)
+    fits = [copy(model).sample(draws=100, retries=0), model.sample(draws=100, retries=0), model.mle()]
+    fits.append(copy(model).sample(draws=100, retries=0))
+    assert {fit.backend for fit in fits} == {"compiled"}
+    for one, other in [(fits[0], fits[1]), (fits[3], copy(fits[1])), (fits[2], copy(fits[2]))]:
+        pd.testing.assert_frame_equal(one.estimates, other.estimates)

@@ -51,8 +51,8 @@ class Program:
     """What `inference` needs in order to build, compile, sample or maximise a model.
 
     The functions are called as ``function(xp, values, **options)``, where ``xp`` is ``pytensor.tensor`` or ``numpy``,
-    so each formula is written once. They must be module-level functions. Compiled code is kept under the source of
-    their modules, the options, the priors' families and shapes, and the data's ranks; the rest may change freely.
+    so each formula is written once. Compiled code is kept under their code and all that it reaches, the options,
+    the priors' families and shapes, and the data's ranks; the rest may change freely.
     """
 
     parameters: tuple[Parameter, ...]

@@ -31,11 +31,11 @@ def test_results_do_not_depend_on_workers_or_a_cluster(small, traits, results):
 def test_a_stopped_screen_resumes_and_refits_only_what_changed(small, traits, results, tmp_path, monkeypatch):
     fitted, fit_row, log = [], screen._fit_row, tmp_path / "log"
 
-    def counting(sampling, job):
+    def counting(sampling, backend, job):
         fitted.append(job)
         if len(fitted) == 5:
             raise KeyboardInterrupt
-        return fit_row(sampling, job)
+        return fit_row(sampling, backend, job)
 
     monkeypatch.setattr(screen, "_fit_row", counting)
     with pytest.raises(KeyboardInterrupt):
