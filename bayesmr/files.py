@@ -179,12 +179,12 @@ def _publish(targets: Mapping[Path, Path]) -> None:
 
 
 def copy_permissions(source: Path, copy: Path) -> None:
-    """Give ``copy`` the other's owner, group, mode and access list. Another group doesn't get that group's rights."""
+    """Give ``copy`` the other's owner, group, mode and access list. Another group gets only everyone's rights."""
     old = source.stat()
     with suppress(PermissionError):  # Only root gives files away, and some file systems have no permissions at all.
         shutil.copystat(source, copy)
         if (copy.stat().st_uid, copy.stat().st_gid) != (old.st_uid, old.st_gid):
-            copy.chmod(old.st_mode & ~stat.S_IRWXG)
+            copy.chmod(old.st_mode & ~stat.S_IRWXG | (old.st_mode & stat.S_IRWXO) << 3)
             os.chown(copy, -1, old.st_gid)
             copy.chmod(old.st_mode)
             os.chown(copy, old.st_uid, -1)

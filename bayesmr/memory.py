@@ -12,6 +12,8 @@ from bayesmr.errors import InputError
 
 OVERRIDE = "BAYESMR_MEMORY_GB"
 """The environment variable that says how much memory is available, in place of what is found."""
+_LIBRARY_RESERVE = 150 * 10**6
+"""Address space that BLAS and the compiler take when first used. They hang or abort if they can't have it."""
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
 # For each version of cgroups: the limit, the use, and the part of that use which is file cache.
@@ -61,7 +63,7 @@ def _room_under_rlimits() -> Iterator[int]:
         for resource, used in ((psutil.RLIMIT_AS, use.vms), (psutil.RLIMIT_DATA, use.data)):
             limit = process.rlimit(resource)[0]
             if limit != psutil.RLIM_INFINITY:
-                yield limit - used
+                yield limit - used - _LIBRARY_RESERVE
 
 
 def _room_in_cgroups() -> Iterator[int]:

@@ -1,6 +1,7 @@
 """Real processes that are stopped half way, or given too much under a memory cap."""
 
 import gzip
+import os
 import resource
 import signal
 import subprocess
@@ -9,6 +10,7 @@ import time
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 
 from bayesmr.simulate import simulate_cohort, summary_data
@@ -89,3 +91,36 @@ def test_input_past_a_limit_is_refused_under_caps_on_memory_and_work(tmp_path, w
     write(tmp_path / "big.csv.gz")
     done = subprocess.run([*BAYESMR, command, "big.csv.gz"], cwd=tmp_path, preexec_fn=cap, capture_output=True)
     assert done.returncode == 2 and limit in done.stderr.decode()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's address-space limit")
+@pytest.mark.parametrize(("kilobytes", "status"), [(400_000, 2), (1_000_000, 0)])
+def test_a_small_fit_under_a_low_ulimit_works_or_is_refused(tmp_path, kilobytes, status):
+    def cap():
+        resource.setrlimit(resource.RLIMIT_AS, (1024 * kilobytes, 1024 * kilobytes))
+        resource.setrlimit(resource.RLIMIT_CPU, (120, 120))
+
+    summary_data("few", random_seed=1).to_csv(tmp_path / "t.csv")
+    done = subprocess.run([*BAYESMR, "mr", "t.csv", "--mle"], cwd=tmp_path, preexec_fn=cap, capture_output=True)
+    assert done.returncode == status and (b"ulimit -v" in done.stderr) == bool(status)
+
+
+@pytest.mark.parametrize("moment", ["importing", "starting workers"])
+def test_ctrl_c_to_every_process_prints_one_word(tmp_path, moment):
+    def as_in_a_terminal():
+        os.setsid()
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    def has_reached(process):
+        candidates = [process] if moment == "importing" else process.children()
+        return any("numpy" in part.path for each in candidates for part in each.memory_maps())
+
+    tables = {pair: summary_data("few", random_seed=pair) for pair in range(100)}
+    pd.concat(tables, names=["pair"]).reset_index(level=0).to_csv(tmp_path / "pairs.csv", index=False)
+    command = [*BAYESMR, "screen", "pairs.csv", "--by", "pair", "--mle", "--workers", "2", "--out", "out.csv"]
+    with psutil.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, preexec_fn=as_in_a_terminal) as process:
+        while not has_reached(process):
+            assert process.poll() is None
+            time.sleep(0.01)
+        os.killpg(process.pid, signal.SIGINT)
+        assert (process.stderr.read().split(), process.wait()) == (["Stopped."], 130)

@@ -28,3 +28,13 @@ def test_a_parent_cgroups_limit_counts(monkeypatch, tmp_path, membership, folder
     monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "membership")
     with pytest.raises(InputError, match=r"The job needs 1\.9 TB of memory, and 60 MB is available\. Do less\."):
         memory.require_memory(1.9e12, "The job", "Do less.")
+
+
+def test_the_user_can_say_how_much_there_is(monkeypatch):
+    monkeypatch.setenv("BAYESMR_MEMORY_GB", "5000")
+    memory.require_memory(4e12, "The job", "")
+    with pytest.raises(InputError, match=r"5\.0 TB is available.*BAYESMR_MEMORY_GB"):
+        memory.require_memory(6e12, "The job", "")
+    monkeypatch.setenv("BAYESMR_MEMORY_GB", "lots")
+    with pytest.raises(InputError, match="Give a number of GB"):
+        memory.available_memory()

@@ -37,3 +37,8 @@ def test_an_address_where_no_scheduler_listens(monkeypatch):
         reserved.bind(("127.0.0.1", 0))
         with pytest.raises(InputError, match="No Dask scheduler"):
             list(parallel_map(abs, [1], scheduler=f"tcp://127.0.0.1:{reserved.getsockname()[1]}"))
+
+
+def test_the_default_is_the_cores_that_a_quota_leaves(monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # loky takes the least of this, the affinity and the quota.
+    assert (parallel.local_workers(), parallel.local_workers(3)) == (1, 3)

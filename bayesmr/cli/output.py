@@ -28,12 +28,15 @@ def deliver[R: "Result"](
     fitting: Fitting,
     extras: Callable[[R], Extras] = lambda result: {},
     groups: Iterable[str] = (),
+    *,
+    tabulate: bool = True,
 ) -> None:
     """Hand over each (group, result) as it arrives. The group of a lone analysis is None.
 
     A group's result may be its `BayesMRError`: the others go on, and the command fails at the end.
     ``extras`` names functions that give further tables, to print with a result and to write beside the CSV.
     ``groups`` are those that will come, as `check_outputs` was given them.
+    Without ``tabulate``, the CSV is left to the caller.
     """
     failed: dict[str, BayesMRError] = {}
     inputs: set[Path] = set()
@@ -64,7 +67,7 @@ def deliver[R: "Result"](
             from bayesmr.report.page import write_report
 
             write_report(result, _suffixed(fitting.report, suffix))
-        for name, table in {"": result.export_table(), **tables}.items() if fitting.csv else ():
+        for name, table in {"": result.export_table(), **tables}.items() if fitting.csv and tabulate else ():
             exported.setdefault(name, {})[group] = table
         inputs.update(result.input_paths)
         if output_is_lost() and not (fitting.save or fitting.report or fitting.csv):

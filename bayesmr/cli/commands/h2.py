@@ -1,7 +1,6 @@
 """``bayesmr h2``: SNP heritability."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -152,7 +151,7 @@ def _screen(fitting: Fitting, screen: "TraitScreen", workers: int | None, schedu
             yield names[position], fit
         _present(fitting, screen, screen.tabulate(rows))
 
-    deliver(recorded(), replace(fitting, csv=None), groups=names)
+    deliver(recorded(), fitting, groups=names, tabulate=False)
 
 
 def _present(fitting: Fitting, screen: "TraitScreen", summary: "pd.DataFrame") -> None:
