@@ -85,6 +85,7 @@ def screen(
     same_strand: bool | None = None,
     missing: Missing = None,
     keep_copies: bool = False,
+    pool: bool = False,
 ) -> pd.DataFrame:
     """Fit `MRModel` to each group of a long table.
 
@@ -113,7 +114,7 @@ def screen(
         A Dask client or address to work on instead.
     rho, ld, selection, outcome_scale, case_fraction, odds_ratios, per, exposure_name, outcome_name
         As for `read_mr`, the same for every group.
-    same_strand, missing, keep_copies
+    same_strand, missing, keep_copies, pool
         Likewise.
 
     Returns
@@ -142,7 +143,7 @@ def screen(
     reading: dict[str, object] = {"rho": rho, "ld": ld, "selection": selection, "per": per, "missing": missing}
     reading |= {"outcome_scale": outcome_scale, "case_fraction": case_fraction, "odds_ratios": odds_ratios}
     reading |= {"exposure_name": exposure_name, "outcome_name": outcome_name}
-    reading |= {"same_strand": same_strand, "keep_copies": keep_copies}
+    reading |= {"same_strand": same_strand, "keep_copies": keep_copies, "pool": pool}
     modelling = {"pleiotropy": pleiotropy, "priors": {name: Prior.parse(x) for name, x in (priors or {}).items()}}
     analysis = Analysis(reading, modelling, mle, {"random_seed": random_seed}, backend).integrated_by(integrator)
 

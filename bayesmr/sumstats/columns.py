@@ -5,7 +5,7 @@ A column's *role* is what it holds. The names in columns.toml mean the same wher
 """
 
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -13,15 +13,18 @@ from bayesmr.tables.table import column_key
 
 NAMES: dict[str, str] = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 ESTIMATES = ("beta", "odds_ratio", "hazard_ratio")
+LIMITS = ("upper", "ci", "odds_ratio_ci", "beta_ci")
+P_VALUES = ("minus_log10_p", "log10_p", "p")
 # Pairs of allele columns whose names don't say which is the effect allele.
 AMBIGUOUS_PAIRS = (("a1", "a2"), ("allele1", "allele2"), ("allele1", "allele0"), ("a1", "a0"), ("alt", "ref"))
 # The R package MendelianRandomization's.
 _SHORT_NAMES = {"beta_exposure": "bx", "se_exposure": "bxse", "beta_outcome": "by", "se_outcome": "byse"}
 
 
-def of_trait(names: Iterable[str], trait: str) -> list[str]:
-    """Each name as one trait's own: ``beta_ldl`` and ``ldl_beta``."""
+def of_trait(names: Sequence[str], trait: str) -> list[str]:
+    """Each name as one trait's own: ``beta_ldl``, ``ldl_beta`` and ``or_ldl_lower``."""
     own = [spelling for name in names for spelling in (f"{name}_{trait}", f"{trait}_{name}")]
+    own += [f"or_{trait}{name[2:]}" for name in names if name.startswith("or_")]
     return own + [_SHORT_NAMES[name] for name in own if name in _SHORT_NAMES]
 
 

@@ -21,6 +21,12 @@ _LARGEST_Z = 1e6
 # A code for missing lies this many times the other estimates' range beyond them.
 _CODE_DISTANCE = 20
 
+# 2 f (1 - f) n se^2 is at most 0.25 for a linear model of a 0/1 trait. For log odds it is at least 4, or about 1 if n
+# counts only the cases.
+_LINEAR_VARIANCE = 0.5
+# A smaller n counts studies, not people; and no study has more.
+_FEWEST_PEOPLE, _MOST_PEOPLE = 100, 5_000_000
+
 # Rounding swamps a p-value near 1, and very small ones are often floored or come from t distributions.
 _TELLING_Z = (0.3, 12)
 # z-scores whose logs typically differ by this much are not the same z-scores.
@@ -61,6 +67,21 @@ def faults(beta: Floats, se: Floats, *, codes_known: bool) -> Iterator[tuple[str
     if not codes_known:
         coded, problem = likely_codes(np.where(np.isnan(se), np.nan, beta), _CODE_DISTANCE)
         yield "beta", coded & (beta < 0), problem  # Only negative codes are customary among estimates.
+
+
+def implied_variance(se: Floats, frequency: Floats, n: Floats) -> float:
+    """The typical 2 f (1 - f) n se^2, which for a linear model is the trait's variance.
+
+    Where f or n is unknown, it is the most that it could be.
+    """
+    genotype_variance = np.where((frequency > 0) & (frequency < 1), 2 * frequency * (1 - frequency), 0.5)
+    variances = genotype_variance * np.where(n >= _FEWEST_PEOPLE, n, _MOST_PEOPLE) * se**2
+    return float(np.nanmedian(variances)) if np.isfinite(variances).any() else np.nan
+
+
+def linear_model(variance: float) -> bool:
+    """Whether an `implied_variance` is too small for log odds ratios."""
+    return variance < _LINEAR_VARIANCE
 
 
 def comparable(stated_z: Floats) -> Mask:
@@ -119,6 +140,20 @@ def judge_ratios(traits: Sequence[Reported], which: int, *, log_odds: bool = Fal
     if which == len(exposures):
         return _judge_outcome(exposures, outcome, log_odds)
     return _judge_exposure(exposures, outcome, which)
+
+
+def judge_ratios_without_errors(beta: Floats, z: Floats) -> Verdict:
+    """The same for "betas" that have only a z-score or p-value beside them.
+
+    Variants' standard errors are of a size, so the right reading is the one that implies the more even ones.
+    """
+    if not len(beta) or not (beta > 0).all() or not _USUAL_RATIOS[0] < np.median(beta) < _USUAL_RATIOS[1]:
+        return Verdict.BETAS
+    with np.errstate(divide="ignore", invalid="ignore"):
+        as_betas, as_ratios = (
+            np.ptp(np.quantile(np.log(x / z + 1e-300), [0.25, 0.75])) for x in (beta, np.abs(np.log(beta)))
+        )
+    return Verdict.BETAS if len(beta) >= FEWEST_FOR_A_LINE and as_betas < as_ratios else Verdict.RATIOS
 
 
 def check_not_ratios(verdict: Verdict, where: str, beta: Floats, remedy: str) -> list[str]:

@@ -14,6 +14,8 @@ type NumberedRows = dict[int, list[str]]
 
 # Titles and notes above a header take fewer rows than this.
 ROWS_INSPECTED = 200
+# "#NA" is a missing value, and "#CHROM" a name.
+COMMENT = "#(?:[ #]|$)"
 
 
 class NoHeaderError(InputError):
@@ -30,12 +32,22 @@ def find_header(source: PathLike, rows: NumberedRows, known: Collection[str]) ->
             f"{' '.join(next(iter(rows.values()), []))[:80]!r}. Add a header row with those names."
         )
     start = max(hits, key=lambda line: hits[line])
-    return start, with_row_names(rows[start], list(rows_below(rows, start).values()))
+    body = list(rows_below(rows, start).values())
+    return start, distinct_columns(with_row_names(rows[start], body), body)
 
 
 def rows_below(rows: NumberedRows, start: int) -> NumberedRows:
-    """The data under a header, which files joined end to end repeat."""
-    return {line: row for line, row in rows.items() if line > start and row != rows[start]}
+    """The data under a header, which files joined end to end repeat, less any comments."""
+    below = ((line, row) for line, row in rows.items() if line > start and row != rows[start])
+    return {line: row for line, row in below if not re.match(COMMENT, row[0])}
+
+
+def distinct_columns(names: list[str], body: Collection[list[str]]) -> list[str]:
+    """The header, with no name for a column that repeats an earlier one's name and cells."""
+    first: dict[str, int] = {}
+    earlier = [first.setdefault(column_key(name), place) for place, name in enumerate(names)]
+    copy = [a != b and all(row[a : a + 1] == row[b : b + 1] for row in body) for a, b in enumerate(earlier)]
+    return ["" if copied else name for name, copied in zip(names, copy, strict=True)]
 
 
 def with_row_names(header: list[str], body: Sequence[list[str]]) -> list[str]:
@@ -58,6 +70,9 @@ def split_lines(source: PathLike, lines: Iterable[str]) -> tuple[str, NumberedRo
     separator = _guess_separator(list(islice(filter(str.strip, lines), ROWS_INSPECTED)))
     if separator == " ":
         lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
+    elif separator == "\t":  # A header may have been typed with spaces.
+        width = max(line.count("\t") for line in lines[:ROWS_INSPECTED]) + 1
+        lines = ["\t".join(line.split()) if "\t" not in line and len(line.split()) == width else line for line in lines]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
         return separator, numbered_rows((reader.line_num, row) for row in reader)

@@ -1,9 +1,10 @@
 """Reading a whole table that a person saved: delimited text, a spreadsheet or a DataFrame."""
 
 import io
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice
 from lzma import LZMAError
 from pathlib import Path
@@ -18,17 +19,43 @@ from bayesmr.errors import InputError
 from bayesmr.files import PathLike, sha256
 from bayesmr.tables import header
 from bayesmr.tables.header import NumberedRows
-from bayesmr.tables.numbers import Missing, missing_codes
-from bayesmr.tables.table import Table, TableSource
+from bayesmr.tables.numbers import Missing, has_decimal_commas, missing_codes
+from bayesmr.tables.table import Table, TableSource, column_key
 
 MOST_BYTES = 256 * 2**20
 # What reading a damaged gzip, bzip2 or xz stream raises.
 READ_ERRORS = (OSError, EOFError, cast(type[Exception], IsalError), LZMAError)
+_HEADER_CHARACTERS = 10_000
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 
 
+@dataclass(frozen=True)
+class RowLimit:
+    """The most rows that a reader takes."""
+
+    most: int
+    remedy: str
+    waived_by: Collection[str] = ()
+    """Columns that split a table into several analyses."""
+
+    def unless_named(self, names: Iterable[str]) -> "RowLimit":
+        return ANY_TABLE if any(column_key(name) in self.waived_by for name in names) else self
+
+    def check(self, source: PathLike, rows: int) -> None:
+        if rows > self.most:
+            raise InputError(f"{source} has {rows:,} rows, over the limit of {self.most:,}. {self.remedy}")
+
+
+ANY_TABLE = RowLimit(5_000_000, "Keep only the rows that you need.")
+
+
 def read_table(
-    source: TableSource | Table, *, known: Collection[str], header_required: bool = True, missing: Missing = None
+    source: TableSource | Table,
+    *,
+    known: Collection[str],
+    header_required: bool = True,
+    missing: Missing = None,
+    limit: RowLimit = ANY_TABLE,
 ) -> Table:
     """Read a DataFrame, or a delimited text file or spreadsheet, compressed or not.
 
@@ -37,12 +64,14 @@ def read_table(
     """
     codes = missing_codes(missing)
     if isinstance(source, Table):
+        limit.check(source.name, len(source))
         return source if codes is None else replace(source, missing=codes)
     if isinstance(source, pd.DataFrame):
+        limit.unless_named(source.columns).check("The DataFrame", len(source))
         named_index = any(name is not None and name not in source.columns for name in source.index.names)
         cells = source.reset_index(drop=not named_index).rename(columns=str)
         return Table(cells.set_axis(np.arange(1, len(cells) + 1)), "the DataFrame", missing=codes)
-    rows = _read_rows(source)
+    rows = _read_rows(source, limit)
     try:
         start, names = header.find_header(source, rows, known)
         cells = _rectangle(source, names, header.rows_below(rows, start))
@@ -51,7 +80,9 @@ def read_table(
         if header_required:
             raise
         cells = _without_header(source, rows)
-    return Table(cells, str(source), Path(source).resolve(), sha256(source), missing=codes)
+    limit.unless_named(cells.columns).check(source, len(cells))
+    commas = has_decimal_commas(islice(rows.values(), header.ROWS_INSPECTED))
+    return Table(cells, str(source), Path(source).resolve(), sha256(source), missing=codes, decimal_commas=commas)
 
 
 def _without_header(source: PathLike, rows: NumberedRows) -> pd.DataFrame:
@@ -89,7 +120,7 @@ def _rectangle(source: PathLike, names: list[str], rows: NumberedRows) -> pd.Dat
     return pd.DataFrame(list(rows.values()), index=list(rows), columns=names, dtype="str")
 
 
-def _read_rows(path: PathLike) -> NumberedRows:
+def _read_rows(path: PathLike, limit: RowLimit) -> NumberedRows:
     try:
         with xopen(Path(path), "rb", threads=0) as stream:
             content = stream.read(MOST_BYTES + 1)
@@ -101,7 +132,9 @@ def _read_rows(path: PathLike) -> NumberedRows:
     if any(suffix.lower() in _SPREADSHEETS for suffix in Path(path).suffixes[-2:]):
         rows = header.numbered_rows(_sheet_rows(path, content))
     else:
-        _, rows = header.split_lines(path, text_lines(path, content))
+        text = decoded(content)
+        _check_length(path, text, limit)
+        _, rows = header.split_lines(path, io.StringIO(text, newline=None))
     if not rows:
         raise InputError(f"{path} is empty. Check that it was saved whole.")
     return rows
@@ -119,11 +152,20 @@ def _sheet_rows(path: PathLike, content: bytes) -> Iterable[tuple[int, list[str]
         yield line, [str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell) for cell in row]
 
 
-def text_lines(path: PathLike, content: bytes) -> list[str]:
-    """A text file's lines, whichever system ended them."""
-    try:
-        return list(io.StringIO(content.decode("utf-8-sig").replace("\0", ""), newline=None))
-    except UnicodeDecodeError as error:
-        raise InputError(
-            f"{path} is not UTF-8 text (byte {error.start:,}). Save it as UTF-8 CSV or xlsx; if it is a zip, unzip it."
-        ) from error
+def decoded(content: bytes) -> str:
+    """UTF-8, UTF-16 or Windows text. ASCII is spared the time that importing the decoder takes."""
+    if content.isascii():
+        return content.decode().replace("\0", "")
+    from bs4 import UnicodeDammit
+
+    return str(UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup).replace("\0", "")
+
+
+def _check_length(path: PathLike, text: str, limit: RowLimit) -> None:
+    """Count lines before any becomes a row of cells. Spreadsheets may add a million empty ones."""
+    lines = max(text.count("\n"), text.count("\r"))
+    if lines > limit.most + header.ROWS_INSPECTED:
+        limit = limit.unless_named(re.split(r'[\s,;|"]+', text[:_HEADER_CHARACTERS]))
+        filled = re.finditer(r"\w[^\r\n]*", text)
+        if lines > limit.most and next(islice(filled, limit.most + header.ROWS_INSPECTED, None), None):
+            limit.check(path, lines - 1)

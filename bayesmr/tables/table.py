@@ -2,8 +2,9 @@
 
 import functools
 import re
+import unicodedata
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -25,6 +26,13 @@ def column_key(name: Hashable) -> str:
     return re.sub(r"[\W_]+", "_", str(name).casefold()).strip("_")
 
 
+def tidy(text: str) -> str:
+    """Text as it looks: any white space is one space, invisible characters go, and accents are composed."""
+    if not text.isascii():
+        text = re.sub("[\u00ad\u200b-\u200f\u2060\ufeff]", "", unicodedata.normalize("NFC", text))
+    return " ".join(text.split())
+
+
 @dataclass(frozen=True)
 class Table:
     """Cells as they were found, indexed by line number, with methods that convert a column or say why not."""
@@ -39,6 +47,8 @@ class Table:
     """For whatever is made from it."""
     missing: tuple[float, ...] | None = None
     """The numbers that the user says stand for a missing value; None if the user hasn't said."""
+
+    decimal_commas: bool = False
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -62,11 +72,16 @@ class Table:
 
     def require(self, *names: str) -> str:
         """Like `find`, but a missing column is an error."""
-        found = self.find(*names)
-        if found is None:
-            present = listing(self.cells.columns, 15)
-            raise InputError(f"{self.name} has no column {names[0]!r}; its columns are {present}. Add or rename it.")
-        return found
+        self.require_each([names])
+        return str(self.find(*names))
+
+    def require_each(self, wanted: Iterable[Sequence[str]]) -> None:
+        """Refuse a table that lacks any of these columns, each given by its possible names, and name them all."""
+        if lacking := [repr(names[0]) for names in wanted if self.find(*names) is None]:
+            raise InputError(
+                f"{self.name} has no column {' or '.join(lacking)}; its columns are {listing(self.cells.columns, 15)}. "
+                "Add or rename what is missing."
+            )
 
     def where(self, line: object) -> str:
         """``file.tsv, line 7``, for messages."""
@@ -81,8 +96,8 @@ class Table:
             raise InputError(f"{self.where(self.cells.index[first])}, column {column!r}: {value!r} {problem}{others}")
 
     def text(self, column: str) -> Texts:
-        """A column as trimmed text, with missing cells as ``""``."""
-        values = (str(cell).strip() for cell in self.cells[column].to_numpy(dtype=object, na_value=""))
+        """A column as `tidy` text, with missing cells as ``""``."""
+        values = (tidy(str(cell)) for cell in self.cells[column].to_numpy(dtype=object, na_value=""))
         return np.array(["" if text.lower() in MISSING_TEXT else text for text in values], dtype=object)
 
     def parsed(self, column: str, *, whole: bool = False) -> Parsed:
@@ -91,7 +106,7 @@ class Table:
         if cells.dtype.kind in "fiub":
             found = Parsed(cells.to_numpy(dtype=float, na_value=np.nan), np.zeros(len(cells), dtype=bool))
         else:
-            found = parse_numbers(pa.array(cells.astype("str")), whole=whole)
+            found = parse_numbers(pa.array(cells.astype("str")), whole=whole, decimal_commas=self.decimal_commas)
         return found._replace(values=without_codes(found.values, self.missing).copy())
 
     def numbers(self, column: str, *, whole: bool = False) -> Floats:

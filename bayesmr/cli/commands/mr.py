@@ -44,7 +44,7 @@ def command(
 
     modelling = {"pleiotropy": pleiotropy, "priors": fitting.priors}
     analysis = Analysis(reading, modelling, fitting.mle, fitting.sampling, fitting.backend)
-    parts = list(split_analyses(table, batch.by)) if table else []
+    parts = list(split_analyses(table, batch.by, pool="pool" in reading)) if table else []
     groups = [group for group, _ in parts if group is not None]
     if not (groups or fitting.as_json):
         wanted.append("compare")

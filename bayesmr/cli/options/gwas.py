@@ -68,7 +68,7 @@ class GWASFiles:
         return bayesmr.harmonise(exposures[0], outcome, steiger_filter=self.steiger_filter, **options, **reading)
 
     def harmonise_table(
-        self, odds_ratios: "OddsRatios | None", same_strand: bool | None, missing: "Missing"
+        self, odds_ratios: "OddsRatios | None", same_strand: bool | None, missing: "Missing", pool: bool
     ) -> "Harmonised":
         """For one exposure or several."""
         from bayesmr.mr.data.from_gwas import as_stated
@@ -76,8 +76,8 @@ class GWASFiles:
         if self.steiger_filter:
             raise InputError("--steiger-filter works only with bayesmr mr. Leave it out here.")
         exposures, outcome, options = self._arguments()
-        exposures = [as_stated(gwas, "exposure", odds_ratios, missing) for gwas in exposures]
-        outcome = as_stated(outcome, "outcome", odds_ratios, missing)
+        exposures = [as_stated(gwas, "exposure", odds_ratios, missing, pool) for gwas in exposures]
+        outcome = as_stated(outcome, "outcome", odds_ratios, missing, pool)
         return bayesmr.harmonise_table(exposures, outcome, same_strand=bool(same_strand), **options)
 
     def _arguments(self) -> tuple[list["bayesmr.GWAS"], "bayesmr.GWAS", dict[str, Any]]:
@@ -142,6 +142,6 @@ gwas_options = gathered(
     *_each_side("columns", "Columns by role: effect_allele=A1,eaf=FRQ.", multiple=True, metavar="ROLE=NAME,..."),
     click.option("--screen-columns", multiple=True, metavar="ROLE=NAME,...", help="The same for --screen."),
     *_each_side("alleles", "A .frq or .bim file, for PLINK 1.9's output.", metavar="FILE"),
-    *_each_side("n", "The sample size, where the file has none.", type=float, metavar="N"),
+    *_each_side("n", "The sample size, in place of any column.", type=float, metavar="N"),
     *_each_side("from-z", "Turn z-scores into effects in standard deviations.", is_flag=True),
 )

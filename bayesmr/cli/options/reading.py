@@ -9,6 +9,7 @@ file_overrides = with_options(
         "--odds-ratios", type=click.Choice(["outcome", "exposure", "both", "neither"]), help="Betas to be logged."
     ),
     click.option("--same-strand", is_flag=True, default=None, help="Align all A/T and C/G variants by their letters."),
+    click.option("--pool", is_flag=True, help="The rows are one trait's, though a column seems to name several."),
     missing_option,
 )
 override_options = with_options(

@@ -11,13 +11,15 @@ from bayesmr.arrays import Floats, Mask
 from bayesmr.errors import check_choice, counted
 from bayesmr.mr.data.alleles import align_traits
 from bayesmr.mr.data.repeats import KEEP_COPIES, REPEATED, repeated_rows, unnamed_repeats
-from bayesmr.mr.data.rows import Rows
-from bayesmr.sumstats.columns import column_names
+from bayesmr.mr.data.rows import Rows, TraitCells
+from bayesmr.mr.data.scale import Conversion, outcome_conversion
+from bayesmr.mr.data.stacking import refuse_labelled_stacks, refuse_named_stacks
+from bayesmr.sumstats.columns import ESTIMATES, LIMITS, column_names
+from bayesmr.sumstats.effects import points_down, read_effects, with_direction
 from bayesmr.sumstats.estimates import Reported, check_not_ratios, faults, judge_ratios, z_from_log_p
 from bayesmr.sumstats.variants.alignment import Alleles
 from bayesmr.sumstats.variants.names import neighbour_warnings, unclumped
-
-MOST_VARIANTS = 50_000
+from bayesmr.tables.table import Table
 
 type OddsRatios = Literal["outcome", "exposure", "both", "neither"]
 
@@ -29,6 +31,7 @@ class Overrides:
     odds_ratios: OddsRatios | None = None
     same_strand: bool | None = None
     keep_copies: bool = False
+    pool: bool = False
     outcome_scale: str | None = None
 
     def __post_init__(self) -> None:
@@ -53,7 +56,11 @@ class TraitColumns(NamedTuple):
     beta: Floats
     se: Floats
     column: str
-    logged: bool
+    logged: Mask
+    odds: Mask
+    """Which were given as ratios, and which of those as odds ratios."""
+    partial: Mask
+    """Which had an estimate or a standard error, but not both."""
 
 
 @dataclass(frozen=True)
@@ -74,38 +81,63 @@ class Estimates:
         alleles, signs = align_traits(rows, traits, overrides.same_strand)
         return cls(signs * np.array([x.beta for x in read]), np.array([x.se for x in read]), signs, alleles, read)
 
+    def conversion(self, rows: Rows, stated: str | None, case_fraction: float | None, n: Floats) -> Conversion:
+        """The outcome's scale, checked against its standard errors and sample sizes ``n``."""
+        name, keep = rows.table.name, rows.keep
+        conversion = outcome_conversion(stated, case_fraction, log_odds=any(self.read[-1].odds[keep]), source=name)
+        conversion.check(self.se[-1, keep], self.alleles.frequency[keep], n[keep], f"The outcome of {name}")
+        rows.notes += conversion.notes
+        return conversion
+
 
 def estimate_names(trait: str | None) -> tuple[str, ...]:
-    return *column_names("beta", trait), *column_names("odds_ratio", trait)
+    return tuple(name for role in (*ESTIMATES, "beta_ci", "odds_ratio_ci") for name in column_names(role, trait))
+
+
+def error_names(trait: str | None) -> tuple[str, ...]:
+    return tuple(name for role in ("se", *LIMITS) for name in column_names(role, trait))
+
+
+def require_estimates(table: Table, traits: Sequence[str | None]) -> None:
+    table.require_each(names(trait) for trait in traits for names in (estimate_names, error_names))
 
 
 def read_estimate(rows: Rows, trait: str | None, *, ratios: bool, among: Mask | bool = True) -> TraitColumns:
-    """A trait's estimates, or the table's plain ones. Odds ratios, by their column's name or ``ratios``, are logged."""
-    table = rows.table
-    columns = {"beta": table.require(*estimate_names(trait)), "se": table.require(*column_names("se", trait))}
-    beta, se = (np.where(rows.keep & among, table.numbers(column), np.nan) for column in columns.values())
-    for role, bad, problem in faults(beta, se, codes_known=table.missing is not None):
-        rows.refuse(columns[role], bad, problem)
-    ratio_column = table.find(*column_names("odds_ratio", trait))
-    logged = ratios or ratio_column == columns["beta"]
-    if logged:
-        rows.refuse(columns["beta"], beta <= 0, "is not an odds ratio, which must be positive.")
-        rows.notes.append(f"The odds ratios in {columns['beta']} were logged; their SEs are taken to be the logs'.")
-    elif ratio_column:
-        lone = np.isnan(beta) & ~np.isnan(se) & ~np.isnan(rows.optional(ratio_column))
-        rows.refuse(ratio_column, lone, f"has no {columns['beta']}, which other rows have. Put its log there.")
+    """A trait's estimates, or the table's plain ones. Ratios, by their column's name or ``ratios``, are logged."""
+    cells, column = TraitCells(rows, trait, rows.keep & among), rows.table.require(*estimate_names(trait))
+    beta, se, logged, odds = read_effects(cells, beta_is_ratio=ratios)
+    for role, bad, problem in faults(beta, se, codes_known=rows.table.missing is not None):
+        cells.refuse(role, bad, problem)
+    if cells.has("direction"):
+        beta = with_direction(beta, cells.text("direction"))
+    if logged.any():
+        taken = (
+            "from their 95% limits, or else taken to be the logs'" if cells.column(*LIMITS) else "taken to be the logs'"
+        )
+        rows.notes.append(
+            f"{counted(int(logged.sum()), f'{trait or column} ratio')} were logged; their SEs are {taken}."
+        )
     missing = np.isnan(beta + se)
-    beta, se = (np.where(missing, np.nan, values) for values in (np.log(beta) if logged else beta, se))
-    return TraitColumns(beta, se, columns["beta"], logged)
+    partial = missing & ~(np.isnan(beta) & np.isnan(se))
+    beta, se = (np.where(missing, np.nan, values) for values in (beta, se))
+    return TraitColumns(beta, se, column, logged & ~missing, odds & ~missing, partial)
 
 
 def complete_estimates(rows: Rows, traits: Sequence[str], overrides: Overrides, *, has_ld: bool = False) -> Estimates:
     """Read one study's traits, and keep one row of each variant that has them all."""
+    require_estimates(rows.table, traits)
+    if not overrides.pool:
+        refuse_named_stacks(rows)
     read = [read_estimate(rows, trait, ratios=overrides.are_ratios(_side(i, traits))) for i, trait in enumerate(traits)]
     for trait, estimate in zip(traits, read, strict=True):
         rows.drop(np.isnan(estimate.beta), f"its {trait} estimate or standard error is missing")
     found = Estimates.aligned(rows, traits, read, overrides)
     rows.require_some()
+    if not overrides.pool:
+        refuse_labelled_stacks(rows, found.beta[0], found.beta[-1], found.se[-1], has_ld=has_ld)
+    if (column := rows.table.find(*column_names("direction"))) and not (found.beta * found.signs < 0).any():
+        problem = f"gives a sign, but not whose. Name the column for its trait, as direction_{traits[-1]}."
+        rows.refuse(column, points_down(rows.table.text(column)), problem)
     _drop_repeats(rows, found, overrides)
     if not has_ld:
         rows.warnings += _neighbours(rows, traits[0])
@@ -116,7 +148,7 @@ def complete_estimates(rows: Rows, traits: Sequence[str], overrides: Overrides, 
         stated_z = z_from_log_p(np.log(np.where((p > 0) & (p <= 1), p, np.nan))) if p_column else None
         reported.append(Reported(estimate.beta[rows.keep], estimate.se[rows.keep], sign[rows.keep], stated_z))
     for which in reversed(range(len(traits))):
-        if not read[which].logged:
+        if not read[which].logged.any():
             where = f"{rows.table.name}, column {read[which].column!r}"
             rows.warnings += overrides.check_ratios(reported, which, where)
     return found

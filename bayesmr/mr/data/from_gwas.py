@@ -8,8 +8,9 @@ from bayesmr.files import hashes_by_name
 from bayesmr.genotypes.io.sources import GenotypeSource
 from bayesmr.ledger import Ledger
 from bayesmr.mr.data.direction import with_direction
-from bayesmr.mr.data.estimates import MOST_VARIANTS, OddsRatios, Overrides
+from bayesmr.mr.data.estimates import OddsRatios, Overrides
 from bayesmr.mr.data.ld import LDSource, read_ld, with_ld
+from bayesmr.mr.data.rows import ONE_ANALYSIS
 from bayesmr.mr.data.scale import Conversion, Scale, outcome_conversion
 from bayesmr.mr.data.types import COLUMNS, MRData, Provenance, check_rho, read_selection
 from bayesmr.sumstats.files.gwas import GWAS, GWASSource, as_gwas
@@ -44,6 +45,7 @@ def harmonise(
     outcome_name: str | None = None,
     odds_ratios: OddsRatios | None = None,
     missing: Missing = None,
+    pool: bool = False,
 ) -> MRData:
     """Choose instruments from an exposure's GWAS, and align an outcome's GWAS to them.
 
@@ -71,7 +73,7 @@ def harmonise(
     same_strand
         All the files give alleles on one strand, so A/T and C/G variants are aligned by their letters. Otherwise
         frequencies decide, and where they can't the variant is dropped.
-    rho, ld, selection, outcome_scale, case_fraction, per, exposure_name, outcome_name, odds_ratios, missing
+    rho, ld, selection, outcome_scale, case_fraction, per, exposure_name, outcome_name, odds_ratios, missing, pool
         As for `read_mr`. By default rho is estimated from the two files, ``selection`` is the threshold that was
         applied, and the scale is the one that the outcome file shows, if any.
 
@@ -91,8 +93,8 @@ def harmonise(
         raise InputError("harmonise takes one exposure. For several, use harmonise_table and a multivariable model.")
     stated_rho = None if rho is None else check_rho(rho)
     found = harmonise_table(
-        as_stated(exposure, "exposure", odds_ratios, missing),
-        as_stated(outcome, "outcome", odds_ratios, missing),
+        as_stated(exposure, "exposure", odds_ratios, missing, pool),
+        as_stated(outcome, "outcome", odds_ratios, missing, pool),
         reference=reference,
         screen=screen,
         estimate_rho=rho is None,
@@ -122,27 +124,34 @@ def harmonise(
     return with_direction(data, exposure_log_odds="exposure" in found.log_odds, steiger_filter=steiger_filter)
 
 
-def as_stated(source: GWASSource, side: str, odds_ratios: OddsRatios | None, missing: Missing) -> GWAS:
+def as_stated(source: GWASSource, side: str, odds_ratios: OddsRatios | None, missing: Missing, pool: bool) -> GWAS:
     """A GWAS, with what the user has said of all the files."""
     gwas = as_gwas(source)
     ratios = gwas.odds_ratios if odds_ratios is None else Overrides(odds_ratios).are_ratios(side)
-    return replace(gwas, odds_ratios=ratios, missing=gwas.missing if missing is None else missing)
+    columns = {"trait": "", **gwas.columns} if pool and not gwas.trait else gwas.columns
+    return replace(gwas, columns=columns, odds_ratios=ratios, missing=gwas.missing if missing is None else missing)
 
 
 def from_harmonised(
     found: Harmonised, stated: str | None, case_fraction: float | None
 ) -> tuple[Conversion, Provenance]:
     """The outcome's scale, by the user's word and what its file shows; and the account of the harmonising."""
-    if len(found.table) > MOST_VARIANTS:
-        raise InputError(f"{len(found.table):,} instruments are over the limit of {MOST_VARIANTS:,}. Clump them.")
+    table = found.table
+    replace(ONE_ANALYSIS, remedy="Clump the instruments.").check("The harmonised table", len(table))
     if found.case_fraction is not None and stated != "continuous":
         stated, case_fraction = None, case_fraction or found.case_fraction
     conversion = outcome_conversion(stated, case_fraction, log_odds="outcome" in found.log_odds, source="The outcome")
-    if "outcome" in found.linear and conversion.scale == "log-odds" and case_fraction is None:
+    if conversion.scale == "log-odds" and case_fraction is None and "outcome" in found.linear | found.standardised:
+        origin = "a linear model" if "outcome" in found.linear else "z-scores"
         raise InputError(
-            "The outcome file comes from a linear model, so its effects are not log odds. Give the share of cases "
+            f"The outcome's effects come from {origin}, so they are not log odds. Give the share of cases "
             "(--case-fraction) in place of the scale, and they are converted."
         )
+    if "outcome" in found.standardised:
+        conversion = conversion.from_standard_deviations()
+    else:
+        se, frequency, n = table[["se_outcome", "eaf", "n_outcome"]].to_numpy(float).T
+        conversion.check(se, frequency, n, "The outcome")
     ledger = Ledger().add_rows(found.dropped.variant, found.dropped.reason)
     notes = (*found.steps, *conversion.notes)
     return conversion, Provenance(ledger, notes, found.warnings, hashes_by_name(found.inputs), found.inputs)

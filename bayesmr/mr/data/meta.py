@@ -9,18 +9,19 @@ import pandas as pd
 from bayesmr.errors import InputError, listing
 from bayesmr.mr.data.estimates import OddsRatios, Overrides
 from bayesmr.mr.data.groups import split_table
-from bayesmr.mr.data.rows import HEADER_NAMES, check_size
+from bayesmr.mr.data.rows import HEADER_NAMES
 from bayesmr.mr.data.scale import Scale, outcome_conversion
 from bayesmr.mr.data.study_pool import ONLY_VARIANT, StudyPool, study_table
 from bayesmr.mr.data.study_scales import check_study_scales
 from bayesmr.mr.data.types import NUMBERS, SummaryData, check_rho
 from bayesmr.sumstats.estimates import FEWEST_FOR_A_LINE, Reported
 from bayesmr.tables.numbers import Missing
-from bayesmr.tables.reading import read_table
+from bayesmr.tables.reading import RowLimit, read_table
 from bayesmr.tables.table import Table, TableSource
 
 MOST_CELLS = 1_000_000
 MOST_STUDIES = 1000
+_ONE_META_ANALYSIS = RowLimit(2 * MOST_CELLS, "Give chosen instruments only.")
 _KNOWN_NAMES = [*HEADER_NAMES, "study", "role", "beta", "se"]
 # Exposure z-scores beyond this on both sides of zero are not those of one allele of one variant.
 _OPPOSED_Z = 4
@@ -76,6 +77,7 @@ def read_studies(
     same_strand: bool | None = None,
     missing: Missing = None,
     keep_copies: bool = False,
+    pool: bool = False,
 ) -> StudyData:
     """Read summary data from several studies.
 
@@ -90,7 +92,7 @@ def read_studies(
         By study, the share of cases where the outcome was a linear model of a 0/1 trait, to convert it to log odds.
     same_scale
         Skip the check that refuses a study whose estimates look to be on another scale than the rest.
-    outcome_scale, per, exposure_name, outcome_name, odds_ratios, same_strand, missing
+    outcome_scale, per, exposure_name, outcome_name, odds_ratios, same_strand, missing, pool
         As for `read_mr`.
     keep_copies
         Keep a study's exposure (or outcome) estimates that all repeat another study's. By default they count once.
@@ -106,35 +108,29 @@ def read_studies(
     >>> bmr.read_studies(table, rho={"study 2": 0.3}).table.groupby("study").rho.first().tolist()
     [0.0, 0.3]
     """
-    overrides = Overrides(odds_ratios, same_strand, keep_copies, outcome_scale)
-    pool = StudyPool([study_table(table, study, overrides) for study, table in _tables(source, missing)])
-    pool.align(same_strand)
-    pool.merge_repeats()
+    overrides = Overrides(odds_ratios, same_strand, keep_copies, pool, outcome_scale)
+    studies = StudyPool([study_table(table, study, overrides) for study, table in _tables(source, missing)])
+    studies.align(same_strand)
+    studies.merge_repeats()
     if not keep_copies:
-        pool.blank_copies()
-    pool.drop(~_has_exposure(pool.table), "no study has an exposure estimate for this variant")
-    table = pool.table.reset_index(drop=True)
-    _check_shape(table, pool.name)
-    pool.warn_of_studies()
+        studies.blank_copies()
+    studies.drop(~_has_exposure(studies.table), "no study has an exposure estimate for this variant")
+    table = studies.table.reset_index(drop=True)
+    _check_shape(table, studies.name)
+    studies.warn_of_studies()
 
     stated = rho if rho is None or isinstance(rho, Mapping) else dict.fromkeys(table["study"], rho)
     rhos = {study: check_rho(value) for study, value in _by_study(table, "rho", stated).items()}
     table["rho"] = table["study"].map(rhos).fillna(table["rho"]).fillna(0.0).astype(float)
-    logged, shares = set(table["study"][table["logged_outcome"]]), _by_study(table, "case_fraction", case_fraction)
-    for study, share in shares.items():
-        own_scale = None if outcome_scale == "log-odds" else outcome_scale
-        conversion = outcome_conversion(own_scale, share, log_odds=study in logged, source=study)
-        table.loc[table["study"] == study, ["beta_outcome", "se_outcome"]] *= conversion.factor
-        pool.notes += [f"{study}: {note}" for note in conversion.notes]
-    stated_scale = "log-odds" if shares else outcome_scale
-    conversion = outcome_conversion(stated_scale, None, log_odds=bool(logged), source=listing(sorted(logged)))
+    shares = _by_study(table, "case_fraction", case_fraction)
+    scale = _convert_outcomes(table, studies, outcome_scale, shares, checked=not same_scale)
     if not same_scale:
-        pool.warnings += _check_ratios(table, pool.name, replace(overrides, outcome_scale=conversion.scale))
-        check_study_scales(table, pool.name)
+        studies.warnings += _check_ratios(table, studies.name, replace(overrides, outcome_scale=scale))
+        check_study_scales(table, studies.name)
     return StudyData(
         table=table[["study", "variant", "effect_allele", "other_allele", *NUMBERS, "rho"]],
-        provenance=pool.provenance(),
-        scale=Scale.of(exposure_name, outcome_name, conversion.scale, per),
+        provenance=studies.provenance(),
+        scale=Scale.of(exposure_name, outcome_name, scale, per),
     )
 
 
@@ -156,15 +152,36 @@ def _tables(source: StudySource, missing: Missing) -> Iterator[tuple[str | None,
     if not named:
         raise InputError("No study was given. Give a table, or a list of them.")
     for study, given in named:
-        table = read_table(given, known=_KNOWN_NAMES, missing=missing)
-        check_size(table, 2 * MOST_CELLS)
-        yield study, table
+        yield study, read_table(given, known=_KNOWN_NAMES, missing=missing, limit=_ONE_META_ANALYSIS)
 
 
 def _study_name(table: TableSource, number: int) -> str:
     if isinstance(table, pd.DataFrame):
         return f"study {number}"
     return Path(table).name.removesuffix(".gz").rsplit(".", 1)[0]
+
+
+def _convert_outcomes(
+    table: pd.DataFrame, studies: StudyPool, stated: str | None, shares: Mapping[str, float], *, checked: bool
+) -> str | None:
+    """Turn the linear models of the studies in ``shares`` into log odds, and give the scale that all then have."""
+    logged = sorted(set(table["study"][table["odds"]]))
+    common = outcome_conversion("log-odds" if shares else stated, None, log_odds=bool(logged), source=listing(logged))
+    if common.scale != "log-odds":
+        return common.scale
+    outcomes = table.dropna(subset="beta_outcome")
+    numbers = outcomes[["se_outcome", "eaf", "n_outcome"]].to_numpy(float)
+    for study, rows in outcomes.groupby("study").indices.items():
+        own, name = common, str(study)
+        if name in shares:
+            own_scale = None if stated == "log-odds" else stated
+            own = outcome_conversion(own_scale, shares[name], log_odds=name in logged, source=name)
+            table.loc[outcomes.index[rows], ["beta_outcome", "se_outcome"]] *= own.factor
+            studies.notes += [f"{name}: {note}" for note in own.notes]
+        if checked:
+            se, frequency, n = numbers[rows].T
+            own.check(se, frequency, n, f"{studies.name}: study {name!r}", f"--case-fraction {name}=SHARE")
+    return common.scale
 
 
 def _check_ratios(table: pd.DataFrame, name: str, overrides: Overrides) -> list[str]:

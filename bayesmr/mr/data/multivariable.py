@@ -11,12 +11,12 @@ import pandas as pd
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, counted, listing
 from bayesmr.inference.results import Result
-from bayesmr.mr.data.estimates import MOST_VARIANTS, OddsRatios, Overrides, complete_estimates, estimate_names
+from bayesmr.mr.data.estimates import OddsRatios, Overrides, complete_estimates, error_names, estimate_names
 from bayesmr.mr.data.from_gwas import from_harmonised
-from bayesmr.mr.data.rows import VARIANT_NAMES, Rows, check_size
-from bayesmr.mr.data.scale import Scale, outcome_conversion
+from bayesmr.mr.data.rows import ONE_ANALYSIS, VARIANT_NAMES, Rows
+from bayesmr.mr.data.scale import Scale
 from bayesmr.mr.data.types import Provenance, SummaryData, read_selection
-from bayesmr.sumstats.columns import column_names, traits_with
+from bayesmr.sumstats.columns import traits_with
 from bayesmr.sumstats.harmonise.result import Harmonised
 from bayesmr.tables.numbers import Missing
 from bayesmr.tables.reading import read_table
@@ -64,6 +64,7 @@ def read_multivariable(
     same_strand: bool | None = None,
     missing: Missing = None,
     keep_copies: bool = False,
+    pool: bool = False,
 ) -> MultivariableData:
     """Read each variant's associations with several exposures and an outcome.
 
@@ -76,8 +77,8 @@ def read_multivariable(
         The traits' names in the table. By default, every trait but the outcome is an exposure.
     correlations
         The error correlation of pairs of traits measured in the same people, such as ``{("ldl", "tg"): 0.3}``.
-    selection, outcome_scale, case_fraction, odds_ratios, same_strand, missing, keep_copies
-        As for `read_mr`. The last four apply to a table.
+    selection, outcome_scale, case_fraction, odds_ratios, same_strand, missing, keep_copies, pool
+        As for `read_mr`. The last five apply to a table.
 
     Returns
     -------
@@ -101,18 +102,17 @@ def read_multivariable(
         selection = selection or source.p_threshold
     else:
         outcome = column_key(outcome)
-        known = [name for trait in (outcome, *exposures) for name in column_names("se", trait)]
-        table = read_table(source, known=[*known, *VARIANT_NAMES], missing=missing)
-        check_size(table, MOST_VARIANTS)
+        known = [name for trait in (outcome, *exposures) for name in error_names(trait)]
+        table = read_table(source, known=[*known, *VARIANT_NAMES], missing=missing, limit=ONE_ANALYSIS)
         name, rows = table.name, Rows.of(table)
         traits = _checked_traits(exposures or _traits_in(rows, outcome), outcome, name)
-        found = complete_estimates(rows, traits, Overrides(odds_ratios, same_strand, keep_copies, outcome_scale))
+        found = complete_estimates(rows, traits, Overrides(odds_ratios, same_strand, keep_copies, pool, outcome_scale))
         columns = {"variant": rows.names}
         for trait, beta, se in zip((*traits[:-1], "outcome"), found.beta, found.se, strict=True):
             columns |= {f"beta_{trait}": beta, f"se_{trait}": se}
         frame = pd.DataFrame(columns)[rows.keep].reset_index(drop=True)
-        conversion = outcome_conversion(outcome_scale, case_fraction, log_odds=found.read[-1].logged, source=name)
-        provenance = rows.provenance() + Provenance(notes=conversion.notes)
+        conversion = found.conversion(rows, outcome_scale, case_fraction, rows.sample_sizes(outcome))
+        provenance = rows.provenance()
     if len(frame) < len(traits):
         raise InputError(f"{name} has {counted(len(frame), 'variant')}; its exposures need at least {len(traits)}.")
     if not pairs:
@@ -131,7 +131,7 @@ def read_multivariable(
 def _traits_in(rows: Rows, outcome: str) -> list[str]:
     """The traits that the table has estimates for, in its order."""
     header = rows.table.cells.columns
-    with_errors, with_betas = traits_with(header, column_names("se")), traits_with(header, ["beta"])
+    with_errors, with_betas = traits_with(header, error_names(None)), traits_with(header, ["beta"])
     traits = [trait for trait in traits_with(header, estimate_names(None)) if trait in with_errors + with_betas]
     if outcome not in traits:
         raise InputError(f"{rows.table.name} has no beta_{outcome}. Say which of {listing(traits, 13)} is the outcome.")

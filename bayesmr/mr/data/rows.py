@@ -7,19 +7,27 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesmr.arrays import Floats, Mask, Texts
-from bayesmr.errors import InputError, counted, listing
+from bayesmr.errors import InputError, listing
 from bayesmr.ledger import Ledger
 from bayesmr.mr.data.types import NUMBERS, Provenance
-from bayesmr.sumstats.columns import column_names
+from bayesmr.sumstats.columns import ESTIMATES, LIMITS, column_names
 from bayesmr.sumstats.variants.alignment import Alleles
-from bayesmr.sumstats.variants.alleles import allele_text
+from bayesmr.sumstats.variants.alleles import allele_text, read_alleles
+from bayesmr.tables.reading import RowLimit
 from bayesmr.tables.table import Table, column_key
 
 SIDES = ("exposure", "outcome")
 # A harmonised table needs no matching to other files, so the user's own labels come before rsIDs.
 VARIANT_NAMES = ("variant", "snp", *column_names("variant"))
-HEADER_NAMES = (*NUMBERS, *VARIANT_NAMES, *(name for side in SIDES for name in column_names("se", side)))
+HEADER_NAMES = (
+    *NUMBERS,
+    *VARIANT_NAMES,
+    *(name for side in SIDES for role in ("se", "odds_ratio") for name in column_names(role, side)),
+)
 SUMMARY_ROWS = {"total", "totals", "grand total", "sum", "mean", "average", "overall"}
+ONE_ANALYSIS = RowLimit(
+    50_000, "Give chosen instruments; for whole GWAS files use --exposure and --outcome, and for many analyses --by."
+)
 _TRUTH = {"true": True, "t": True, "1": True, "1.0": True, "yes": True}
 _TRUTH |= dict.fromkeys(["false", "f", "0", "0.0", "no", ""], False)
 
@@ -106,8 +114,15 @@ class Rows:
             column = self.table.find(*column_names("eaf", trait))
             self.warnings.append(f"The column {column} was not used, as its values are not all between 0 and 1.")
             frequency[:] = np.nan
-        effect, other = (self.letters(column_names(role, trait)) for role in ("effect_allele", "other_allele"))
+        cells = TraitCells(self, trait, np.ones_like(self.keep))
+        effect, other = read_alleles(cells.text)
         return Alleles(effect, other, frequency)
+
+    def sample_sizes(self, trait: str | None) -> Floats:
+        n, cases, controls = (
+            self.optional(*column_names(role, trait), whole=True) for role in ("n", "cases", "controls")
+        )
+        return np.where(np.isnan(n), cases + controls, n)
 
     def rho(self) -> Floats:
         """Each row's correlation between its two estimates' errors; NaN where the table gives none."""
@@ -127,9 +142,34 @@ class Rows:
         return Provenance.of(self.table, self.ledger, self.notes, self.warnings)
 
 
-def check_size(table: Table, most: int) -> None:
-    if len(table) > most:
-        raise InputError(
-            f"{table.name} has {counted(len(table), 'row')} for one analysis, over the limit of {most:,}. Give chosen "
-            "instruments; for whole GWAS files use --exposure and --outcome, and for many analyses --by."
-        )
+@dataclass(frozen=True)
+class TraitCells:
+    """One trait's columns by role, or the table's plain ones, in the rows that are ``among`` those wanted."""
+
+    rows: Rows
+    trait: str | None
+    among: Mask
+
+    def column(self, *roles: str) -> str | None:
+        return self.rows.table.find(*(name for role in roles for name in column_names(role, self.trait)))
+
+    def has(self, role: str) -> bool:
+        return self.column(role) is not None
+
+    def numbers(self, role: str) -> Floats:
+        if not (column := self.column(role)):
+            return np.full(len(self.among), np.nan)
+        values, unread, problem = self.rows.table.parsed(column)
+        # Beside a beta and its standard error, other columns are not needed.
+        if role in ("beta", "se") or not (self.has("beta") and self.has("se")):
+            self.refuse(role, unread, problem)
+        return np.where(self.among, values, np.nan)
+
+    def text(self, role: str) -> Texts:
+        if role.endswith("_allele") or role in ("ref", "alt"):
+            return self.rows.letters(column_names(role, self.trait))
+        return np.where(self.among, self.rows.text(*column_names(role, self.trait)), "")
+
+    def refuse(self, role: str, bad: Mask, problem: str) -> None:
+        if bad.any():
+            self.rows.refuse(str(self.column(role, *LIMITS, *ESTIMATES)), bad & self.among, problem)

@@ -9,6 +9,10 @@ import pandas as pd
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, check_choice, figure
+from bayesmr.sumstats.estimates import implied_variance, linear_model
+
+# With frequencies and sample sizes known, an `implied_variance` above this is not that of a 0/1 trait.
+_LOG_ODDS_VARIANCE = 0.7
 
 
 @dataclass(frozen=True)
@@ -88,7 +92,32 @@ class Conversion(NamedTuple):
 
     scale: str | None
     factor: float = 1.0
-    notes: tuple[str, ...] = ()
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        note = f"Outcome estimates were multiplied by {self.factor:.4g}, from a linear 0/1 model to log odds."
+        return () if self.factor == 1 else (note,)
+
+    def from_standard_deviations(self) -> "Conversion":
+        """For estimates that are already divided by the 0/1 trait's standard deviation, the root of u (1 - u)."""
+        return Conversion(self.scale, math.sqrt(self.factor))
+
+    def check(self, se: Floats, frequency: Floats, n: Floats, source: str, option: str = "--case-fraction") -> None:
+        """Refuse a scale that the outcome's standard errors, as they were given, belie."""
+        if self.scale != "log-odds":
+            return
+        variance = implied_variance(se, frequency, n)
+        if self.factor == 1 and linear_model(variance):
+            raise InputError(
+                f"{source} holds a linear model, not log odds: its standard errors (about {np.nanmedian(se):.2g}) are "
+                "too small for log odds in a sample of its size. Give its betas with the share of cases "
+                f"({option}) in place of the scale, and they are converted."
+            )
+        if self.factor != 1 and np.isfinite(frequency + n).all() and variance > _LOG_ODDS_VARIANCE:
+            raise InputError(
+                f"{source} is not a linear model of a 0/1 trait: its standard errors imply a variance of "
+                f"{variance:.2g}, not 0.25 or less. Give --outcome-scale in place of --case-fraction."
+            )
 
     def apply(self, table: pd.DataFrame) -> pd.DataFrame:
         return table.assign(beta_outcome=self.factor * table.beta_outcome, se_outcome=self.factor * table.se_outcome)
@@ -113,6 +142,4 @@ def outcome_conversion(
         raise InputError(f"case_fraction converts a linear model of a 0/1 outcome, not {stated}. Leave one out.")
     if not 0 < case_fraction < 1:
         raise InputError(f"case_fraction is {case_fraction}; give the share of cases, between 0 and 1.")
-    factor = 1 / (case_fraction * (1 - case_fraction))
-    note = f"Outcome estimates were multiplied by {factor:.4g}, from a linear 0/1 model to log odds."
-    return Conversion("log-odds", factor, (note,))
+    return Conversion("log-odds", 1 / (case_fraction * (1 - case_fraction)))

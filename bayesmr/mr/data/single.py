@@ -1,20 +1,19 @@
 """Read one harmonised table as `MRData`."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from bayesmr.errors import InputError
-from bayesmr.mr.data.estimates import MOST_VARIANTS, OddsRatios, Overrides, complete_estimates, estimate_names
+from bayesmr.mr.data.estimates import OddsRatios, Overrides, complete_estimates, require_estimates
 from bayesmr.mr.data.groups import split_table
 from bayesmr.mr.data.ld import LDSource, read_ld
-from bayesmr.mr.data.rows import HEADER_NAMES, SIDES, Rows, check_size
-from bayesmr.mr.data.scale import Scale, outcome_conversion
+from bayesmr.mr.data.rows import HEADER_NAMES, ONE_ANALYSIS, SIDES, Rows
+from bayesmr.mr.data.scale import Scale
 from bayesmr.mr.data.types import MRData, check_rho, read_selection
-from bayesmr.sumstats.columns import column_names
 from bayesmr.tables.numbers import Missing
-from bayesmr.tables.reading import read_table
+from bayesmr.tables.reading import ANY_TABLE, read_table
 from bayesmr.tables.table import Table, TableSource
 
 _PAIR_COLUMNS = ["id_exposure", "id_outcome"]
@@ -37,6 +36,7 @@ def read_mr(
     same_strand: bool | None = None,
     missing: Missing = None,
     keep_copies: bool = False,
+    pool: bool = False,
 ) -> MRData:
     """Read each variant's associations with an exposure and an outcome.
 
@@ -69,6 +69,8 @@ def read_mr(
         The numbers that stand for a missing value, or ``"none"``. By default, a beta such as -999 is refused.
     keep_copies
         Keep unnamed rows whose numbers repeat another's to 12 digits. By default they count once.
+    pool
+        The rows are all one exposure and one outcome. By default, a table that seems to stack several is refused.
 
     Returns
     -------
@@ -86,18 +88,12 @@ def read_mr(
     >>> len(data), len(data.dropped)
     (5, 0)
     """
-    overrides = Overrides(odds_ratios, same_strand, keep_copies, outcome_scale)
-    table = read_table(source, known=HEADER_NAMES, missing=missing)
-    check_size(table, MOST_VARIANTS)
-    if stacked := _stacked_columns(table):
-        raise InputError(
-            f"{table.name} holds several exposure-outcome pairs (see column {stacked[0]!r}). Keep the rows of one "
-            "pair, or fit them all with bayesmr.screen."
-        )
+    overrides = Overrides(odds_ratios, same_strand, keep_copies, pool, outcome_scale)
+    table = read_table(source, known=HEADER_NAMES, missing=missing, limit=ONE_ANALYSIS)
     rows = Rows.of(table)
     found = complete_estimates(rows, SIDES, overrides, has_ld=ld is not None)
-    conversion = outcome_conversion(outcome_scale, case_fraction, log_odds=found.read[1].logged, source=table.name)
-    rows.notes += conversion.notes
+    sizes = {side: rows.sample_sizes(side) for side in SIDES}
+    conversion = found.conversion(rows, outcome_scale, case_fraction, sizes["outcome"])
     columns = {
         "variant": rows.names,
         "effect_allele": found.alleles.effect,
@@ -110,9 +106,7 @@ def read_mr(
     }
     if np.isfinite(found.alleles.frequency).any():
         columns["eaf"] = found.alleles.frequency
-    for side in SIDES:
-        if column := table.find(*column_names("n", side)):
-            columns[f"n_{side}"] = rows.optional(column, whole=True)
+    columns |= {f"n_{side}": n for side, n in sizes.items() if np.isfinite(n).any()}
     names = exposure_name or _trait_name(rows, "exposure"), outcome_name or _trait_name(rows, "outcome")
     data = MRData(
         table=pd.DataFrame({name: values[rows.keep] for name, values in columns.items()}),
@@ -127,20 +121,17 @@ def as_mr_data(source: MRSource) -> MRData:
     return source if isinstance(source, MRData) else read_mr(source)
 
 
-def split_analyses(source: TableSource, by: Sequence[str] = ()) -> Iterator[tuple[str | None, Table]]:
+def split_analyses(
+    source: TableSource, by: Sequence[str] = (), *, pool: bool = False
+) -> Iterator[tuple[str | None, Table]]:
     """A table for each value of the ``by`` columns, or else for each pair that a TwoSampleMR frame stacks."""
-    table = read_table(source, known=HEADER_NAMES)
-    for side in SIDES:
-        table.require(*estimate_names(side))
-        table.require(*column_names("se", side))
-    if not by and _stacked_columns(table):
-        by = [name for name in _PAIR_COLUMNS if table.find(name)]
+    limit = ANY_TABLE if by else replace(ONE_ANALYSIS, waived_by=_PAIR_COLUMNS)
+    table = read_table(source, known=HEADER_NAMES, limit=limit)
+    require_estimates(table, SIDES)
+    ids = list(filter(None, map(table.find, _PAIR_COLUMNS)))
+    if not (by or pool) and any(len(set(table.text(column)) - {""}) > 1 for column in ids):
+        by = ids
     return split_table(table, by) if by else iter([(None, table)])
-
-
-def _stacked_columns(table: Table) -> list[str]:
-    columns = filter(None, map(table.find, _PAIR_COLUMNS))
-    return [column for column in columns if len(set(table.text(column)) - {""}) > 1]
 
 
 def _trait_name(rows: Rows, side: str) -> str:

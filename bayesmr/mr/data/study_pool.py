@@ -9,11 +9,20 @@ from numpy.typing import ArrayLike
 from bayesmr.errors import InputError, counted, listing
 from bayesmr.ledger import Ledger
 from bayesmr.mr.data.alleles import VAGUE_ALLELES
-from bayesmr.mr.data.estimates import Estimates, Overrides, TraitColumns, estimate_names, read_estimate
+from bayesmr.mr.data.estimates import (
+    Estimates,
+    Overrides,
+    TraitColumns,
+    error_names,
+    estimate_names,
+    read_estimate,
+    require_estimates,
+)
 from bayesmr.mr.data.repeats import KEEP_COPIES, REPEATED, copied_sides, repeated_rows
 from bayesmr.mr.data.rows import SIDES, SUMMARY_ROWS, VARIANT_NAMES, Rows
+from bayesmr.mr.data.stacking import refuse_named_stacks
 from bayesmr.mr.data.types import NUMBERS, Provenance
-from bayesmr.sumstats.columns import ESTIMATES, column_names, of_trait, traits_with
+from bayesmr.sumstats.columns import of_trait, traits_with
 from bayesmr.sumstats.variants.alignment import Alleles, align, loss_warnings
 from bayesmr.tables.table import Table
 
@@ -79,7 +88,7 @@ class StudyPool:
         for side in SIDES:
             self.table[f"sign_{side}"] = self.table[f"sign_{side}"].where(self.table[f"beta_{side}"].notna())
         groups = self.table.groupby(keys, sort=False, as_index=False)
-        self.table = groups.first().assign(**groups[["logged_exposure", "logged_outcome"]].any())
+        self.table = groups.first().assign(**groups[["logged_exposure", "logged_outcome", "odds"]].any())
 
     def blank_copies(self) -> None:
         """Take out each side of a study that only repeats another study's."""
@@ -118,7 +127,11 @@ def study_table(table: Table, study: str | None, overrides: Overrides) -> tuple[
         if name:
             rows.refuse(name, table.text(name) == "", f"names no {what}. Fill it in or remove the row.")
     read = _by_role(rows, overrides) if table.find("role") else _by_side(rows, overrides)
+    if not table.find("role"):
+        _refuse_unread_estimates(table, read)
     rows.drop(np.isnan(read[0].beta) & np.isnan(read[1].beta), "it has no estimate with a standard error")
+    for side, estimate in zip(SIDES, read, strict=True):
+        rows.record(estimate.partial, f"its {side} estimate or standard error is missing, so that side went")
     found = Estimates.aligned(rows, SIDES, read, overrides)
     vague = table.find(*VAGUE_ALLELES, *(name for side in SIDES for name in of_trait(VAGUE_ALLELES, side)))
     if vague and (found.alleles.effect == "").all():
@@ -129,8 +142,9 @@ def study_table(table: Table, study: str | None, overrides: Overrides) -> tuple[
     columns = {"study": studies, "variant": rows.names if rows.named else ONLY_VARIANT, "row": np.arange(len(table))}
     columns |= dict(zip(("effect_allele", "other_allele", "eaf"), found.alleles, strict=True))
     for side, beta, se, sign, estimate in zip(SIDES, found.beta, found.se, found.signs, read, strict=True):
-        logged = estimate.logged & ~np.isnan(beta)
-        columns |= {f"beta_{side}": beta, f"se_{side}": se, f"sign_{side}": sign, f"logged_{side}": logged}
+        columns |= {f"beta_{side}": beta, f"se_{side}": se, f"sign_{side}": sign, f"logged_{side}": estimate.logged}
+    n = rows.sample_sizes(None if table.find("role") else "outcome")
+    columns |= {"odds": read[1].odds, "n_outcome": np.where(np.isnan(read[1].beta), np.nan, n)}
     return rows, pd.DataFrame(columns).assign(rho=rows.rho())[rows.keep]
 
 
@@ -138,31 +152,37 @@ def _by_role(rows: Rows, overrides: Overrides) -> list[TraitColumns]:
     """From one estimate a row, with the column ``role``."""
     roles = np.array([role.lower() for role in rows.text("role")])
     rows.refuse(rows.table.require("role"), ~np.isin(roles, SIDES), "should be exposure or outcome.")
+    require_estimates(rows.table, [None])
+    for side in () if overrides.pool else SIDES:
+        refuse_named_stacks(rows, roles == side)
     return [read_estimate(rows, None, ratios=overrides.are_ratios(side), among=roles == side) for side in SIDES]
 
 
 def _by_side(rows: Rows, overrides: Overrides) -> list[TraitColumns]:
     """From paired columns, of which a study may lack one pair, but not through misnaming it."""
-    table, read = rows.table, []
-    given = [side for side in SIDES if table.find(*estimate_names(side), *column_names("se", side))]
-    for side in SIDES:
-        if side in given or not given:
-            read.append(read_estimate(rows, side, ratios=overrides.are_ratios(side)))
-            half = np.isnan(read[-1].beta) & ~np.isnan(rows.numbers(read[-1].column))
-            rows.record(half, f"its {side} estimate has no standard error, so that side went")
-        else:
-            _refuse_unread_estimates(table, side)
-            read.append(TraitColumns(np.full(len(table), np.nan), np.full(len(table), np.nan), "", False))
-    return read
+    table, absent, none = rows.table, np.full(len(rows.table), np.nan), np.zeros_like(rows.keep)
+    given = [side for side in SIDES if table.find(*estimate_names(side), *error_names(side))] or SIDES
+    require_estimates(table, given)
+    if not overrides.pool:
+        refuse_named_stacks(rows)
+    return [
+        read_estimate(rows, side, ratios=overrides.are_ratios(side))
+        if side in given
+        else TraitColumns(absent, absent, "", none, none, none)
+        for side in SIDES
+    ]
 
 
-def _refuse_unread_estimates(table: Table, lacking: str) -> None:
-    estimates = [name for role in ESTIMATES for name in column_names(role)]
-    errors = [*column_names("se"), *column_names("lower")]
-    for trait in [None, *(trait for trait in traits_with(table.cells.columns, errors) if trait not in SIDES)]:
-        columns = [table.find(*(of_trait(names, trait) if trait else names)) for names in (estimates, errors)]
-        if all(columns):
-            raise InputError(
-                f"{table.name} has no {lacking} estimates, but has the columns {listing(columns)}. If they are the "
-                f"{lacking}'s, give them as beta_{lacking} (or or_{lacking}) and se_{lacking}; if not, remove them."
-            )
+def _refuse_unread_estimates(table: Table, read: Sequence[TraitColumns]) -> None:
+    """Where a row lacks one side, but has an estimate in columns of another name."""
+    errors = traits_with(table.cells.columns, error_names(None))
+    for trait in [None, *(trait for trait in errors if trait not in SIDES)]:
+        estimate, error = table.find(*estimate_names(trait)), table.find(*error_names(trait))
+        for side, found in zip(SIDES, read, strict=True):
+            if estimate and error:
+                table.refuse(
+                    estimate,
+                    np.isnan(found.beta) & (table.text(estimate) != "") & (table.text(error) != ""),
+                    f"stands in a row with no {side} estimate. If it and {error} are the {side}'s, give them as "
+                    f"beta_{side} (or or_{side}) and se_{side}; if not, remove them.",
+                )

@@ -39,8 +39,16 @@ class Format:
     """A column that only a logistic model writes."""
     linear: bool = False
     """The model is linear even for a 0/1 trait."""
-    alleles_in_name: bool = False
-    """Variants are named chromosome:position:other:effect."""
+    effect_place: int = 1
+    """Whether the effect allele is the first or the second of an allele_pair, such as a variant's name."""
+    from_z: bool = False
+    """It has only z-scores, which become effects in standard deviations."""
+    ratios_if_controls: bool = False
+    """Its column of effects holds odds ratios in the rows that count controls."""
+    only: str = ""
+    """Every other column must match one of these, as the signature alone is too common."""
+    recoded: str = ""
+    """The prefix of columns that were put on other alleles than the file's plain columns."""
 
 
 FORMATS = tuple(

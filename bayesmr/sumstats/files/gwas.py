@@ -23,15 +23,17 @@ class GWAS:
     trait
         Which of its traits or ancestries: ``"EUR"`` for ``beta_EUR``, a VCF's column, a TwoSampleMR id.
     columns
-        Columns by role, where the header doesn't tell: ``{"effect_allele": "A2"}``. ``""`` ignores a role.
+        Columns by role, where the header doesn't tell: ``{"effect_allele": "A2"}``. ``""`` ignores a role, and
+        ``{"effect_allele": "ID:2"}`` takes the second of two alleles in one cell.
     alleles
         For PLINK 1.9's output, which lacks one allele or both: the cohort's .frq or .bim file.
     sample_size
-        Used for rows that have none of their own.
+        The number of people, in place of any column of sample sizes.
     odds_ratios
         Whether the column named as beta really holds odds ratios. By default, one that seems to is refused.
     from_z
-        Turn z-scores, frequencies and sample sizes into effects in standard deviations of the trait.
+        Turn z-scores and sample sizes into effects in standard deviations of the trait. Frequencies that the file
+        lacks come from the reference panel or the other file.
     missing
         The numbers that stand for a missing value, or ``"none"``. By default, an effect such as -999 is refused.
     name

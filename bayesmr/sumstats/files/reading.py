@@ -1,7 +1,8 @@
 """One pass over a GWAS file, keeping the few rows that an analysis needs and counting the rest."""
 
+import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,20 +10,23 @@ import pandas as pd
 
 from bayesmr.arrays import Floats, Indices, Mask
 from bayesmr.errors import InputError, listing
+from bayesmr.sumstats.effects import with_direction
 from bayesmr.sumstats.estimates import Verdict
-from bayesmr.sumstats.files import associations
+from bayesmr.sumstats.files.associations import NO_ESTIMATE, Block, label_key
 from bayesmr.sumstats.files.checks import check_scale
 from bayesmr.sumstats.files.formats import Flag
 from bayesmr.sumstats.files.gwas import GWAS
 from bayesmr.sumstats.files.layout import Layout, open_layout
 from bayesmr.sumstats.files.stream import Cells, joined
+from bayesmr.sumstats.stacking import recur_under_labels
 from bayesmr.sumstats.variants.alleles import read_letters
-from bayesmr.sumstats.variants.names import Region, Wanted, pairs_by_name
+from bayesmr.sumstats.variants.names import Region, Wanted, pairs_by_name, plain_names
 
 MOST_CANDIDATES = 1_000_000
 SAMPLE_SIZE = 100_000
 WEAK = "not past the p-value threshold"
 _ROWS_CHECKED = 2000
+_ENSEMBL_VERSION = r"^(ENS[A-Z]+[0-9]+)\.[0-9]+$"
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +61,7 @@ def read_strongest(layout: Layout, least_z: float, region: Region | None = None)
 
     def reasons(cells: Cells) -> tuple[Indices, Floats]:
         """For each row, its place in ``why`` (0 for a strong one) and its hash."""
-        beta, se = associations.estimates(cells, layout)
+        beta, se = Block(cells, layout).estimates()
         reason = np.where(np.isnan(beta), 1, np.where(np.abs(beta) < least_z * se, 2, 0))
         reason[~_inside(cells, layout, region)] = 3
         mixed = pd.util.hash_array((np.abs(beta) / se).astype(np.float32).view(np.uint32).astype(np.uint64))
@@ -68,7 +72,7 @@ def read_strongest(layout: Layout, least_z: float, region: Region | None = None)
         low = hashes <= limit
         return cells.rows(reason == 0), cells.rows(low), hashes[low], np.bincount(reason, minlength=4)
 
-    why = ("", associations.NO_ESTIMATE, WEAK, "outside the region")
+    why = ("", NO_ESTIMATE, WEAK, "outside the region")
     sweep = _Pass(layout)
     strong, samples, hashes, counts = [], [], np.empty(0), np.zeros(4, dtype=int)
     for block_strong, block_sample, block_hashes, block_counts in sweep.over(split):
@@ -101,9 +105,9 @@ def _lowest(samples: list[Cells], hashes: Floats) -> tuple[list[Cells], Floats]:
 def _inside(cells: Cells, layout: Layout, region: Region | None) -> Mask:
     if region is None:
         return np.ones(len(cells), dtype=bool)
-    position = associations.positions(cells, layout)
+    position = Block(cells, layout).positions()
     inside = (position >= region.start) & (position <= region.end)
-    inside[inside] = associations.chromosomes(cells.rows(inside), layout) == region.chromosome
+    inside[inside] = Block(cells.rows(inside), layout).chromosomes() == region.chromosome
     return inside
 
 
@@ -112,8 +116,8 @@ def read_wanted(layout: Layout, variants: pd.DataFrame) -> Reading:
     wanted = Wanted.of(variants)
 
     def split(cells: Cells) -> tuple[Cells, int]:
-        names, positions = associations.names(cells, layout), associations.positions(cells, layout)
-        keep = wanted.among(names, positions, lambda rows: associations.chromosomes(cells.rows(rows), layout))
+        names, positions = Block(cells, layout).names(), Block(cells, layout).positions()
+        keep = wanted.among(names, positions, lambda rows: Block(cells.rows(rows), layout).chromosomes())
         return cells.rows(keep), int((~keep).sum())
 
     sweep = _Pass(layout)
@@ -141,7 +145,7 @@ class _Pass:
             self.skipped += skipped
             if self.first is None and len(cells):
                 self.first = cells.rows(np.arange(len(cells)) % -(-len(cells) // _ROWS_CHECKED) == 0)
-                self.first_rows = associations.associations(self.first, self.layout)
+                self.first_rows = Block(self.first, self.layout).associations()
                 self.ratios, self.warnings = check_scale(self.first_rows, self.layout)
             yield result
         if self.first is None:
@@ -153,37 +157,60 @@ class _Pass:
         skipped: Counter[str] = Counter()
         if additive := self.layout.format.additive_test:
             flag = Flag("test", additive, "a covariate's or non-additive term", keep=True)
-            other = associations.rejected(cells, self.layout.columns["test"], flag)
+            other = Block(cells, self.layout).rejected(self.layout.columns["test"], flag)
             cells, skipped[flag.reason] = cells.rows(~other), int(other.sum())
-        if self.layout.stacked_trait is not None:
-            other = cells.text(self.layout.columns["trait"]) != self.layout.stacked_trait
-            cells, skipped["another trait's"] = cells.rows(~other), int(other.sum())
+        if (wanted := self.layout.stacked_trait) is not None:
+            own = np.zeros(len(cells), dtype=bool)
+            for column in self.layout.traits + self.layout.labels:
+                coded = pd.Categorical(cells.text(column))
+                found = [name for name in coded.categories if wanted in (name, re.sub(_ENSEMBL_VERSION, r"\1", name))]
+                if found and column in self.layout.traits[:1] + self.layout.labels:
+                    cells.refuse(column, coded == "", "names no trait. Fill it in, as merged cells don't export.")
+                own |= coded.isin(found)
+            cells, skipped["another trait's"] = cells.rows(own), int((~own).sum())
         return cells, skipped
 
     def reading(self, kept: Cells, passed_over: Counter[str]) -> Reading:
         assert self.first is not None
         same = np.array_equal(kept.lines, self.first.lines)
-        rows = self.first_rows if same else associations.associations(kept, self.layout)
-        traits = sorted({*rows.trait.unique(), *self.first_rows.trait.unique()} - {""})
-        if len(traits) > 1:
-            raise InputError(
-                f"{self.layout.name} stacks several traits in column {self.layout.columns['trait']!r}: "
-                f"{listing(traits)}. Choose one, as in FILE::{traits[0]} or GWAS(file, {traits[0]!r}), or map trait to "
-                "nothing (trait=) if they are all one trait."
-            )
+        rows = self.first_rows if same else Block(kept, self.layout).associations()
+        self._refuse_stacked(rows)
+        if "direction" in self.layout.columns and not (self.first_rows.beta < 0).any():
+            rows = rows.assign(beta=with_direction(rows.beta.to_numpy(), rows.direction.to_numpy(object)))
         if self.layout.gwas.alleles is not None:
             rows = _with_alleles(rows, self.layout)
-        log_odds = associations.holds_log_odds(self.first, self.layout)
-        cases = associations.case_fraction(self.first, self.layout)
+        log_odds = Block(self.first, self.layout).holds_log_odds()
+        cases = Block(self.first, self.layout).case_fraction()
         passed_over += self.skipped
         return Reading(self.layout, rows, passed_over, self.first_rows, log_odds, cases, self.ratios, self.warnings)
+
+    def _refuse_stacked(self, rows: pd.DataFrame) -> None:
+        for column in self.layout.traits:
+            names = {*rows[label_key(column)].unique(), *self.first_rows[label_key(column)].unique()} - {""}
+            if len(names) > 1:
+                raise stacked_error(self.layout, column, names)
+        for column in self.layout.labels:
+            labels = rows[label_key(column)]
+            if labels.nunique() > 1:
+                variants = plain_names(rows) + rows.effect_allele + rows.other_allele
+                if recur_under_labels(labels.to_numpy(), variants.to_numpy(), rows.beta.abs().to_numpy()):
+                    raise stacked_error(self.layout, column, labels)
+
+
+def stacked_error(layout: Layout, column: str, names: Iterable[str]) -> InputError:
+    """For a file whose column names several traits."""
+    traits = sorted(set(names) - {""})
+    return InputError(
+        f"{layout.name} stacks several traits in column {column!r}: {listing(traits)}. Choose one, as in "
+        f"FILE::{traits[0]} or GWAS(file, {traits[0]!r}). If they are all one trait, say --pool."
+    )
 
 
 def _with_alleles(rows: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     """Fill in alleles and frequencies from the cohort's .frq or .bim file."""
     assert layout.gwas.alleles is not None
     source = open_layout(GWAS(layout.gwas.alleles), "alleles")
-    if not source.first("effect_allele") and not (layout.first("effect_allele") and source.first("alt")):
+    if not source.first("effect_allele") or (source.format.name.endswith(".bim") and not layout.first("effect_allele")):
         raise InputError(
             f"{source.name} doesn't say which allele PLINK counted in {layout.name}, which is the minor one. "
             "Run plink --freq on the same people, and give its .frq file."

@@ -1,6 +1,7 @@
 """Opening a GWAS file, and passing over its rows in blocks, in memory that doesn't grow with the file."""
 
 import codecs
+import io
 import re
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -8,6 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,14 +21,14 @@ from numpy.typing import NDArray
 from pyarrow import csv as arrow_csv
 from xopen import xopen
 
-from bayesmr.arrays import Floats, Mask, Texts
+from bayesmr.arrays import Mask, Texts
 from bayesmr.errors import InputError
 from bayesmr.parallel import local_workers
 from bayesmr.progress import progress_bar
-from bayesmr.tables.header import ROWS_INSPECTED, find_header, split_lines
-from bayesmr.tables.numbers import MISSING_TEXT, parse_numbers
-from bayesmr.tables.reading import read_table, text_lines
-from bayesmr.tables.table import Table, TableSource
+from bayesmr.tables.header import COMMENT, ROWS_INSPECTED, find_header, rows_below, split_lines
+from bayesmr.tables.numbers import MISSING_TEXT, Parsed, has_decimal_commas, parse_numbers
+from bayesmr.tables.reading import decoded, read_table
+from bayesmr.tables.table import Table, TableSource, tidy
 
 _VCF_SPELLINGS = {"NS": "SS"}
 # Smaller files may have been saved by hand, and go to the forgiving table reader.
@@ -37,7 +39,9 @@ _BLOCK_ROWS = 2**17
 _MOST_THREADS = 4
 _AGAIN = "If it was cut short, download it again."
 _NULLS = sorted({spell(word) for word in MISSING_TEXT for spell in (str.lower, str.upper)} | {"NaN"})
-_VCF_KEYS = ("ES", "SE", "LP", "AF", "SS")
+_VCF_KEYS = ("ES", "SE", "LP", "AF", "SS", "NC")
+# GWAS-VCF 1.1 leaves ID empty.
+_RSID_IN_INFO = "RSID"
 _BIM_HEADER = ("chr", "snp", "cm", "bp", "bim_allele1", "bim_allele2")
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 
@@ -54,6 +58,7 @@ class Cells:
     path: Path | None
     packed: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     """For a VCF: each value inside a trait's column, as that column and its key in FORMAT."""
+    decimal_commas: bool = False
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -64,15 +69,16 @@ class Cells:
 
     def raw(self, column: str) -> pa.Array:
         """A column as it was stored."""
+        if column == _RSID_IN_INFO:
+            found = pc.struct_field(pc.extract_regex(self.strings("INFO"), "(?:^|;)RSID=(?P<name>[^;]+)"), "name")
+            return pc.coalesce(found, self.strings("ID"))
         if column in self.packed:
             return self._unpack(*self.packed[column])
         return self.columns[column].combine_chunks()
 
-    def numbers(self, column: str, *, whole: bool = False) -> Floats:
-        """A column as floats, NaN where missing. In ``whole`` numbers, 1,000 can only be a thousand."""
-        values, unread, problem = parse_numbers(self.raw(column), whole=whole)
-        self.refuse(column, unread, problem)
-        return values
+    def parsed(self, column: str, *, whole: bool = False) -> Parsed:
+        """As `Table.parsed`."""
+        return parse_numbers(self.raw(column), whole=whole, decimal_commas=self.decimal_commas)
 
     def strings(self, column: str) -> pa.Array:
         """A column as untrimmed text, ``""`` where missing."""
@@ -81,6 +87,8 @@ class Cells:
     def text(self, column: str) -> Texts:
         """A column as trimmed text, ``""`` where missing."""
         trimmed = pc.utf8_trim_whitespace(self.strings(column))
+        if not pc.all(pc.string_is_ascii(trimmed), min_count=0).as_py():
+            trimmed = pa.array(map(tidy, trimmed.to_pylist()), pa.string())
         missing = pc.is_in(pc.ascii_lower(trimmed), pa.array(sorted(MISSING_TEXT)))
         return pc.if_else(missing, "", trimmed).to_numpy(zero_copy_only=False)
 
@@ -119,17 +127,21 @@ class Stream:
     header: tuple[str, ...]
     blocks: Callable[[list[str]], Iterator[_Parse]]
     """For some stored columns: one function a block, which gives its cells and their line numbers."""
+    sample: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """The first rows, or all of a small file."""
+    decimal_commas: bool = False
     preamble: str = ""
     packed: Mapping[str, tuple[str, str]] = field(default_factory=dict)
 
     def map[T](self, columns: Collection[str], work: Callable[[Cells], T]) -> Iterator[T]:
         """``work``'s result for each block, in order. Threads parse blocks while the next is decompressed."""
         stored = {self.packed[name][0] if name in self.packed else name for name in columns}
-        stored |= {"FORMAT"} if self.packed else set()
+        if self.packed:
+            stored |= {"FORMAT", "ID"} if _RSID_IN_INFO in columns else {"FORMAT"}
         threads = min(_MOST_THREADS, local_workers())
 
         def job(parse: _Parse) -> tuple[int, T]:
-            cells = Cells(*parse(), self.name, self.path, self.packed)
+            cells = Cells(*parse(), self.name, self.path, self.packed, self.decimal_commas)
             return len(cells), work(cells)
 
         def finished(pool: ThreadPoolExecutor) -> Iterator[tuple[int, T]]:
@@ -161,7 +173,7 @@ def open_stream(source: TableSource, known: Collection[str]) -> Stream:
     _check_bgzip_end(path)
     if start.startswith(b"PAR1"):
         return _from_parquet(path)
-    spreadsheet = start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
+    spreadsheet = start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", codecs.BOM_UTF16_LE))
     machine_made = ".bim" in path.suffixes or b"\tFILTER\tINFO\tFORMAT\t" in start
     if spreadsheet or (len(start) <= SMALL_BYTES and not machine_made):
         return _from_table(read_table(source, known=known))
@@ -198,7 +210,7 @@ def _from_table(table: Table) -> Stream:
     def blocks(columns: list[str]) -> Iterator[_Parse]:
         yield lambda: (pa.table({name: column(name) for name in columns}), table.cells.index.to_numpy())
 
-    return Stream(table.name, table.path, tuple(table.cells.columns), blocks)
+    return Stream(table.name, table.path, tuple(table.cells.columns), blocks, table.cells, table.decimal_commas)
 
 
 def _from_parquet(path: Path) -> Stream:
@@ -223,7 +235,10 @@ def _from_parquet(path: Path) -> Stream:
                 first += len(batch)
 
     with opened() as file:
-        return Stream(str(path), path.resolve(), tuple(file.schema_arrow.names), blocks)
+        sample = pa.Table.from_batches(islice(file.iter_batches(ROWS_INSPECTED), 1), file.schema_arrow)
+        return Stream(
+            str(path), path.resolve(), tuple(sample.column_names), blocks, sample.to_pandas(ignore_metadata=True)
+        )
 
 
 @dataclass(frozen=True)
@@ -251,6 +266,8 @@ class _Text:
     def parse(self, block: bytes, first: int, columns: list[str]) -> tuple[pa.Table, np.ndarray]:
         if self.header_line:  # Files joined end to end repeat it.
             block = block.replace(self.header_line, b"")
+        if b"#" in block:
+            block = re.sub(rf"(?m)^{COMMENT}.*".encode(), b"", block)
         try:
             table = arrow_csv.read_csv(
                 pa.py_buffer(_single_spaces(block) if self.separator == " " else block),
@@ -294,10 +311,14 @@ def _from_text(path: Path, start: bytes, known: Collection[str]) -> Stream:
     lines = start.split(b"\n")[:-1]
     preamble = [line for line in lines if line.startswith(b"##")]
     early = b"\n".join(lines[: len(preamble) + ROWS_INSPECTED]).replace(b"\r", b"")
-    separator, rows = split_lines(path, text_lines(path, early))
+    separator, rows = split_lines(path, io.StringIO(decoded(early)))
     line, header = find_header(path, rows, known)
     text = _Text(path, separator, header, lines[line - 1].removeprefix(codecs.BOM_UTF8), line, strict)
     traits = header[9:] if header[8:9] == ["FORMAT"] else []
     packed = {f"{key} {trait}": (trait, key) for trait in traits for key in _VCF_KEYS}
-    visible = [*header[:9], *packed] if traits else header
-    return Stream(str(path), path.resolve(), tuple(visible), text.blocks, b"\n".join(preamble).decode(), packed)
+    if traits and re.search(rb"[\t;]RSID=", early):
+        packed[_RSID_IN_INFO] = ("INFO", _RSID_IN_INFO)
+    body = [row for row in rows_below(rows, line).values() if len(row) == len(header)]
+    sample, about = pd.DataFrame(body, columns=header, dtype="str"), decoded(b"\n".join(preamble))
+    visible = tuple([*header[:9], *packed] if traits else header)
+    return Stream(str(path), path.resolve(), visible, text.blocks, sample, has_decimal_commas(body), about, packed)

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from bayesmr.errors import counted, listing
+from bayesmr.errors import InputError, counted, listing
+from bayesmr.sumstats.columns import ESTIMATES
 from bayesmr.sumstats.estimates import z_from_log_p
+from bayesmr.sumstats.files.associations import STAND_IN_FREQUENCY
 from bayesmr.sumstats.files.layout import Layout
 from bayesmr.sumstats.files.reading import Reading, read_wanted
 from bayesmr.sumstats.harmonise.candidates import Candidates
@@ -87,6 +89,27 @@ def look_up(work: Harmonisation, name: str, layout: Layout) -> Reading:
     return reading
 
 
+def borrow_frequencies(work: Harmonisation, name: str, layout: Layout) -> None:
+    """Put effects made from z-scores alone into standard deviations, by the panel's or another trait's frequencies."""
+    live = work.live
+    known = [trait.eaf[live.index] for trait in work.traits.values()]
+    if work.panel is not None and len(rows := live.panel_row[live.panel_row >= 0]):
+        known.insert(0, work.panel.with_frequencies(rows.to_numpy()).eaf.set_axis(rows.index).reindex(live.index))
+    frequency = pd.concat([x.where(x.between(0, 1, "neither")) for x in known], axis=1).bfill(axis=1).iloc[:, 0]
+    if len(live) and frequency.isna().all():
+        raise InputError(
+            f"{layout.name} has z-scores but no allele frequencies, which turning them into effects needs, and nor has "
+            f"any other file. Give --reference, or name a column with {layout.mapping('eaf', 'COLUMN')}."
+        )
+    work.drop(live.index[frequency.isna()], f"no frequency to turn its {name} z-score into an effect")
+    factor = np.sqrt(STAND_IN_FREQUENCY * (1 - STAND_IN_FREQUENCY) / (frequency * (1 - frequency)))
+    work.traits[name].loc[live.index, ["beta", "se"]] = (
+        work.traits[name].loc[live.index, ["beta", "se"]].mul(factor, axis=0)
+    )
+    source = "the other files" if work.panel is None else work.panel.name
+    work.steps.append(f"Turned the z-scores of {layout.name} into effects with allele frequencies from {source}.")
+
+
 def screen_against(work: Harmonisation, layout: Layout) -> None:
     """Drop the instruments that are associated with another trait."""
     live, p = work.live, work.settings.screen_p
@@ -114,9 +137,13 @@ def _matched(work: Harmonisation, variants: pd.DataFrame, reading: Reading, stra
 
 def _record(work: Harmonisation, reading: Reading) -> None:
     layout = reading.layout
-    role = layout.first("beta", "odds_ratio", "hazard_ratio") if not layout.gwas.from_z else "z"
-    effect = {"beta": "{}", "z": "{}, in standard deviations"}.get(str(role), "ln {}").format(layout.columns[str(role)])
-    allele = layout.columns.get("effect_allele", "the last in the name" if layout.format.alleles_in_name else "A1")
+    role = "z" if layout.from_z else str(layout.first(*ESTIMATES, "beta_ci", "odds_ratio_ci"))
+    wording = {"beta": "{}", "beta_ci": "{}", "z": "{}, in standard deviations"}.get(role, "ln {}")
+    effect = wording.format(layout.columns[role])
+    if "allele_pair" in layout.columns:
+        allele = f"the {('first', 'second')[layout.effect_place - 1]} in {layout.columns['allele_pair']}"
+    else:
+        allele = layout.columns.get("effect_allele", "A1")
     step = f"Read {counted(reading.total, 'row')} of {layout.name} ({layout.side}; {layout.format.name}): "
     step += f"effect {effect}; effect allele {allele}."
     if step not in work.steps:

@@ -36,6 +36,8 @@ class Harmonised:
     """The traits whose files show that their effects are log odds ratios."""
     linear: frozenset[str]
     """The traits whose files come from a program that fits only linear models."""
+    standardised: frozenset[str]
+    """The traits whose effects were made from z-scores, and so are in standard deviations."""
     case_fraction: float | None
     """The outcome's share of cases, where its file shows that it holds a linear model of a 0/1 trait."""
     inputs: tuple[Path, ...]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
@@ -11,19 +12,23 @@ import pandas as pd
 from bayesmr.errors import InputError, counted, listing
 from bayesmr.genotypes.io.sources import GenotypeSource
 from bayesmr.sumstats.estimates import Reported, Verdict, faults, judge_ratios
+from bayesmr.sumstats.files.associations import label_key
 from bayesmr.sumstats.files.checks import check_file_not_ratios
-from bayesmr.sumstats.files.gwas import GWAS, GWASSource, as_gwas, as_several, named_exposures
-from bayesmr.sumstats.files.layout import Layout, check_complete, open_layout
-from bayesmr.sumstats.files.reading import Reading
-from bayesmr.sumstats.harmonise.candidates import find_candidates, mostly_associated
+from bayesmr.sumstats.files.completeness import check_complete, likely_column
+from bayesmr.sumstats.files.gwas import GWASSource, as_gwas, as_several, named_exposures
+from bayesmr.sumstats.files.layout import Layout, open_layout
+from bayesmr.sumstats.files.reading import Reading, stacked_error
+from bayesmr.sumstats.harmonise.candidates import Candidates, find_candidates, mostly_associated
 from bayesmr.sumstats.harmonise.choosing import choose, ld_matrix
-from bayesmr.sumstats.harmonise.gathering import look_up, place_in_panel, pool, screen_against
+from bayesmr.sumstats.harmonise.gathering import borrow_frequencies, look_up, place_in_panel, pool, screen_against
 from bayesmr.sumstats.harmonise.overlap import FEWEST_VARIANTS, PRECISE_SE, estimate_overlap
 from bayesmr.sumstats.harmonise.result import Harmonised
 from bayesmr.sumstats.harmonise.state import CLUMP_KB, PROXY_R2, SCREEN_P, Harmonisation, InstrumentSettings
-from bayesmr.sumstats.ld.panel import open_panel
-from bayesmr.sumstats.variants.alignment import loss_warnings
-from bayesmr.sumstats.variants.matching import CONFLICT
+from bayesmr.sumstats.ld.panel import Panel, open_panel
+from bayesmr.sumstats.stacking import effects_differ, lists_genes
+from bayesmr.sumstats.variants.alignment import NO_FREQUENCY, loss_warnings
+from bayesmr.sumstats.variants.alleles import DIFFERENT
+from bayesmr.sumstats.variants.matching import CONFLICT, UnmatchedError
 
 KEPT = "kept as instruments"
 # Rarer variants' z-scores are far from normal, and understate the correlation of errors.
@@ -74,13 +79,39 @@ def harmonise_table(
     ['not in the outcome']
     """
     settings = InstrumentSettings(p_threshold, clump, clump_r2, clump_kb, region, proxy_r2, screen_p, same_strand)
-    exposures = named_exposures(exposure)
-    layouts = {name: _opened(gwas, "exposure") for name, gwas in exposures.items()}
-    layouts["outcome"] = _opened(as_gwas(outcome), "outcome")
-    screen_layouts = [_opened(gwas, "screen") for gwas in as_several(screen)]
+    layouts = {name: open_layout(gwas, "exposure") for name, gwas in named_exposures(exposure).items()}
+    layouts["outcome"] = open_layout(as_gwas(outcome), "outcome")
+    screen_layouts = [open_layout(gwas, "screen") for gwas in as_several(screen)]
+    check_complete([*layouts.values(), *screen_layouts])
     if reference is None and settings.clump_r2 is not None:
         raise InputError("Clumping on r2 needs genotypes. Give --reference, or leave out --clump-r2.")
-    work = Harmonisation(settings, None if reference is None else open_panel(reference), next(iter(layouts.values())))
+    panel = None if reference is None else open_panel(reference)
+    try:
+        return _harmonised(layouts, screen_layouts, panel, settings, estimate_rho)
+    except UnmatchedError as error:
+        # UKB-PPP's files give GRCh38 in a column and GRCh37 in the names.
+        moved = {name: other for name, layout in layouts.items() if (other := layout.placed_by_names())}
+        if not moved:
+            raise
+        layout = next(iter(moved.values()))
+        finding = f"The names in {layout.name} give positions on another genome build than its column of positions"
+        if region:
+            raise InputError(
+                f"{error} {finding}: if the region is on theirs, say {layout.mapping('position', '')}."
+            ) from error
+        found = _harmonised(layouts | moved, screen_layouts, panel, settings, estimate_rho)
+        return replace(found, steps=(f"{finding}. Only the names' matched, and they were used.", *found.steps))
+
+
+def _harmonised(
+    layouts: Mapping[str, Layout],
+    screen_layouts: Sequence[Layout],
+    panel: Panel | None,
+    settings: InstrumentSettings,
+    estimate_rho: bool,
+) -> Harmonised:
+    exposures = [name for name in layouts if name != "outcome"]
+    work = Harmonisation(settings, panel, next(iter(layouts.values())))
 
     found = [find_candidates(layouts[name], settings, has_panel=work.panel is not None) for name in exposures]
     counts = pool(work, found)
@@ -93,6 +124,9 @@ def harmonise_table(
     readings |= {name: look_up(work, name, layout) for name, layout in layouts.items() if name not in work.traits}
     correlation = _error_correlation(work, estimate_rho)
     choose(work, layouts["outcome"], from_scan=bool(thresholds))
+    for name, layout in layouts.items():
+        if layout.from_z and not layout.has_frequencies:
+            borrow_frequencies(work, name, layout)
     for layout in screen_layouts:
         screen_against(work, layout)
     ld = ld_matrix(work, work.panel) if work.panel is not None and settings.correlated else None
@@ -102,8 +136,12 @@ def harmonise_table(
     counts += Counter(lost.problem.value_counts().to_dict())
     if work.live.empty:
         why = "; ".join(f"{reason} ({listing(rows.label, 3)})" for reason, rows in lost.groupby("problem"))
-        raise InputError(" ".join([f"No instrument is left: {why}.", *work.warnings, *_loss_warnings(lost)]))
+        raise InputError(
+            " ".join([f"No instrument is left: {why}.", *work.warnings, *_loss_warnings(work, lost, layouts)])
+        )
     _check_instruments(work, readings)
+    if len(exposures) == 1:
+        _refuse_stacked(work, found[0])
     everything = [*layouts.values(), *screen_layouts]
     paths = [layout.stream.path for layout in everything if layout.stream.path]
     paths += [Path(layout.gwas.alleles).resolve() for layout in everything if layout.gwas.alleles]
@@ -113,22 +151,17 @@ def harmonise_table(
         dropped=lost[["label", "problem", "detail"]].set_axis(["variant", "reason", "detail"], axis=1),
         counts=dict(counts.most_common()) | {KEPT: len(work.live)},
         steps=tuple(work.steps),
-        warnings=tuple(dict.fromkeys([*work.warnings, *_loss_warnings(lost)])),
+        warnings=tuple(dict.fromkeys([*work.warnings, *_loss_warnings(work, lost, layouts)])),
         trait_names={name: layout.trait_name for name, layout in layouts.items()},
         p_threshold=max(thresholds, default=None),
         error_correlation=correlation,
         ld=ld,
         log_odds=frozenset(name for name, reading in readings.items() if reading.log_odds),
-        linear=frozenset(name for name, layout in layouts.items() if layout.format.linear),
+        linear=frozenset(name for name, layout in layouts.items() if layout.linear),
+        standardised=frozenset(name for name, layout in layouts.items() if layout.from_z),
         case_fraction=readings["outcome"].case_fraction,
         inputs=tuple(dict.fromkeys([*paths, *(work.panel.genotypes.sources if work.panel else ())])),
     )
-
-
-def _opened(gwas: GWAS, side: str) -> Layout:
-    layout = open_layout(gwas, side)
-    check_complete(layout)
-    return layout
 
 
 def _error_correlation(work: Harmonisation, wanted: bool) -> pd.DataFrame:
@@ -173,11 +206,34 @@ def _check_instruments(work: Harmonisation, readings: Mapping[str, Reading]) -> 
             work.warnings += check_file_not_ratios(judge_ratios(traits, which), layout, trait.beta)
 
 
-def _loss_warnings(lost: pd.DataFrame) -> list[str]:
+def _refuse_stacked(work: Harmonisation, candidates: Candidates) -> None:
+    """Judge the exposure's columns of words by the instruments. A scan's annotate its variants until it is clumped."""
+    live, outcome = work.live, work.traits["outcome"].loc[work.live.index]
+    listed = (
+        candidates.rows if 2 * len(candidates.rows) > candidates.reading.total and not work.settings.region else live
+    )
+    for column in work.source.labels:
+        labels = live[label_key(column)].to_numpy()
+        genes = not work.settings.region and lists_genes(column, listed[label_key(column)].to_numpy())
+        if genes or effects_differ(labels, live.beta.to_numpy(), outcome.beta.to_numpy(), outcome.se.to_numpy()):
+            raise stacked_error(work.source, column, listed[label_key(column)])
+
+
+def _loss_warnings(work: Harmonisation, lost: pd.DataFrame, layouts: Mapping[str, Layout]) -> list[str]:
     """Losses that the user can or should do something about."""
     warnings = loss_warnings(lost.label.to_numpy(), lost.cause.to_numpy())
     if len(names := lost.label[lost.cause == CONFLICT].unique()):
         warnings.append(f"Dropped {counted(len(names), 'variant')} ({listing(names, 3)}), {CONFLICT}.")
+    for layout in layouts.values() if (lost.cause == NO_FREQUENCY).any() else ():
+        if "eaf" not in {**layout.columns, **layout.gwas.columns} and (column := likely_column(layout, "eaf")):
+            warnings.append(
+                f"If {column} is the effect allele's frequency, {layout.mapping('eaf', column)} keeps them."
+            )
+    if len(unlike := lost[lost.cause == DIFFERENT]) > len(work.live):
+        first = unlike.iloc[0]
+        theirs = listing(trait.alleles[unlike.index[0]] for trait in work.traits.values() if "alleles" in trait)
+        ours = f"{first.effect_allele}/{first.other_allele}"
+        warnings.append(f"Most alleles differ between the files: {first.label} is {ours} against {theirs}.")
     return warnings
 
 

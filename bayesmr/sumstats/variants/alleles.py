@@ -1,11 +1,14 @@
 """What the letters alone say about which way round one source's alleles are, compared with another's."""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
 from bayesmr.arrays import Mask, Texts
@@ -19,6 +22,9 @@ DIFFERENT = "alleles differ"
 NO_ALLELE = "no effect allele"
 UNLIKE_INDEL = "indel alleles differ, and an indel can't be flipped base by base"
 
+# As in G/A, 1:100:G:A and chr1_100_G_A_b38.
+ALLELE_PAIR = r"(?i)(?:^|[:_ -])(?P<a>[ACGT]+|[DI]) ?[:_/>| -] ?(?P<b>[ACGT]+|[DI])(?:$|[:_ -])"
+_NUMBERED = {"1": "A", "2": "C", "3": "G", "4": "T"}
 _COMPLEMENT = {"A": "T", "C": "G", "G": "C", "T": "A"}
 _SEQUENCE = re.compile(r"[ACGT]+|-")
 _INSERTION = re.compile(r"I\d*|INS|<INS>")
@@ -35,6 +41,36 @@ def allele_text(text: Texts) -> Texts:
     """Alleles in upper case. R and spreadsheets turn a column of Ts into TRUE, and PLINK writes 0 for one unseen."""
     which, distinct = pd.factorize(text)
     return np.array([{"TRUE": "T", "0": ""}.get(x.upper(), x.upper()) for x in distinct], dtype=object)[which]
+
+
+def read_alleles(text: Callable[[str], Texts], effect_place: int = 1) -> tuple[Texts, Texts]:
+    """The effect and other alleles, from ``text(role)``: in their own columns, as REF and ALT, or two in one cell.
+
+    ``effect_place`` says whether the effect allele is the first or the second of an allele_pair.
+    """
+    effect, other = allele_text(text("effect_allele")), allele_text(text("other_allele"))
+    if any(pairs := text("allele_pair")):
+        effect = np.where(effect == "", _split(pairs)[effect_place - 1], effect)
+    if (other == "").any() and any(effect):
+        for first, second in (
+            _split(pairs),
+            (allele_text(text("ref")), allele_text(text("alt"))),
+            _split(text("variant")),
+        ):
+            partner = np.where(effect == first, second, np.where(effect == second, first, ""))
+            other = np.where((other == "") & (effect != ""), partner, other)
+    # 1 and 2 alone may be any two alleles, as in PLINK's --recode 12.
+    if {"3", "4"} & (codes := {*effect, *other}) and codes <= {*_NUMBERED, ""}:
+        effect, other = (np.array([_NUMBERED.get(code, "") for code in x], dtype=object) for x in (effect, other))
+    return effect, other
+
+
+def _split(pairs: Texts) -> tuple[Texts, Texts]:
+    if not any(pairs):
+        return pairs, pairs
+    found = pc.extract_regex(pc.utf8_upper(pa.array(pairs, pa.string())), ALLELE_PAIR)
+    first, second = (pc.struct_field(found, name).fill_null("").to_numpy(zero_copy_only=False) for name in "ab")
+    return first, second
 
 
 def read_letters(

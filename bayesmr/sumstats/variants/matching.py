@@ -27,6 +27,10 @@ _AS_SPELLED = (alleles.SAME, alleles.SWAPPED, alleles.BY_STRAND, BY_FREQUENCY)
 type Strand = Literal["unknown", "same", "irrelevant"]
 
 
+class UnmatchedError(InputError):
+    """Two sources share no variants, beyond chance."""
+
+
 @dataclass(frozen=True, eq=False)
 class Match:
     """For each variant, the row that reports it."""
@@ -65,7 +69,7 @@ def match(variants: pd.DataFrame, rows: pd.DataFrame, sources: tuple[str, str], 
     rank = np.select([np.isin(reason, _UNLIKE), sign == 0, ~np.isin(reason, _AS_SPELLED)], [6, 4, 2], 0)
     options = pairs[["left"]].assign(rank=rank + ~pairs.named, row=pairs.right, sign=sign, reason=reason)
     aligned = {"beta": theirs.beta * sign, "se": theirs.se, "eaf": theirs.eaf.where(sign > 0, 1 - theirs.eaf)}
-    options = options.assign(**aligned, n=theirs.n)
+    options = options.assign(**aligned, n=theirs.n, alleles=theirs.effect_allele + "/" + theirs.other_allele)
     best = options[options["rank"] == options.groupby("left")["rank"].transform("min")]
     best = best.sort_values(["reason", "eaf"]).drop_duplicates(["left", "beta", "se"])
     conflict = best.left.duplicated(keep=False) & (best.sign != 0)
@@ -101,11 +105,11 @@ def check_same_genome(found: Match, expected_share: float, sources: Sequence[tup
         return
     examples = [_described(*source) for source in sources]
     if there.empty:
-        raise InputError(
+        raise UnmatchedError(
             f"No variant of {examples[0]} is in {examples[1]}. They need the same names, or positions on the same "
             "genome build; a reference panel that has both can link rsIDs to positions."
         )
-    raise InputError(
+    raise UnmatchedError(
         f"{examples[0]} and {examples[1]} seem to be on different genome builds: {len(there):,} of "
         f"{len(found.found):,} positions match, {unlike:.0%} of those with other alleles. Lift one over, or add rsIDs "
         "to both."

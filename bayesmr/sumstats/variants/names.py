@@ -14,10 +14,7 @@ from bayesmr.errors import InputError, listing
 from bayesmr.genotypes.io.chromosomes import plain_chromosomes
 
 NEIGHBOURHOOD = 100_000
-_PLACED_NAME = (
-    r"(?i)^(?:chr)?(?P<chromosome>[0-9]{1,2}|XY?|Y|MT?)[:_-](?P<position>[0-9]+)"
-    r"(?:[:_-](?P<first>[ACGT]+)[:_/-](?P<second>[ACGT]+))?(?:$|[:_-])"
-)
+_PLACED_NAME = r"(?i)^(?:chr)?(?P<chromosome>[0-9]{1,2}|XY?|Y|MT?)[:_-](?P<position>[0-9]+)(?:$|[:_-])"
 _MOST_PAIRS = 3_000_000
 _REMAINDERS = 2**22 - 3
 _CHROMOSOME_CODES = {"0": "", "NA": "", "23": "X", "24": "Y", "26": "MT", "M": "MT", "XY": "X"}
@@ -81,7 +78,7 @@ def chromosome_names(texts: pa.Array) -> Texts:
 
 
 def name_parts(names: pa.Array) -> dict[str, pa.Array]:
-    """The chromosome, position, first and second allele in names like ``1:100:A:G``; ``""`` where there is none."""
+    """The chromosome and position in names like ``1:100:A:G``; ``""`` where there is none."""
     parts = pc.extract_regex(names, _PLACED_NAME)
     return {field.name: pc.struct_field(parts, field.name).fill_null("") for field in parts.type}
 

@@ -10,8 +10,9 @@ from hypothesis import HealthCheck, given, settings, strategies as st
 
 from bayesmr.errors import InputError
 from bayesmr.sumstats.files import reading, stream
+from bayesmr.sumstats.files.completeness import check_complete
 from bayesmr.sumstats.files.gwas import GWAS
-from bayesmr.sumstats.files.layout import check_complete, open_layout
+from bayesmr.sumstats.files.layout import open_layout
 from bayesmr.sumstats.harmonise.run import harmonise_table
 from tests.sumstats.layouts import LAYOUTS, invent, render, text
 
@@ -29,7 +30,7 @@ def bgzip_blocks(content):
 
 def read(path, least_z=0.0):
     layout = open_layout(GWAS(path), "exposure")
-    check_complete(layout)
+    check_complete([layout])
     return reading.read_strongest(layout, least_z)
 
 
