@@ -50,7 +50,6 @@ from .mr.meta.model import MultiStudyModel as MultiStudyModel
 from .mr.meta.plots import plot_studies as plot_studies, plot_study_data as plot_study_data
 from .mr.multivariable.model import MultivariableModel as MultivariableModel
 from .mr.plots import plot_leave_one_out as plot_leave_one_out, plot_methods as plot_methods
-from .mr.screens import screen as screen
 from .mr.single.mle import rho_sweep as rho_sweep
 from .mr.single.model import MRModel as MRModel
 from .mr.single.plots import (
@@ -60,6 +59,7 @@ from .mr.single.plots import (
     plot_rho_sweep as plot_rho_sweep,
     plot_scatter as plot_scatter,
 )
+from .mr.single.screens import screen as screen
 from .registry import load as load
 from .report.page import write_report as write_report
 from .report.plots import (

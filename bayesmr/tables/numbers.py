@@ -83,7 +83,7 @@ def has_decimal_commas(rows: Iterable[Sequence[str]]) -> bool:
 
 def _may_be_grouped(values: Floats) -> bool:
     """A quick test that passes any column such as 892, 1.116, and few others."""
-    some = np.abs(values[:_VALUES_INSPECTED])
+    some = np.minimum(np.abs(values[:_VALUES_INSPECTED]), 1000)
     return not ((some >= 1000) | ((some < 1) & (some > 0)) | (np.abs(some - np.round(some, 3)) > 1e-9)).any() and bool(
         (np.floor(values) < values).any()
     )

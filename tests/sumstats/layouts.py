@@ -84,9 +84,58 @@ LAYOUTS = {
     "Direction=plus Neff=cases",
     "twosamplemr": "\t SNP=rs chr=chr pos=pos beta.outcome=b se.outcome=se samplesize.outcome=n pval.outcome=p "
     "eaf.outcome=f effect_allele.outcome=ea other_allele.outcome=oa outcome=title id.outcome=one mr_keep.outcome=true",
+    "gtex": "\t gene_id=gene variant_id=gtex tss_distance=one ma_samples=one ma_count=one maf=maf pval_nominal=p "
+    "slope=b slope_se=se",
+    "eqtl catalogue": "\t molecular_trait_id=gene chromosome=chr position=pos ref=oa alt=ea variant=gtex "
+    "ma_samples=one maf=maf pvalue=p beta=b se=se type=pass ac=ac an=an r2=decoy gene_id=gene rsid=rs",
+    "ukb-ppp": "  CHROM=chr GENPOS=other_pos ID=ppp ALLELE0=oa ALLELE1=ea A1FREQ=f INFO=decoy N=n TEST=add BETA=b "
+    "SE=se CHISQ=decoy LOG10P=lp EXTRA=na",
+    "decode": "\t Chrom=prefixed Pos=pos Name=placed rsids=rs effectAllele=ea otherAllele=oa Beta=b Pval=p "
+    "minus_log10_pval=lp SE=se N=n ImpMAF=maf",
+    "giant 2014": "\t MarkerName=rs Allele1=ea Allele2=oa Freq.Allele1.HapMapCEU=f b=b SE=se p=p N=n",
+    "giant 2015": "\t SNP=rs A1=ea A2=oa Freq1.Hapmap=f b=b se=se p=p N=n",
+    "giant 2018": "\t CHR=chr POS=pos SNP=rs Tested_Allele=ea Other_Allele=oa Freq_Tested_Allele_in_HRS=f BETA=b SE=se "
+    "P=p N=n",
+    "glgc 2013": "\t SNP_hg18=na SNP_hg19=site rsid=rs A1=lower_ea A2=lower_oa beta=b se=se N=n P-value=p "
+    "Freq.A1.1000G.EUR=f",
+    "glgc 2021": "\t rsID=rs CHROM=chr POS_b37=pos REF=oa ALT=ea N=n N_studies=eleven POOLED_ALT_AF=f EFFECT_SIZE=b "
+    "SE=se pvalue_neg_log10=lp pvalue=p",
+    "cardiogram 2011": "\t SNP=rs chr_pos_(b36)=na reference_allele=ea other_allele=oa ref_allele_frequency=f pvalue=p "
+    "het_pvalue=decoy log_odds=b log_odds_se=se N_case=cases N_control=controls model=pass",
+    "cardiogram 2015": "\t markername=rs chr=chr bp_hg19=pos effect_allele=ea noneffect_allele=oa effect_allele_freq=f "
+    "median_info=decoy model=pass beta=b se_dgc=se p_dgc=p het_pvalue=decoy n_studies=eleven",
+    "diagram": "\t Chr:Position=site Allele1=ea Allele2=oa Effect=b StdErr=se P-value=p TotalSampleSize=n",
+    "mvp": "\t SNP_ID=rs chrom=chr pos=pos ref=ref alt=alt ea=ea af=f num_samples=n or=or ci=ci pval=p r2=decoy",
+    "biobank japan": "\t SNP=rs CHR=chr POS=pos REF=oa ALT=ea Frq=f Rsq=decoy BETA=b SE=se P=p LOG10P=lp N=n",
+    "gbmi": "\t #CHR=chr POS=pos REF=oa ALT=ea rsid=rs all_meta_AF=f inv_var_meta_beta=b inv_var_meta_sebeta=se "
+    "inv_var_meta_p=p inv_var_het_p=decoy direction=plus N_case=cases N_ctrl=controls n_dataset=eleven",
+    "covid hgi": "\t #CHR=chr POS=pos REF=oa ALT=ea SNP=placed all_meta_N=eleven all_inv_var_meta_beta=b "
+    "all_inv_var_meta_sebeta=se all_inv_var_meta_p=p all_inv_var_meta_cases=cases all_inv_var_meta_controls=controls "
+    "all_meta_AF=f rsid=rs",
+    "snptest": "  alternate_ids=dot rsid=rs chromosome=chr position=pos alleleA=oa alleleB=ea all_total=n all_maf=maf "
+    "all_OR=decoy frequentist_add_pvalue=p frequentist_add_beta_1=b frequentist_add_se_1=se comment=na",
+    "gemma": "\t chr=chr rs=rs ps=pos n_miss=one allele1=ea allele0=oa af=f beta=b se=se logl_H1=decoy p_wald=p",
+    "epacts": "\t #CHROM=chr BEGIN=pos END=pos MARKER_ID=epacts NS=n AC=ac CALLRATE=one MAF=maf PVALUE=p BETA=b "
+    "SEBETA=se TSTAT=z R2=decoy",
+    "mtag": "\t SNP=rs CHR=chr BP=pos A1=ea A2=oa Z=decoy N=n FRQ=f mtag_beta=b mtag_se=se mtag_z=z mtag_pval=p",
+    "regenie htp": "\t Name=rs Chr=chr Pos=pos Ref=oa Alt=ea Trait=gene Cohort=pass Model=add Effect=or LCI_Effect=l95 "
+    "UCI_Effect=u95 Pval=p AAF=f Num_Cases=cases Num_Controls=controls Info=dot",
+    "paper": "\t SNP=rs EA/OA=pair EAF=f OR_(95%_CI)=or_and_ci P=typed_p",
+    "unsigned": "\t SNP=rs EA=ea OA=oa beta=size beta_direction=way SE=se",
 }
 LOG_ODDS = {"ssf odds ratios, no rsid", "plink assoc", "plink logistic", "plink2 logistic", "saige", "fastgwa"}
 LOG_ODDS |= {"finngen", "daner", "catalog old"}
+LOG_ODDS |= {
+    "cardiogram 2011",
+    "cardiogram 2015",
+    "diagram",
+    "mvp",
+    "gbmi",
+    "covid hgi",
+    "snptest",
+    "regenie htp",
+    "paper",
+}
 
 
 def render(gwas, layout):
@@ -96,6 +145,8 @@ def render(gwas, layout):
     lp = -(log_ndtr(-z.abs()) + np.log(2)) / np.log(10)
     es, se, af = (column.map(repr) for column in (g.beta, g.se, g.eaf))
     full = es + ":" + se + ":" + lp.map(repr) + ":" + af + ":100000"
+    site = g.chromosome.astype(str) + ":" + g.position.astype(str)
+    low, ratio, high = (np.exp(g.beta + k * g.se).map("{:.15f}".format) for k in (-1.959964, 0, 1.959964))
     values = {
         "rs": g.variant, "chr": g.chromosome, "pos": g.position, "ea": g.effect_allele, "oa": g.other_allele,
         "f": g.eaf, "other_f": 1 - g.eaf, "b": g.beta, "se": g.se, "z": z, "p": 2 * ndtr(-z.abs()), "lp": lp,
@@ -110,6 +161,12 @@ def render(gwas, layout):
         "sample": full.where(odd, af + ":" + se + ":" + es + ":."),
         "n": CASES + CONTROLS, "cases": CASES, "controls": CONTROLS, "decoy": 0.77, "one": 1, "eleven": 11, "na": "NA",
         "hash_na": "#NA", "dot": ".", "pass": "PASS", "add": "ADD", "no": "N", "plus": "++-", "empty": "",
+        "gene": "ENSG1", "site": site, "ac": 200_000 * g.eaf, "an": 200_000, "other_pos": g.position + 700,
+        "gtex": "chr" + site.str.replace(":", "_") + "_" + g.other_allele + "_" + g.effect_allele + "_b38",
+        "ppp": site + ":" + g.other_allele + ":" + g.effect_allele + ":imp:v1", "ci": low + "," + high,
+        "epacts": site + "_" + g.other_allele + "/" + g.effect_allele, "pair": g.effect_allele + "/" + g.other_allele,
+        "or_and_ci": ratio + " (" + low + "\u2013" + high + ")", "typed_p": "<0.05 (adjusted)", "size": g.beta.abs(),
+        "way": np.where(g.beta < 0, "decrease", "increase"),
         "false": "false", "true": "TRUE", "title": "Heart disease || id:1",
     }  # fmt: skip
     return pd.DataFrame({name: values[key] for name, key in (pair.split("=") for pair in LAYOUTS[layout].split())})

@@ -29,6 +29,10 @@ SAVED_AS = {
     "row names from R": CLEAN.replace("\nrs", "\n@\trs").replace("@", "{}").format(1, 2, 3),
     "typographic minus": CLEAN.replace("-", "\u2212"),
     "trailing separator": CLEAN.replace("\n", "\t\n"),
+    "spaces in the header only": CLEAN.replace("variant\tbeta\tse", "variant beta se"),
+    "comments": "# started\n" + CLEAN + "# Completed successfully at noon\n",
+    "a column twice": "".join(f"{line}\t{line.split()[2]}\n" for line in CLEAN.splitlines()),
+    "no-break spaces": CLEAN.replace("rs2", "rs2\u00a0").replace("beta", "\u00a0beta"),
     "joined files": CLEAN.replace("rs3", "variant\tbeta\tse\nrs3"),
 }
 
@@ -46,6 +50,35 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, form):
     check(tmp_path / "t.txt")
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_excels_encodings(tmp_path, encoding):
+    noted = CLEAN.replace("\n", "\tMalm\u00f6\r\n")
+    (tmp_path / "t.txt").write_bytes(noted.encode(encoding))
+    check(tmp_path / "t.txt")
+    assert read_table(tmp_path / "t.txt", known=KNOWN).cells.iloc[0, 3] == "Malm\u00f6"
+
+
+def test_dots_between_thousands(tmp_path):
+    path = tmp_path / "t.csv"
+    path.write_text("variant;beta;se\na;892;0,5\nb;1.116;0,25\nc;940;1\nd;1.002;2\n")
+    assert list(read_table(path, known=KNOWN).numbers("beta")) == [892, 1116, 940, 1002]
+    path.write_text("variant;beta;se\na;892;5\nb;1.116;2\nc;940;1\nd;1.002;2\n")
+    with pytest.raises(bmr.InputError, match="thousands separator"):
+        read_table(path, known=KNOWN).numbers("beta")
+    path.write_text("variant;beta;se\na;2;5\nb;1.116;2\nc;3;1\nd;1.002;2\n")
+    assert list(read_table(path, known=KNOWN).numbers("beta")) == [2, 1.116, 3, 1.002]
+
+
+def test_a_table_past_its_row_limit_is_refused_before_it_is_parsed(tmp_path, monkeypatch):
+    path = tmp_path / "t.tsv.gz"
+    path.write_bytes(
+        gzip.compress(b"beta_exposure\tse_exposure\tbeta_outcome\tse_outcome\n" + b"1\t1\t1\t1\n" * 400_000)
+    )
+    monkeypatch.setattr(reading.header, "find_header", None)
+    with pytest.raises(bmr.InputError, match="over the limit of 50,000"):
+        bmr.read_mr(path)
+
+
 def test_gzip_and_spreadsheets(tmp_path):
     (tmp_path / "t.tsv.gz").write_bytes(gzip.compress(CLEAN.encode()))
     check(tmp_path / "t.tsv.gz")
@@ -60,7 +93,6 @@ def test_gzip_and_spreadsheets(tmp_path):
     [
         (b"", "is empty"),
         (b"variant\tbeta\tse\n", "no data rows"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
         (gzip.compress(CLEAN.encode())[:-12], "Can't read"),
         (gzip.compress(CLEAN.encode() * 9)[:20] + bytes(range(90)), "Can't read"),
         (CLEAN.replace("0.099", "about 0.1").encode(), r"line 3, column 'beta': 'about 0.1' is not a number"),

@@ -40,7 +40,7 @@ def command(
     wanted = [name for name in ("compare", "rho_sweep", "leave_one_out", "variants") if reading.pop(name)]
     reading = {name: value for name, value in reading.items() if value is not None and value is not False}
     from bayesmr.mr.data.single import split_analyses
-    from bayesmr.mr.screens import Analysis, fit_each
+    from bayesmr.mr.single.screens import Analysis, fit_each
 
     modelling = {"pleiotropy": pleiotropy, "priors": fitting.priors}
     analysis = Analysis(reading, modelling, fitting.mle, fitting.sampling, fitting.backend)

@@ -25,7 +25,7 @@ def command(table: str, out: str, batch: Batch, seed: int | None, **options: Any
     """
     inputs = list(filter(None, [table, options["ld"]]))
     with checkpoint_for(out, inputs) as checkpoint:
-        from bayesmr.mr.screens import screen
+        from bayesmr.mr.single.screens import screen
         from bayesmr.tables.writing import write_tables
 
         results = screen(table, random_seed=seed, checkpoint=checkpoint, **vars(batch), **options)

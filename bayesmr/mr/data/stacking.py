@@ -1,6 +1,7 @@
 """Refusing a table that stacks several exposures or outcomes."""
 
 import numpy as np
+import pandas as pd
 
 from bayesmr.arrays import Floats, Mask, Texts
 from bayesmr.errors import InputError, listing
@@ -16,16 +17,19 @@ def refuse_named_stacks(rows: Rows, among: Mask | bool = True) -> None:
             raise _stacked(rows, column, names)
 
 
-def refuse_labelled_stacks(rows: Rows, x: Floats, y: Floats, sy: Floats, *, has_ld: bool) -> None:
-    """By any other column of words. Variants that come with an LD matrix may well be grouped by their loci."""
-    variants, x, y, sy = rows.names[rows.keep], x[rows.keep], y[rows.keep], sy[rows.keep]
-    for column in label_columns(rows.table.cells[rows.keep]):
-        labels = rows.table.text(column)[rows.keep]
-        if len(set(labels)) > 1 and (
-            recur_under_labels(labels, variants, np.hypot(x, y))
-            or (not has_ld and (lists_genes(column, labels) or effects_differ(labels, x, y, sy)))
-        ):
-            raise _stacked(rows, column, labels)
+def refuse_labelled_stacks(rows: Rows, x: Floats, y: Floats, sy: Floats, *, has_ld: bool = False) -> None:
+    """By any other column of words, within a study. Variants with an LD matrix may well be grouped by their loci."""
+    complete = np.flatnonzero(rows.keep & ~np.isnan(x + y))
+    studies = np.zeros(len(complete)) if rows.studies is None else rows.studies[complete]
+    for column in label_columns(rows.table.cells.iloc[complete]):
+        text = rows.table.text(column)
+        for within in pd.Series(complete).groupby(studies).indices.values():
+            own = complete[within]
+            if len(set(labels := text[own])) > 1 and (
+                recur_under_labels(labels, rows.names[own], np.hypot(x[own], y[own]))
+                or (not has_ld and (lists_genes(column, labels) or effects_differ(labels, x[own], y[own], sy[own])))
+            ):
+                raise _stacked(rows, column, labels)
 
 
 def _stacked(rows: Rows, column: str, names: Texts) -> InputError:

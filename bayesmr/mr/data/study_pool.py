@@ -20,7 +20,7 @@ from bayesmr.mr.data.estimates import (
 )
 from bayesmr.mr.data.repeats import KEEP_COPIES, REPEATED, copied_sides, repeated_rows
 from bayesmr.mr.data.rows import SIDES, SUMMARY_ROWS, VARIANT_NAMES, Rows
-from bayesmr.mr.data.stacking import refuse_named_stacks
+from bayesmr.mr.data.stacking import refuse_labelled_stacks, refuse_named_stacks
 from bayesmr.mr.data.types import NUMBERS, Provenance
 from bayesmr.sumstats.columns import of_trait, traits_with
 from bayesmr.sumstats.variants.alignment import Alleles, align, loss_warnings
@@ -133,6 +133,12 @@ def study_table(table: Table, study: str | None, overrides: Overrides) -> tuple[
     for side, estimate in zip(SIDES, read, strict=True):
         rows.record(estimate.partial, f"its {side} estimate or standard error is missing, so that side went")
     found = Estimates.aligned(rows, SIDES, read, overrides)
+    if not overrides.pool:
+        # A column of traits may name the exposure in rows that have no outcome, and the outcome in others.
+        sides_given = np.isnan(found.beta).T @ [1, 2]
+        for kind in np.unique(sides_given):
+            refuse_named_stacks(rows, sides_given == kind)
+        refuse_labelled_stacks(rows, found.beta[0], found.beta[1], found.se[1])
     vague = table.find(*VAGUE_ALLELES, *(name for side in SIDES for name in of_trait(VAGUE_ALLELES, side)))
     if vague and (found.alleles.effect == "").all():
         raise InputError(
@@ -153,8 +159,6 @@ def _by_role(rows: Rows, overrides: Overrides) -> list[TraitColumns]:
     roles = np.array([role.lower() for role in rows.text("role")])
     rows.refuse(rows.table.require("role"), ~np.isin(roles, SIDES), "should be exposure or outcome.")
     require_estimates(rows.table, [None])
-    for side in () if overrides.pool else SIDES:
-        refuse_named_stacks(rows, roles == side)
     return [read_estimate(rows, None, ratios=overrides.are_ratios(side), among=roles == side) for side in SIDES]
 
 
@@ -163,8 +167,6 @@ def _by_side(rows: Rows, overrides: Overrides) -> list[TraitColumns]:
     table, absent, none = rows.table, np.full(len(rows.table), np.nan), np.zeros_like(rows.keep)
     given = [side for side in SIDES if table.find(*estimate_names(side), *error_names(side))] or SIDES
     require_estimates(table, given)
-    if not overrides.pool:
-        refuse_named_stacks(rows)
     return [
         read_estimate(rows, side, ratios=overrides.are_ratios(side))
         if side in given

@@ -41,6 +41,8 @@ class Format:
     """The model is linear even for a 0/1 trait."""
     effect_place: int = 1
     """Whether the effect allele is the first or the second of an allele_pair, such as a variant's name."""
+    forward_strand: bool = False
+    """Its alleles are on the reference genome's forward strand."""
     from_z: bool = False
     """It has only z-scores, which become effects in standard deviations."""
     ratios_if_controls: bool = False

@@ -23,6 +23,9 @@ _KNOWN = [name for name in _NAMES.split() if name.isidentifier()]
 _SIGNED = ("effect_allele", "other_allele", "eaf", *ESTIMATES, "lower", "upper")
 _OTHER_SIDE = {"exposure": "outcome", "outcome": "exposure"}
 
+# A frequency in the cases alone, of the other allele, or for the GWAS Catalog's recoded alleles.
+_OTHERS = re.compile("case|^non_|^hm_")
+
 
 @dataclass(frozen=True, eq=False)
 class Layout:
@@ -177,7 +180,9 @@ def _frequency_of(columns: Mapping[str, str], header: Sequence[str]) -> list[str
     names = f"{allele}|{allele[-1]}" if re.fullmatch("(a|allele)[0-9]", allele) else allele
     frequency = "af|frq|freq|frequency"
     pattern = f"(.*_)?(({frequency})_?({names})(_.*)?|({names})_?({frequency}))"
-    return [name for name in header if allele and re.fullmatch(pattern, key := column_key(name)) and "case" not in key]
+    return [
+        name for name in header if allele and re.fullmatch(pattern, key := column_key(name)) and not _OTHERS.search(key)
+    ]
 
 
 def _stacking_columns(

@@ -80,7 +80,7 @@ def look_up(work: Harmonisation, name: str, layout: Layout) -> Reading:
         tally = "; ".join(f"{count:,} {way}" for way, count in ways.items())
         work.steps.append(f"Aligned {counted(ways.sum(), 'variant')} in {layout.name}: {tally}.")
     lone = (work.live.other_allele == "").any() and (reading.rows.other_allele == "").any()
-    if lone and work.strand(layout) == "unknown":
+    if lone and work.strand(layout) != "same":
         work.warnings.append(
             f"Neither {work.source.name} nor {layout.name} gives the other allele, so palindromic variants can't be "
             "recognised, and the files were taken to be on one strand. Give their .bim or .frq files with "

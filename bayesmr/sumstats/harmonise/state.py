@@ -83,7 +83,9 @@ class Harmonisation:
     def strand(self, layout: Layout | None = None) -> Strand:
         """Traits that share the exposure's own column of alleles are on its strand."""
         shared = layout is not None and _alleles_origin(layout) == _alleles_origin(self.source)
-        return "same" if self.settings.same_strand or shared else "unknown"
+        if self.settings.same_strand or shared:
+            return "same"
+        return "forward" if any(x.format.forward_strand for x in (layout or self.source, self.source)) else "unknown"
 
 
 def _alleles_origin(layout: Layout) -> tuple[object, ...]:

@@ -37,6 +37,8 @@ _FEWEST_FOR_ANCESTRY = 3
 _SAME_INDEL_GAP = 0.2
 # Among many variants, a few on the other strand are mere errors.
 _STRAY_STRAND_SHARE = 0.02
+# If half of a file's variants are on the other strand, this many all miss them once in 256 times.
+_FEWEST_TO_SHOW_STRAND = 8
 
 
 class Alleles(NamedTuple):
@@ -128,6 +130,14 @@ def align(
         clash = _clash(sign * lean, reference_lean)
         sign[clash], reason[clash] = 0, CLASH
     return Alignment(sign, reason, warnings)
+
+
+def shown_on_one_strand(own: Alleles, reference: Alleles) -> bool:
+    """Whether the variants whose letters tell their strand are enough, and agree."""
+    spelled, reason, palindromic = read_letters(own.effect, own.other, reference.effect, reference.other)
+    telling = int(((spelled != 0) & ~palindromic & (own.other != "") & (reference.other != "")).sum())
+    flipped = int(np.isin(reason, (FLIPPED, FLIPPED_AND_SWAPPED)).sum())
+    return telling >= _FEWEST_TO_SHOW_STRAND and flipped <= _STRAY_STRAND_SHARE * telling
 
 
 def loss_warnings(names: Sequence[str] | Texts, reasons: Texts) -> list[str]:

@@ -10,7 +10,7 @@ import pandas as pd
 from bayesmr.arrays import Mask
 from bayesmr.errors import InputError, listing
 from bayesmr.sumstats.variants import alleles
-from bayesmr.sumstats.variants.alignment import BY_FREQUENCY, Alleles, align
+from bayesmr.sumstats.variants.alignment import BY_FREQUENCY, Alleles, align, shown_on_one_strand
 from bayesmr.sumstats.variants.names import as_strings, name_parts, pairs_by_name, pairs_by_place, placed, plain_names
 
 ABSENT = "absent"
@@ -24,7 +24,8 @@ _UNLIKE = (alleles.DIFFERENT, alleles.UNLIKE_INDEL)
 _AS_SPELLED = (alleles.SAME, alleles.SWAPPED, alleles.BY_STRAND, BY_FREQUENCY)
 
 # How to align palindromes: by frequency, by their letters, or anyhow because only the size of an effect is wanted.
-type Strand = Literal["unknown", "same", "irrelevant"]
+# Where one side is on the forward strand, letters serve if the other variants show that both are.
+type Strand = Literal["unknown", "same", "forward", "irrelevant"]
 
 
 class UnmatchedError(InputError):
@@ -59,7 +60,8 @@ def match(variants: pd.DataFrame, rows: pd.DataFrame, sources: tuple[str, str], 
         warnings: list[str] = []
     else:
         names, identified = plain_names(mine).to_numpy(), pairs.named.to_numpy()
-        sign, reason, warnings = align(own, reference, strand == "same", names, (sources[1], sources[0]), identified)
+        same_strand = None if strand == "forward" and shown_on_one_strand(own, reference) else strand == "same"
+        sign, reason, warnings = align(own, reference, same_strand, names, (sources[1], sources[0]), identified)
     disowned = (theirs.problem != "").to_numpy() & ~np.isin(reason, _UNLIKE)
     reason[disowned], sign[disowned] = theirs.problem.to_numpy()[disowned], 0
     if builds_differ:

@@ -240,7 +240,7 @@ def test_columns_that_would_change_the_answer_are_not_passed_over(three):
     assert "'rho_xy' was not used" in bmr.read_mr(plain.assign(rho_xy=0.3)).warnings[0]
     assert "taken as independent" in bmr.read_mr(plain.assign(chr=1, pos=[1000, 2000, 3000])).warnings[0]
     assert not bmr.read_mr(plain.assign(chr=[1, 2, 3], pos=1000)).warnings
-    with pytest.raises(bmr.InputError, match="no outcome estimates, but has the columns beta_cad, se_cad"):
+    with pytest.raises(bmr.InputError, match=r"'beta_cad'.* in a row with no outcome estimate"):
         bmr.read_studies([plain, plain.rename(columns=lambda name: name.replace("outcome", "cad"))])
     with pytest.raises(bmr.InputError, match="no variant column"):
         bmr.read_studies(plain.assign(beta_exposure=[0.1, -0.2, 0.3]).rename(columns={"variant": "study"}))

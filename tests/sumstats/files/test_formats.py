@@ -168,3 +168,53 @@ def test_rows_that_their_maker_disowns_are_dropped(layout, column, value):
 def test_bad_values_are_named(change, message):
     with pytest.raises(InputError, match=message):
         harmonise_table(X, Y.assign(**change))
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "SNP=variant A1=effect_allele A2=other_allele Z=z N=n",
+        "SNP=variant SNPChr=chromosome SNPPos=position AssessedAllele=effect_allele OtherAllele=other_allele Zscore=z "
+        "Gene=gene NrSamples=n",
+    ],
+    ids=["ldsc", "eQTLGen"],
+)
+def test_layouts_of_z_scores(header):
+    x = X.assign(z=X.beta / X.se, n=30_000, gene="ENSG1")
+    frame = pd.DataFrame({name: x[key] for name, key in (pair.split("=") for pair in header.split())})
+    found = harmonise_table(frame, SWAPPED).table.sort_values("variant")
+    np.testing.assert_allclose(found.beta_exposure, x.z / np.sqrt(2 * x.eaf * (1 - x.eaf) * (x.n + x.z**2)))
+
+
+def test_a_raw_effect_stays_with_the_raw_alleles_beside_harmonised_ones():
+    harmonised = SWAPPED[["effect_allele", "other_allele"]].assign(effect_allele_frequency=SWAPPED.eaf, beta=np.nan)
+    raw = Y.drop(columns="eaf").join(harmonised.assign(rsid=Y.variant).add_prefix("hm_"))
+    assert_same(harmonise_table(X, raw))
+
+
+def test_a_third_allele_is_not_taken_for_the_other_strand():
+    x = X.assign(effect_allele="G", other_allele="A")
+    y = render(Y.assign(effect_allele=["C"] + ["G"] * 23, other_allele="A"), "mvp")
+    assert list(harmonise_table(x, y).dropped.variant) == [X.variant[0]]
+
+
+def test_palindromes_in_a_forward_strand_layout_follow_the_other_variants():
+    letters = {"effect_allele": X.effect_allele.mask(X.index == 0, "A")}
+    letters["other_allele"] = X.other_allele.mask(X.index == 0, "T")
+    x, y = render(X.assign(**letters), "gtex"), Y.assign(**letters)
+    assert harmonise_table(x, y).dropped.empty
+    for doubtful in recode(y, flip=y.index % 4 == 1), y[:4]:
+        assert harmonise_table(x, doubtful).dropped.reason.str.contains("palindromic").sum() == 1
+
+
+def test_a_refusal_names_all_that_is_missing_with_options_that_work(tmp_path, run):
+    X.to_csv(tmp_path / "x.csv", index=False)
+    odd = {"variant": "lead_marker_code", "effect_allele": "A1", "other_allele": "A2", "beta": "joint_coef"}
+    frame = Y.drop(columns=["chromosome", "position"]).rename(columns=odd | {"se": "joint_error"})
+    frame.to_csv(tmp_path / "y.csv", index=False)
+    with pytest.raises(InputError) as refusal:
+        harmonise(X, tmp_path / "y.csv")
+    advice = str(refusal.value).partition("on the command line, give ")[2].split(" or ")[0]
+    files = ["--exposure", tmp_path / "x.csv", "--outcome", tmp_path / "y.csv"]
+    assert run("harmonise", *files, *advice.split(), "--out", tmp_path / "out.tsv").exit_code == 0
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "out.tsv", sep="\t").beta_outcome, Y.beta, rtol=1e-5)

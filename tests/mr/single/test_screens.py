@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import bayesmr as bmr
-from bayesmr.mr import screens
+from bayesmr.mr.single import screens
 from bayesmr.simulate import summary_data
 
 
