@@ -244,8 +244,8 @@ def test_columns_that_would_change_the_answer_are_not_passed_over(three):
         bmr.read_studies([plain, plain.rename(columns=lambda name: name.replace("outcome", "cad"))])
     with pytest.raises(bmr.InputError, match="no variant column"):
         bmr.read_studies(plain.assign(beta_exposure=[0.1, -0.2, 0.3]).rename(columns={"variant": "study"}))
-    with pytest.raises(bmr.InputError, match=r"row 2, column 'or_outcome'.*has no beta_outcome"):
-        bmr.read_mr(plain.assign(beta_outcome=[0.05, np.nan, 0.15], or_outcome=[np.nan, 1.1, np.nan]))
+    mixed = bmr.read_mr(plain.assign(beta_outcome=[0.05, np.nan, 0.15], or_outcome=[np.nan, 1.1, np.nan]))
+    assert list(mixed.table.beta_outcome) == pytest.approx([0.05, np.log(1.1), 0.15])
 
 
 def test_a_study_with_its_alleles_the_wrong_way_round_is_refused(three):
