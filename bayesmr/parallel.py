@@ -140,13 +140,14 @@ def _process_pool(count: int) -> Iterator[Executor]:
     from loky import ProcessPoolExecutor
 
     one_thread = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
-    pool = ProcessPoolExecutor(count, timeout=_IDLE_SECONDS, env=one_thread)
-    try:
-        with _children_deaf_to_ctrl_c():
-            pool.submit(int)  # The first task starts every worker.
-        yield pool
-    finally:
-        pool.shutdown(kill_workers=True)
+    with ProcessPoolExecutor(count, timeout=_IDLE_SECONDS, env=one_thread) as pool:
+        try:
+            with _children_deaf_to_ctrl_c():
+                pool.submit(int)  # The first task starts every worker.
+            yield pool
+        except BaseException:
+            pool.shutdown(kill_workers=True)
+            raise
 
 
 @contextmanager

@@ -46,6 +46,8 @@ def stopping_quietly() -> Iterator[None]:
             _discard(2)
             raise _Stopped
 
+    # The process that tidies up after stopped workers would otherwise complain of having to.
+    os.environ["PYTHONWARNINGS"] = ",".join(filter(None, [os.environ.get("PYTHONWARNINGS"), "ignore:resource_tracker"]))
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
             signal.signal(number, stop)
