@@ -220,7 +220,7 @@ def read_person_table(source: PersonSource, people: People, coding: Coding = USU
     else:
         id_columns = _named_id_columns(table) or _unnamed_id_columns(table, people)
     rows, first_rows, notes = match_rows(table, id_columns, people)
-    columns = [name for name in names if name not in id_columns and not _is_row_names(table, name)]
+    columns = [name for name in names if not (_is_row_names(table, name) or _repeats_ids(table, name, id_columns))]
     layout = layouts.find_layout(table, columns, types, has_header=has_header)
     found = PersonTable(table, layout, rows, first_rows, has_header, coding, notes, shared_names=shared_names)
     for column in shared_names.keys() & id_columns:
@@ -237,7 +237,7 @@ def listed_phenotypes(values: pd.Series, people: People, name: str, coding: Codi
 
 def _with_distinct_names(table: Table) -> tuple[Table, dict[str, str]]:
     """The table with a name for each column; and the columns that had to be told apart, with the name they had."""
-    given = [name or (f"column {place + 1}" if place else "") for place, name in enumerate(table.cells.columns)]
+    given = [name or (_place_name(place) if place else "") for place, name in enumerate(table.cells.columns)]
     counts, seen, names = Counter(given), Counter[str](), []
     for name in given:
         seen[name] += 1
@@ -286,6 +286,16 @@ def _may_be_row_numbers(index: pd.Index, people: People) -> bool:
 
 def _is_row_names(table: Table, column: str) -> bool:
     return column == table.cells.columns[0] and column_key(column) in ("", "unnamed_0")
+
+
+def _repeats_ids(table: Table, column: str, id_columns: list[str]) -> bool:
+    """Whether it is one of the ID columns, or a nameless copy of one, as joining two tables leaves."""
+    nameless = column == _place_name(table.cells.columns.get_loc(column))
+    return column in id_columns or (nameless and any(table.cells[column].equals(table.cells[x]) for x in id_columns))
+
+
+def _place_name(place: int) -> str:
+    return f"unnamed column {place + 1}"
 
 
 def _named_id_columns(table: Table) -> list[str]:

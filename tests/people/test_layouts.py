@@ -54,6 +54,7 @@ def write(tmp_path):
         ("x.txt", "ID_1 ID_2 missing y\n0 0 0 P\n", "f i rate y"),
         ("x.txt", "ID missing y\n0 0 P\n", "i rate y"),
         ("x.txt", "IID y extra extra\n", "i y age town"),
+        ("x.txt", "IID IID y\n", "i i y"),
     ],
 )
 def test_the_trait_is_the_first_value(write, name, header, columns):
