@@ -20,7 +20,7 @@ MODELS = {name: value for name, value in PUBLIC.items() if name.endswith("Model"
 METHODS = {
     f"{name}.{method}": getattr(model, method)
     for name, model in MODELS.items()
-    for method in ("sample", "mle", "to_pymc")
+    for method in ("sample", "mle", "to_pymc", "result_from")
 }
 EVERYTHING = PUBLIC | METHODS
 

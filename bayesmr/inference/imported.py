@@ -13,6 +13,7 @@ import xarray as xr
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, listing
+from bayesmr.inference.backends import PYMC
 from bayesmr.inference.diagnostics import Diagnostics, diagnose
 from bayesmr.inference.exported.building import RECORD, Record
 from bayesmr.inference.results import Posterior, estimate_table, summarise
@@ -60,7 +61,7 @@ def result_from[P: Posterior](
     kept = {name: array for name, array in values.items() if name not in record.latents}
     dims = {name: dim for name, dim in dims.items() if name in kept}
     fit = describe(Draws(kept, dims, coords, priors, statistics, diagnostics, settings))
-    fit = _with_added(fit, added)
+    fit = _with_added(replace(fit, details=fit.details | {"backend": PYMC}), added)
     return _as_extended(fit, idata) if changes else fit
 
 

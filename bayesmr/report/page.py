@@ -121,7 +121,7 @@ def _extension(fit: Result) -> list[str]:
     if not isinstance(fit, Posterior) or not fit.extension:
         return []
     added = list(dict.fromkeys(name.partition("[")[0] for name in fit.details["added"]))
-    quantities = f" The added quantities were {listing(added, 12)}." if added else ""
+    quantities = f" We added {listing(added, 12)}." if added else ""
     return [
         f"We then extended that model in PyMC, and report the extended one: {'; '.join(fit.extension)}.{quantities} "
         "[Author: describe the extension, which overrides what is said above.]"
@@ -134,7 +134,7 @@ def _backend(fit: Result) -> list[str]:
     if not isinstance(fit, Posterior):
         public, engine = "The maximum was found by pm.find_MAP.", "maximised with SciPy"
     else:
-        public = "The draws were made by pm.sample, with PyMC's own sampler."
+        public = "The draws were made by pm.sample" + ("." if fit.imported else ", with PyMC's own sampler.")
         engine = "sampled with nutpie" if fit.diagnostics.pareto_k is None else "sampled by its own code"
     return [public if fit.backend == PYMC else f"PyMC's log density was compiled by bayesmr, and {engine}."]
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.special import erfc
@@ -11,9 +11,6 @@ from scipy.special import erfc
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, listing
 from bayesmr.inference.specification.priors import Prior, PriorLike
-
-if TYPE_CHECKING:
-    import pymc as pm
 
 type Values = Mapping[str, Any]
 """Data arrays and parameters by name. With NumPy, parameters may have leading axes, such as chain and draw."""
@@ -104,28 +101,6 @@ class Program:
         for p, size in zip(self.parameters, self.sizes, strict=True):
             values[p.name] = p.prior.quantile(rng.random((1, draws, size) if p.dim else (1, draws)))
         return self.with_derived(values)
-
-    def to_pymc(self, **replacements: Callable[[], Any]) -> "pm.Model":
-        """The model as a plain ``pm.Model``. A replacement is called inside it and stands in for that parameter."""
-        import pymc as pm
-        import pytensor.tensor as pt
-
-        unknown = set(replacements) - set(self.priors)
-        if unknown:
-            raise InputError(f"This model has no parameter {listing(unknown)}; it has {listing(self.priors, 20)}.")
-        with pm.Model(coords={dim: list(labels) for dim, labels in self.coords.items()}) as model:
-            values = {name: pt.as_tensor(np.asarray(array)) for name, array in self.data.items()}
-            for parameter in self.parameters:
-                name, prior = parameter.name, parameter.prior
-                if name in replacements:
-                    values[name] = pt.as_tensor(replacements[name]())
-                else:
-                    values[name] = getattr(pm, prior.family)(name, **prior.arguments, dims=parameter.dim)
-            if self.derived:
-                for name, value in self.derived(pt, values, **self.options).items():
-                    pm.Deterministic(name, value, dims=self.dims.get(name))
-            pm.Potential("likelihood", self.log_likelihood(pt, values, **self.options))
-        return model
 
 
 def with_priors(parameters: Iterable[Parameter], priors: Mapping[str, PriorLike] | None) -> tuple[Parameter, ...]:
