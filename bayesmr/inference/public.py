@@ -104,11 +104,15 @@ class PymcDensity:
 
         Chains get processes of their own only if ``cores`` asks, which some systems allow only in a guarded script.
         """
-        unit, steps, taken = self._rough_sd(starts), len(seeds) * (tune + draws), []
+        unit, cores, taken = self._rough_sd(starts), cores or 1, 0
+        steps = len(seeds) * (tune + draws)
         with _in_double_precision(), progress_bar("Sampling", steps, unit="draw") as bar:
 
             def count(trace: object, draw: Any) -> None:
-                taken.append(draw.chain)
+                nonlocal taken
+                if cores == 1 and taken < draw.chain * (tune + draws):  # An interruption ends only one chain.
+                    raise KeyboardInterrupt
+                taken += 1
                 bar.update()
 
             self._template.hold(self._inputs, unit)
@@ -117,7 +121,7 @@ class PymcDensity:
                     draws,
                     tune=tune,
                     chains=len(seeds),
-                    cores=cores or 1,
+                    cores=cores,
                     initvals=[{"step": start / unit} for start in starts],
                     random_seed=np.random.default_rng(seeds),
                     nuts_sampler="pymc",
@@ -129,9 +133,11 @@ class PymcDensity:
                     model=self._template.model,
                 )
             except (SamplingError, ValueError) as error:
+                if "Not enough samples" in str(error):
+                    raise KeyboardInterrupt from error
                 reason = str(error).splitlines()[0].rstrip(".!")
                 raise FitError(f"The sampler stopped: {reason}. Check the priors against the data.") from error
-        if len(taken) < steps:  # PyMC answers an interruption with the draws so far.
+        if taken < steps:  # PyMC answers an interruption with the draws so far.
             raise KeyboardInterrupt
         return tree["posterior"]["step"].to_numpy() * unit, {x: tree["sample_stats"][x].to_numpy() for x in _STATISTICS}
 

@@ -9,6 +9,7 @@ import pandas as pd
 import pytensor
 import pytest
 from filelock import FileLock
+from tqdm import tqdm
 
 import bayesmr as bmr
 from bayesmr.inference import importance
@@ -106,6 +107,21 @@ def test_a_changed_nutpie_gives_way_to_pymc(animal, monkeypatch):
     fit = animal.sample(draws=50, retries=0)
     assert fit.backend == "pymc" and "nutpie can't be called directly" in fit.notes[-1]
     np.testing.assert_array_equal(fit.draws["h2"], animal.sample(draws=50, retries=0, backend="pymc").draws["h2"])
+
+
+@pytest.mark.parametrize("after", [5, 50])
+def test_an_interruption_stops_every_chain_of_pymcs(animal, monkeypatch, after):
+    updates = []
+
+    def update(bar):
+        updates.append(bar)
+        if len(updates) == after:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(tqdm, "update", update)
+    with pytest.raises(KeyboardInterrupt):
+        animal.sample(backend="pymc", tune=20)
+    assert len(updates) == after
 
 
 def solved(xp, v):
