@@ -8,7 +8,10 @@ from dataclasses import dataclass
 
 import arviz as az
 import numpy as np
+import pytensor
+import pytensor.tensor as pt
 import pytest
+from pytensor.graph import vectorize_graph
 from scipy import special, stats
 
 LEVELS = np.array([0.025, 0.16, 0.5, 0.84, 0.975])
@@ -122,6 +125,14 @@ def integrate(log_likelihood, priors, sizes=None, *, points=40_000):
                 break
         centre, shape = flattened @ scores, np.cov(scores.T, aweights=flattened)
     return values, special.softmax(log_weights)
+
+
+def at_many_points(model, *names):
+    """Named quantities of a plain PyMC model, as a function of its parameters' values with a point in each row."""
+    rows = {variable: pt.tensor(variable.name, shape=(None,) * (variable.ndim + 1)) for variable in model.free_RVs}
+    outputs = vectorize_graph([model[name] for name in names], rows)
+    function = pytensor.function(list(rows.values()), outputs, mode="FAST_COMPILE", on_unused_input="ignore")
+    return lambda values: function(*(values[variable.name] for variable in rows))
 
 
 def normal_log_density(values, covariance):

@@ -6,7 +6,8 @@ from scipy import stats
 
 import bayesmr as bmr
 from bayesmr.simulate import multivariable_data
-from tests.posteriors import Reference, assert_reports, integrate, law, normal_log_density
+from models.multivariable import multivariable
+from tests.posteriors import Reference, assert_reports, at_many_points, integrate, law, normal_log_density
 
 TRAITS = ["x1", "x2", "outcome"]
 CORRELATION = np.array([[1, 0.4, -0.2], [0.4, 1, 0], [-0.2, 0, 1]])
@@ -14,24 +15,15 @@ CORRELATION = np.array([[1, 0.4, -0.2], [0.4, 1, 0], [-0.2, 0, 1]])
 
 def plain_posterior(table, threshold, priors):
     beta, se = (table[[f"{kind}_{trait}" for trait in TRAITS]].to_numpy() for kind in ("beta", "se"))
-    z = beta / se
-    # The prior on the covariance of xi / se is in terms of the principal axes of the whitened exposure estimates.
-    root = np.linalg.cholesky(CORRELATION[:2, :2])
-    _, lengths, axes = np.linalg.svd(z[:, :2] @ np.linalg.inv(root).T / np.sqrt(len(z)), full_matrices=False)
-    axes = root @ axes.T * np.maximum(lengths, 1)
+    statement = multivariable(beta, se, CORRELATION, threshold=threshold)
+    plain = at_many_points(statement, "covariance", *(potential.name for potential in statement.potentials))
 
-    def log_likelihood(effect, strength, alignment, tau_direct):
-        factor = axes @ (strength[:, None] * np.eye(2) + alignment[:, None, None] * [[0, 0], [1, 0]])
-        on_outcome = (effect[:, None] * se[:, :2] / se[:, 2:]) @ factor
-        on_exposures = np.repeat(factor[:, None], len(z), axis=1)
-        loading = np.concatenate([on_exposures, on_outcome[:, :, None]], axis=2)
-        covariance = loading @ loading.mT + CORRELATION + tau_direct[:, None, None, None] ** 2 * np.diag([0, 0, 1])
-        # The model takes the two exposures' chances of passing the threshold as independent.
-        first, second = 2 * stats.norm.sf(threshold / np.sqrt(1 + (factor**2).sum(axis=2))).T
-        return normal_log_density(z, covariance).sum(axis=1) - len(z) * np.log(first + second - first * second)
+    def log_likelihood(**values):
+        covariance, *selection = plain(values)
+        return normal_log_density(beta / se, covariance).sum(axis=1) + sum(selection)
 
     laws = {name: law(prior) for name, prior in priors.items()}
-    return integrate(log_likelihood, laws, {"effect": 2, "strength": 2}, points=20_000)
+    return integrate(log_likelihood, laws, {"effect": 2, "strength": 2, "alignment": 1}, points=20_000)
 
 
 @pytest.mark.parametrize(("variants", "selection"), [(20, "independent"), (40, 1e-4)])

@@ -1,0 +1,52 @@
+"""Multivariable MR, with each variant's true effects integrated out.
+
+python models/multivariable.py
+"""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+
+def multivariable(beta, se, correlation, *, threshold=0.0):
+    """A variant's z scores are zero-mean normal. ``beta`` and ``se`` have a column for each exposure, then the outcome.
+
+    ``correlation`` is that of their errors. Variants are reported only if some exposure's |z| passes ``threshold``.
+    """
+    z, (variants, exposures) = beta / se, beta[:, :-1].shape
+    # The prior on the covariance of xi / se is in terms of the principal axes of the whitened exposure estimates.
+    root = np.linalg.cholesky(correlation[:-1, :-1])
+    white = np.linalg.solve(root, z[:, :-1].T)
+    variances, axes = np.linalg.eigh(white @ white.T / variants)
+    axes = root @ axes[:, ::-1] * np.sqrt(np.maximum(variances[::-1], 1))
+    below_diagonal = np.eye(exposures**2).reshape((exposures,) * 4)[np.tril_indices(exposures, -1)]
+    se_ratio, is_outcome = se[:, :-1] / se[:, -1:], np.eye(exposures + 1)[-1]
+
+    with pm.Model() as model:
+        effect = pm.StudentT("effect", nu=4, mu=0, sigma=5 * np.median(1 / se_ratio.min(axis=1)), shape=exposures)
+        strength = pm.HalfNormal("strength", 1.5, shape=exposures)
+        alignment = pm.Normal("alignment", 0, 1, shape=len(below_diagonal))
+        tau_direct = pm.HalfStudentT("tau_direct", nu=3, sigma=min(2, 0.4 * variants**0.5))
+
+        # xi / se is this factor times standard normals. It reaches the outcome through the effects.
+        factor = axes @ (strength * np.eye(exposures) + (alignment[:, None, None] * below_diagonal).sum(axis=0))
+        reach = np.eye(exposures + 1, exposures) + is_outcome[:, None] * (effect * se_ratio)[:, None, :]
+        loading = reach @ factor
+        covariance = loading @ loading.mT + correlation + tau_direct**2 * np.diag(is_outcome)
+        pm.MvNormal("z", np.zeros(exposures + 1), cov=pm.Deterministic("covariance", covariance), observed=z)
+
+        if threshold:  # The exposures' chances of passing are taken as independent.
+            passing = pt.erfc(threshold / pt.sqrt(2 * (1 + (factor**2).sum(axis=1))))
+            pm.Potential("selection", -variants * pt.log1mexp(pt.log1p(-passing).sum()))
+    return model
+
+
+if __name__ == "__main__":
+    import arviz as az
+
+    from bayesmr.simulate import multivariable_data
+
+    table = multivariable_data(variants=30, own=4, random_seed=1)
+    beta, se = (table[[f"{kind}_{trait}" for trait in ("x1", "x2", "outcome")]].to_numpy() for kind in ("beta", "se"))
+    with multivariable(beta, se, np.eye(3)):
+        print(az.summary(pm.sample(random_seed=1), var_names=["effect", "tau_direct"], ci_prob=0.95))
