@@ -29,3 +29,12 @@ def run():
     from bayesmr.cli.main import main
 
     return lambda *arguments: CliRunner().invoke(main, [str(each) for each in arguments], catch_exceptions=False)
+
+
+@pytest.fixture
+def one_thread():
+    """For many small matrix products, over which NumPy's and SciPy's pools of threads would fight."""
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1):
+        yield

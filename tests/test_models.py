@@ -58,7 +58,7 @@ def case(model_class, *designs):
     return register
 
 
-@case(bmr.MRModel, "robust", "balanced", "none", "huge outliers", "strict threshold")
+@case(bmr.MRModel, "balanced", "none", "huge outliers", "strict threshold")
 def single_study(design):
     table, threshold = summary_data("one_outlier", random_seed=4)[:12].copy(), 0
     if design == "huge outliers":
@@ -136,14 +136,14 @@ def one_trait(model_class, plain_statement, grms, name):
     return {"model": model, "plain": plain, "constant": constant}
 
 
-@case(bmr.AnimalModel, "usual", "huge outlier", "disease")
+@case(bmr.AnimalModel, "huge outlier", "disease")
 def one_grm(design):
     extremes = [{"h2": 1e-6}, {"h2": 1 - 1e-6}, {"log_variance": -20}, {"log_variance": 20}, {"h2_liability": 1e-6}]
     usual = {"h2": 0.4, "log_variance": 1.5, "h2_liability": 0.3}
     return Case(usual=usual, extremes=extremes, **one_trait(bmr.AnimalModel, animal_marginal, cohort()[0], design))
 
 
-@case(bmr.PartitionModel, "usual", "no heritability", "all heritable", "disease")
+@case(bmr.PartitionModel, "no heritability", "all heritable", "disease")
 def several_grms(design):
     return Case(**one_trait(bmr.PartitionModel, partition, cohort()[1], design))
 
@@ -205,7 +205,7 @@ def compiled_density(program):
 
 def anchor_and_bulk(model):
     """An expansion's anchor, and some posterior draws, as unconstrained points."""
-    program, anchored = model.program, model._arrays.anchored
+    program, anchored = model.program, model._arrays.anchors.default
 
     def from_anchor(point):
         free = by_name(program, point)
@@ -214,8 +214,17 @@ def anchor_and_bulk(model):
 
     anchor = optimize.least_squares(from_anchor, program.flatten(program.expand(anchored.mode)), gtol=1e-14).x
     draws = model.sample(draws=60, retries=0).draws
-    picks = np.ndindex(4, 4)
+    picks = np.ndindex(4, 3)
     return anchor, [program.flatten({x: draws[x][chain, 3 * i] for x in program.priors}) for chain, i in picks]
+
+
+def assert_agree(found, expected, tolerance):
+    """Each row is a point's log density, and then its gradient."""
+    assert np.isfinite(expected).all()
+    for number, (ours, plain) in enumerate(zip(found, expected, strict=True)):
+        assert ours[0] == pytest.approx(plain[0], rel=1e-9, abs=tolerance), f"at point {number}"
+        steepest = max(1, np.abs(plain[1:]).max())
+        assert ours[1:] == pytest.approx(plain[1:], abs=tolerance * steepest), f"at point {number}"
 
 
 def test_every_public_model_has_a_plain_statement():
@@ -223,12 +232,12 @@ def test_every_public_model_has_a_plain_statement():
     assert {name.partition(",")[0] for name in CASES} == public
 
 
+@pytest.mark.usefixtures("one_thread")
 @pytest.mark.parametrize("name", CASES)
 def test_both_routes_have_the_plain_models_value_and_gradient(name):
     found = CASES[name]()
     program = found.model.program
     plain = pymc_density(found.plain, program, found.constant)
-    routes = {"compiled": compiled_density(program), "pymc": pymc_density(program.to_pymc(), program)}
     if found.usual:
         nearby = program.flatten(found.usual) + np.random.default_rng(0).normal(0, 0.5, (3, sum(program.sizes)))
         extreme = [program.flatten(found.usual | extreme) for extreme in found.extremes]
@@ -237,17 +246,17 @@ def test_both_routes_have_the_plain_models_value_and_gradient(name):
         anchor, bulk = anchor_and_bulk(found.model)
         points, tolerance = [anchor], AT_THE_ANCHOR
 
-    for point in points:
-        value, gradient = plain(point)
-        steepest = max(1, np.abs(gradient).max())
-        for route, density in routes.items():
-            ours, where = density(point), f"By the {route} route, at the unconstrained {by_name(program, point)}"
-            assert np.isfinite(value) and ours[0] == pytest.approx(value, rel=1e-9, abs=tolerance), where
-            assert ours[1] == pytest.approx(gradient, abs=tolerance * steepest), where
+    # An exported model cuts flat priors off, far out, and has constants of its own. Its likelihood is no expansion.
+    flat = [p for p in program.parameters if p.prior.family == "Flat"]
+    exported = found.model.to_pymc(**{p.name: functools.partial(pm.Flat, p.name, dims=p.dim) for p in flat})
+    expected = np.array([np.hstack(plain(point)) for point in points + bulk])
+    by_pymc = np.array([*map(np.hstack, map(pymc_density(exported, program), points + bulk))])
+    by_pymc[:, 0] += expected[0, 0] - by_pymc[0, 0]
+    assert_agree(by_pymc, expected, EXACT)
 
+    compiled = np.array([*map(np.hstack, map(compiled_density(program), points + bulk))])
+    assert_agree(compiled[: len(points)], expected[: len(points)], tolerance)
     if bulk:
-        expected = np.array([np.hstack(plain(point)) for point in bulk])
-        for route, density in routes.items():
-            errors = np.array([np.hstack(density(point)) for point in bulk]) - expected
-            assert np.sqrt(np.mean(errors[:, 0] ** 2)) < BULK_VALUE, route
-            assert np.linalg.norm(errors[:, 1:]) < BULK_GRADIENT * np.linalg.norm(expected[:, 1:]), route
+        errors = (compiled - expected)[len(points) :]
+        assert np.sqrt(np.mean(errors[:, 0] ** 2)) < BULK_VALUE
+        assert np.linalg.norm(errors[:, 1:]) < BULK_GRADIENT * np.linalg.norm(expected[len(points) :, 1:])

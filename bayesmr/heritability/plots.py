@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
-from bayesmr.arrays import HALF_CHI_SQUARE_95, Z_95
+from bayesmr.arrays import HALF_CHI_SQUARE_95, Z_95, Floats
 from bayesmr.errors import InputError, check_choice
 from bayesmr.inference.results import Posterior, Result
 from bayesmr.report.drawing import BLUE, INK, LINES, ORANGE, band, guide, intervals, legend, plain, prepared, tall
@@ -20,6 +20,14 @@ def _table(fit: Result, name: str, needs: str) -> pd.DataFrame:
     if name not in fit.tables:
         raise InputError(f"This plot needs {needs}.")
     return fit.tables[name]
+
+
+def heritability_draws(fit: Posterior) -> dict[str, Floats]:
+    """By scale or trait, but for any that an extended model holds fixed."""
+    curves = {label: fit.draws[name] for name, label in _SCALES.items() if name in fit.draws.values}
+    if "traits" in fit.details:
+        curves = {plain(trait): fit.draws["h2"][..., side] for side, trait in enumerate(fit.details["traits"])}
+    return {label: draws for label, draws in curves.items() if np.ptp(draws)}
 
 
 def plot_heritability(fit: Result, ax: Axes | None = None) -> Axes:
@@ -44,10 +52,9 @@ def plot_heritability(fit: Result, ax: Axes | None = None) -> Axes:
     >>> ax = bmr.plot_heritability(fit)
     """
     if isinstance(fit, Posterior) and "h2" in fit.draws.values:
+        if not (curves := heritability_draws(fit)):
+            raise InputError("h2 is the same in every draw, so there is nothing to plot.")
         ax = prepared(ax, "Heritability", "Posterior density")
-        curves = {label: fit.draws[name] for name, label in _SCALES.items() if name in fit.draws.values}
-        if "traits" in fit.details:
-            curves = {plain(trait): fit.draws["h2"][..., side] for side, trait in enumerate(fit.details["traits"])}
         for (label, draws), style in zip(curves.items(), LINES, strict=False):
             ax.plot(*smooth_density(draws), label=label, **style)
         ax.set(xlim=(0, max(1, ax.get_xlim()[1])), ylim=(0, None), yticks=[])

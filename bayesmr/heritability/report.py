@@ -32,6 +32,7 @@ _DATA_TABLES = {
 class HeritabilityReport(Report[Result]):
     kind = "heritability"
     estimator = "restricted maximum likelihood"
+    observations = "People's values"
     meanings: ClassVar = {
         "h2": "Heritability of the trait as recorded",
         "vg": "Genetic variance",
@@ -90,8 +91,10 @@ class HeritabilityReport(Report[Result]):
         return "h2_liability" if "h2_liability" in fit.draws.values else "h2"
 
     def predictive_scores(self) -> Floats | None:
-        if not self._predicts_people or "cases" in self.fit.details:
+        if "cases" in self.fit.details:
             return None
+        if not self._predicts_people:
+            return super().predictive_scores() if getattr(self.fit, "extension", None) else None
         return self.fit.tables["people"]["loo_z"].dropna().to_numpy()
 
     def draw_predictions(self, ax: Axes | None) -> Axes:
@@ -110,7 +113,7 @@ class HeritabilityReport(Report[Result]):
 
     def _estimate_pictures(self) -> list[Picture]:
         fit, pictures = self.fit, []
-        if "likelihood" in fit.tables or isinstance(fit, Posterior):
+        if "likelihood" in fit.tables or (isinstance(fit, Posterior) and plots.heritability_draws(fit)):
             caption = "The share of variance that the SNPs explain, after the covariates."
             pictures.append(self.picture(plots.plot_heritability, "Heritability", caption))
         if "prevalence_sensitivity" in fit.tables:
@@ -120,7 +123,8 @@ class HeritabilityReport(Report[Result]):
             pictures.append(self.picture(plots.plot_prevalence, "Prevalence", caption))
         if "partition" in fit.tables:
             pictures.append(self.picture(plots.plot_partition, "Partition", "Fitted jointly, with 95% intervals."))
-        if self._predicts_people:
+        # The page itself shows the predictive scores of a posterior.
+        if self._predicts_people and not (isinstance(fit, Posterior) and self.predictive_scores() is not None):
             caption = "Each person is predicted from all the others. Points should follow the line."
             pictures.append(self.picture(plot_predictive, "Predictions", caption))
         return pictures

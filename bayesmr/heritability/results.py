@@ -1,19 +1,32 @@
 """What the models of one trait return, with one GRM or several."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import binom, chdtrc
 
 from bayesmr.arrays import Floats
+from bayesmr.errors import InputError
 from bayesmr.files import PathLike, write_text
-from bayesmr.inference.results import MaximumLikelihood, Posterior, Result
+from bayesmr.heritability.held_out import HeldOut, of_one_grm
+from bayesmr.heritability.observations import MOST_TO_FACTORISE, OBSERVED, dimension
+from bayesmr.inference.results import MaximumLikelihood, Posterior, Result, draws_dataset
+from bayesmr.inference.sampling import resolve_seed
+from bayesmr.memory import require_memory
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 SIGNIFICANCE = 0.05
 UNIDENTIFIED_SE = 100.0
 """Where the relationships forecast a standard error of h2 above this, they are equal but for rounding."""
+_MOST_TERMS_UNASKED, _MOST_WORK_UNASKED = 4e7, 1e11
+"""`idata` has a log likelihood if that takes no more numbers (320 MB) and operations (a few seconds) than these."""
+_ARRAYS_TO_PREDICT = 5
 _SHOWN_IN_JSON = ["trait", "scale", "cases", "controls", "prevalence", "likelihood_ratio", "p_value", "spectrum"]
 _CAPTIONS = {
     "ladder": "REML for SNPs with at least this MAF and at most this many missing calls",
@@ -53,12 +66,20 @@ class Heritability(Result):
     @property
     def fixed_effects(self) -> pd.DataFrame:
         """The intercept and each covariate's effect, by name: estimate and se."""
-        return self.tables["fixed_effects"].copy()
+        return self._effects("fixed_effects")
 
     @property
     def genetic_values(self) -> pd.DataFrame:
         """A row for each person: their genetic value (BLUP) and its SE, and residuals."""
-        return self.tables["people"].copy()
+        return self._effects("people")
+
+    def _effects(self, table: str) -> pd.DataFrame:
+        if table not in self.tables:
+            raise InputError(
+                "These effects would come from the model as it was before you extended it. Sample "
+                "to_pymc(latent=True), whose draws include fixed_effects and genetic_value."
+            )
+        return self.tables[table].copy()
 
     @property
     def dropped(self) -> pd.DataFrame:
@@ -77,7 +98,113 @@ class Heritability(Result):
         return super().to_dict() | {name: self.details[name] for name in _SHOWN_IN_JSON if name in self.details}
 
 
-class HeritabilityPosterior(Heritability, Posterior):
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class MixedModelPosterior(Posterior):
+    """A posterior whose ``idata`` has each observation's log likelihood given all the others.
+
+    Attributes
+    ----------
+    held_out
+        With several variance components, what works that out. It refers to the GRMs, and is not saved.
+    pointwise
+        Whether ``idata`` is to have it. Saved files don't, as it would be nearly all of their size.
+    """
+
+    held_out: HeldOut | None = None
+    pointwise: bool = True
+
+    def posterior_predictive(self, *, random_seed: int | None = None) -> "xr.DataTree":
+        """`idata` with each person's phenotype drawn from its prediction by everyone else, for each draw.
+
+        Parameters
+        ----------
+        random_seed
+            Without one, the seed is 1.
+
+        Returns
+        -------
+        DataTree
+            With the groups ``posterior_predictive``, ``observed_data`` and ``log_likelihood``, however long they take.
+
+        Raises
+        ------
+        InputError
+            If the fit has several GRMs or two traits, and was loaded from a file or has over 3,000 observations.
+        """
+        rng = np.random.default_rng(resolve_seed(random_seed))
+
+        def predict() -> "xr.Dataset":
+            found, errors, log_variances = self._moments
+            noise = np.exp(log_variances / 2) * rng.standard_normal(errors.shape)
+            return self._by_observation(found.values - errors + noise)
+
+        tree = self._with_predictions(predict)
+        if not self.extension:
+            for name, group in self._pointwise_groups.items():
+                tree[name] = group
+        return tree
+
+    def save(self, path: PathLike) -> None:
+        """Write a netCDF file that `bayesmr.load` and ArviZ can open.
+
+        Parameters
+        ----------
+        path
+            The file to write, which must not be one of the inputs.
+        """
+        Posterior.save(replace(self, pointwise=False), path)
+
+    def pointwise_log_likelihood(self) -> "xr.DataArray | None":
+        """Only that which came with an extended model, and by row: reports are shared, so they name nobody.
+
+        A disease's answer rests on the PCGC estimate, so leaving out people's terms would show nothing of it.
+        """
+        terms = super().pointwise_log_likelihood() if self.extension else None
+        if terms is None or terms.name != OBSERVED or "h2_liability" in self.draws.values:
+            return None
+        return terms.rename({terms.dims[2]: "row"}).assign_coords(row=range(terms.shape[2]))
+
+    def _model_groups(self) -> dict[str, "xr.Dataset"]:
+        found = self._held_out if self.pointwise else None
+        cheap = found and found.work <= _MOST_WORK_UNASKED and self._terms(found) <= _MOST_TERMS_UNASKED
+        return self._pointwise_groups if cheap else {}
+
+    @cached_property
+    def _held_out(self) -> HeldOut | None:
+        if "held_out" in self.tables:
+            return of_one_grm(self.tables["people"], self.tables["held_out"], self.draws)
+        return self.held_out
+
+    def _terms(self, found: HeldOut) -> int:
+        return len(found.values) * int(np.prod(self.draws["h2"].shape[:2]))
+
+    @cached_property
+    def _moments(self) -> tuple[HeldOut, Floats, Floats]:
+        if not (found := self._held_out):
+            raise InputError(
+                "This fit lacks what it takes to predict each person from the others. Sample it again. With several "
+                f"GRMs or two traits, only a fit in memory has that, of up to {MOST_TO_FACTORISE:,} observations."
+            )
+        job = f"Predicting {len(found.values):,} observations at every draw"
+        require_memory(8 * _ARRAYS_TO_PREDICT * self._terms(found), job, "Sample with fewer draws.")
+        return found, *found.moments()
+
+    @cached_property
+    def _pointwise_groups(self) -> dict[str, "xr.Dataset"]:
+        import xarray as xr
+
+        found, errors, log_variances = self._moments
+        terms = -0.5 * (np.log(2 * np.pi) + log_variances + errors**2 * np.exp(-log_variances))
+        dim, labels = dimension(found.index)
+        observed = xr.Dataset({OBSERVED: (dim, found.values)}, {dim: labels})
+        return {"log_likelihood": self._by_observation(terms), "observed_data": observed}
+
+    def _by_observation(self, values: Floats) -> "xr.Dataset":
+        dim, labels = dimension(self._moments[0].index)
+        return draws_dataset({OBSERVED: values}, {OBSERVED: dim}, {dim: labels})
+
+
+class HeritabilityPosterior(Heritability, MixedModelPosterior):
     """The posterior of the animal model, with one GRM or several."""
 
 

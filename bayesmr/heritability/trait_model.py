@@ -23,6 +23,11 @@ from bayesmr.people.covariates import ValueSource, read_values
 from bayesmr.people.tables import Coding
 from bayesmr.people.traits import Trait, read_trait
 
+EFFECTS_LEFT_OUT = (
+    "The fixed effects, genetic values and all else that rests on the unextended likelihood are left out. h2 is a "
+    "share of the variance that any term in the mean leaves."
+)
+
 type Priors = Mapping[str, PriorLike] | None
 
 
@@ -51,6 +56,11 @@ class TraitModel(Model[HeritabilityPosterior]):
             parameters[2] = replace(parameters[2], prior=Prior("Uniform", 0, 1))
         kind = "Animal model" if len(cohort.grms) == 1 else f"{len(cohort.grms)}-GRM model"
         super().__init__(self._title(kind), with_priors(parameters, priors))
+
+    @property
+    def observations(self) -> pd.MultiIndex:
+        """The FID and IID of the people analysed, in the order of `to_pymc`'s dimension ``person``."""
+        return self.trait.sample.people.index
 
     def _default_parameters(self) -> list[Parameter]:
         """The priors are on heritability itself: priors on the two variances would find some in pure noise."""

@@ -61,7 +61,9 @@ class AnimalArrays:
         return Program((h2, *others), log_likelihood, data, options=options, derived=variances)
 
     def sample(self, sampling: Sampling) -> AnimalFit[Draws]:
-        draws = sample(self.program, self._start, sampling)
+        return self.describe(sample(self.program, self._start, sampling))
+
+    def describe(self, draws: Draws) -> AnimalFit[Draws]:
         rows = {name: summarise(draws[name]) for name in ("h2", "vg", "ve")}
         if not self.disease:
             return AnimalFit(rows, None, draws)

@@ -1,23 +1,31 @@
 """The animal model with one GRM: Lee et al. (2011), eq. 9."""
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
+import numpy as np
+
+from bayesmr.errors import InputError
 from bayesmr.heritability.animal import results
 from bayesmr.heritability.animal.arrays import AnimalArrays
 from bayesmr.heritability.cohort.cohort import MatchedCohort, open_cohort
 from bayesmr.heritability.cohort.routes import GRMSource
 from bayesmr.heritability.liability.threshold import Prevalence
+from bayesmr.heritability.observations import MOST_TO_DECOMPOSE, Observations, with_proper_variance
 from bayesmr.heritability.results import HeritabilityMaximumLikelihood, HeritabilityPosterior
 from bayesmr.heritability.spectrum.projected import Solution
 from bayesmr.heritability.spectrum.quadrature import UNCONSTRAINED, Range
 from bayesmr.heritability.trait_model import Priors, TraitModel
 from bayesmr.inference.backends import COMPILED, fitted
-from bayesmr.inference.sampling import Sampling
+from bayesmr.inference.sampling import Draws, Sampling
 from bayesmr.inference.specification.program import Program
 from bayesmr.people.covariates import CovariateSource, ValueSource
 from bayesmr.people.tables import Coding, PersonList, TraitType
 from bayesmr.people.traits import Trait
 from bayesmr.tables.numbers import Missing
+
+if TYPE_CHECKING:
+    from bayesmr.inference.exported.building import Export
 
 
 class AnimalModel(TraitModel):
@@ -107,6 +115,23 @@ class AnimalModel(TraitModel):
 
     def _sample(self, sampling: Sampling) -> HeritabilityPosterior:
         return results.posterior(self, self.arrays, self._solution, self.arrays.sample(sampling))
+
+    def _exported_program(self) -> Program:
+        """From the exact spectrum, whichever the fits use."""
+        sample, values = self.trait.sample, self.trait.values
+        Observations.of(self.trait).require_at_most(MOST_TO_DECOMPOSE, "multiplies by the GRM's eigenvectors")
+        if sample.grm.matrix is None:
+            raise InputError("A PyMC model needs the GRM in memory. Give the model what compute_grm returns.")
+        program = self._arrays(sample.decomposition.exact.solve(values), self._range).program
+        return with_proper_variance(program, 2 * np.log(sample.design.residual_sd(values)))
+
+    def _observe(self, export: "Export") -> None:
+        from bayesmr.heritability.animal.export import observe
+
+        observe(export, self.trait)
+
+    def _posterior(self, draws: Draws) -> HeritabilityPosterior:
+        return results.posterior(self, self.arrays, self._solution, self.arrays.describe(draws))
 
     def mle(self, *, constrained: bool = True, backend: str = COMPILED) -> HeritabilityMaximumLikelihood:
         """Fit by restricted maximum likelihood (REML).

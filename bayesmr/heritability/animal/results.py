@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmr.arrays import Floats
-from bayesmr.heritability import results
+from bayesmr.heritability import held_out, results
 from bayesmr.heritability.animal.arrays import AnimalArrays, AnimalFit
 from bayesmr.heritability.animal.mle import REML
 from bayesmr.heritability.cohort.cohort import AnalysedTrait
@@ -17,7 +17,7 @@ from bayesmr.heritability.liability.pcgc import haseman_elston
 from bayesmr.heritability.spectrum.lanczos_solver import MOST_ERROR
 from bayesmr.heritability.spectrum.projected import Projected, Solution
 from bayesmr.heritability.spectrum.quadrature import UNCONSTRAINED, Spectrum, grid_mass
-from bayesmr.heritability.trait_model import TraitModel
+from bayesmr.heritability.trait_model import EFFECTS_LEFT_OUT, TraitModel
 from bayesmr.inference.results import estimate_table
 from bayesmr.inference.sampling import Draws
 from bayesmr.people.covariates import Design
@@ -38,9 +38,13 @@ def posterior(
     model: TraitModel, arrays: AnimalArrays, solution: Solution, found: AnimalFit[Draws]
 ) -> results.HeritabilityPosterior:
     draws = found.fit
-    fields = _result_fields(model, arrays, solution, found)
-    fields["warnings"] = (*draws.diagnostics.problems, *fields["warnings"])
-    fields["tables"]["prior_sensitivity"] = _prior_sensitivity(arrays, found)
+    if "extension" in draws.settings:
+        fields = model.result_fields(found.rows, found.central, "credible", {}, [EFFECTS_LEFT_OUT])
+        fields["tables"] |= _grm_tables(model.trait)
+        fields["warnings"] = _warnings(model, arrays, found)
+    else:
+        fields = _result_fields(model, arrays, solution, found)
+        fields["tables"]["prior_sensitivity"] = _prior_sensitivity(arrays, found)
     return results.HeritabilityPosterior(draws=draws, **fields)
 
 
@@ -61,19 +65,27 @@ def _result_fields(model: TraitModel, arrays: AnimalArrays, solution: Solution, 
     else:
         interval, h2, variance = "confidence", np.array([fit.h2]), np.array([fit.variance])
     trait, sample, details = model.trait, model.trait.sample, _fit_details(model.trait, arrays)
-    effects, people = effect_tables(trait.values, sample.design, sample.decomposition.projected, solution, h2, variance)
+    tables = effect_tables(trait.values, sample.design, sample.decomposition.projected, solution, h2, variance)
+    tables["people"] = tables["people"].set_axis(sample.people.index)
     grid, profile = arrays.spectrum.grid(arrays.wanted)
-    tables = {"fixed_effects": effects, "people": people.set_axis(sample.people.index)}
     tables["likelihood"] = pd.DataFrame({"h2": grid, "log_likelihood": profile - profile.max()})
     if sample.grm.matrix is not None:
-        groups = {"cases": trait.values == 1, "controls": trait.values == 0}
-        tables |= summarise_grm(sample.grm.matrix, groups) if trait.binary else sample.grm_summary
+        tables |= _grm_tables(trait)
         details["close_pairs"] = sample.close_pairs
     if model.disease:
         details["pcgc"], details["pcgc_se"] = arrays.pcgc
     fields = model.result_fields(found.rows, found.central, interval, details, _fit_notes(details, found.rows))
     fields["tables"] |= tables
-    return fields | {"warnings": (*arrays.warnings(found.rows["h2"]), *sample_warnings(model, arrays))}
+    return fields | {"warnings": _warnings(model, arrays, found)}
+
+
+def _warnings(model: TraitModel, arrays: AnimalArrays, found: AnimalFit) -> tuple[str, ...]:
+    return *arrays.warnings(found.rows["h2"]), *sample_warnings(model, arrays)
+
+
+def _grm_tables(trait: AnalysedTrait) -> dict[str, pd.DataFrame]:
+    groups = {"cases": trait.values == 1, "controls": trait.values == 0}
+    return summarise_grm(np.asarray(trait.sample.grm.matrix), groups) if trait.binary else trait.sample.grm_summary
 
 
 def _prior_sensitivity(arrays: AnimalArrays, found: AnimalFit[Draws]) -> pd.DataFrame:
@@ -171,23 +183,29 @@ def sample_warnings(model: TraitModel, arrays: AnimalArrays) -> list[str]:
 
 def effect_tables(
     trait: Floats, design: Design, projected: Projected, solution: Solution, h2: Floats, variance: Floats
-) -> tuple[pd.DataFrame, pd.DataFrame]:
+) -> dict[str, pd.DataFrame]:
     """The fixed effects and a row for each person, averaged over draws (or one value) of h2 and the total variance.
 
     Given those, each effect is normal. Its variance here adds that of its mean over the draws.
     """
     groups = np.array_split(np.argsort(h2), min(_GROUPS_OF_DRAWS, len(h2)))
-    parts = [_given(trait, design, projected, solution, h2[group].mean(), variance[group].mean()) for group in groups]
-    fixed, genetic, held_out = (_mixture(moments) for moments in zip(*parts, strict=True))
+    points = np.array([(h2[group].mean(), variance[group].mean()) for group in groups])
+    parts = [_given(trait, design, projected, solution, *point) for point in points]
+    fixed, genetic, predicted = (_mixture(moments) for moments in zip(*parts, strict=True))
     people = {
         "phenotype": trait,
         "genetic_value": genetic[0],
         "genetic_value_se": genetic[1],
         "residual": trait - design.matrix @ fixed[0] - genetic[0],
-        "loo_prediction": held_out[0],
-        "loo_z": (trait - held_out[0]) / held_out[1],
+        "loo_prediction": predicted[0],
+        "loo_z": (trait - predicted[0]) / predicted[1],
     }
-    return design.table(*fixed), pd.DataFrame(people)
+    tables = {"fixed_effects": design.table(*fixed), "people": pd.DataFrame(people)}
+    if len(groups) > 1:
+        means, variances = np.swapaxes([part[-1] for part in parts], 0, 1)
+        errors = (trait - means) / held_out.typical_sd(variance)
+        tables["held_out"] = held_out.coefficient_table(h2, points[:, 0], errors, variances / points[:, 1:])
+    return tables
 
 
 def _mixture(moments: Sequence[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
@@ -224,5 +242,5 @@ def _given(
     uncertainty = variance * (h2 * projected.grm.diagonal - known)
 
     # Someone alone in a covariate's level can't be predicted from the others.
-    precision = np.where((unit > 1e-9) & (precision > 0), precision, np.nan)
+    precision = np.where((unit > held_out.ALONE) & (precision > 0), precision, np.nan)
     return fixed, (genetic, uncertainty), (trait - weighted / precision, variance / precision)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import block_diag
 
 from bayesmr.arrays import Floats, Floats32, Indices, project_out
@@ -13,6 +14,7 @@ from bayesmr.heritability.bivariate import likelihood
 from bayesmr.heritability.cohort.cohort import MatchedCohort, check_variation
 from bayesmr.heritability.components.anchoring import STARTING_H2, Anchors
 from bayesmr.heritability.components.expansion import Component, GRMBlock, MixedModel, ResidualPairs
+from bayesmr.heritability.observations import Observations
 from bayesmr.inference.specification.program import Parameter, Program
 from bayesmr.people.covariates import Design
 from bayesmr.people.traits import Trait
@@ -85,6 +87,20 @@ class BivariateArrays:
         return np.append(residual / self._scales, residual)
 
     @cached_property
+    def observations(self) -> Observations:
+        """The first trait's, and then the second's."""
+        people = self.either.sample.people
+        rows = [(trait.name, *person) for trait in self.traits for person in people[trait.members].index]
+        index = pd.MultiIndex.from_tuples(rows, names=["trait", "FID", "IID"])
+        values = np.concatenate([trait.values for trait in self.traits])
+        return Observations(index, values, block_diag(*(trait.design.basis for trait in self.traits)))
+
+    @property
+    def spreads(self) -> Floats:
+        """What each observation was divided by."""
+        return np.concatenate([np.full(len(x.values), x.design.residual_sd(x.values)) for x in self.traits])
+
+    @cached_property
     def mixed_model(self) -> MixedModel:
         first, second = (trait.members for trait in self.traits)
         matrix, offset = np.asarray(self.either.sample.grm.matrix), len(first)
@@ -101,14 +117,13 @@ class BivariateArrays:
             *(ResidualPairs(places, places) for places in own),
             ResidualPairs(offset + self._in_both[1], self._in_both[0]),
         ]
-        basis = block_diag(*(trait.design.basis for trait in self.traits))
-        return MixedModel(components, basis, np.concatenate(self._standardised))
+        return MixedModel(components, self.observations.basis, np.concatenate(self._standardised))
 
     @cached_property
     def anchors(self) -> Anchors:
-        return Anchors(self.mixed_model, likelihood.variances, self._program, self.start)
+        return Anchors(self.mixed_model, likelihood.variances, self.program, self.start)
 
-    def _program(self, expansion: Mapping[str, Any]) -> Program:
+    def program(self, expansion: Mapping[str, Any]) -> Program:
         data, coords = {**expansion, "units": self.units}, {"trait": [trait.name for trait in self.traits]}
         dims = {"vg": "trait", "ve": "trait"}
         return Program(self.parameters, likelihood.log_likelihood, data, coords, derived=likelihood.derived, dims=dims)

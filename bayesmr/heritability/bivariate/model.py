@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
+
+import pandas as pd
 
 from bayesmr.errors import InputError
 from bayesmr.heritability.bivariate import results
@@ -9,16 +12,20 @@ from bayesmr.heritability.bivariate.arrays import BivariateArrays
 from bayesmr.heritability.bivariate.mle import fit_reml
 from bayesmr.heritability.cohort.cohort import MatchedCohort, open_cohort
 from bayesmr.heritability.cohort.routes import GRMSource
+from bayesmr.heritability.observations import MOST_TO_FACTORISE, with_proper_variance
 from bayesmr.heritability.trait_model import Priors
 from bayesmr.inference.backends import COMPILED, fitted
 from bayesmr.inference.model import Model
-from bayesmr.inference.sampling import Sampling
+from bayesmr.inference.sampling import Draws, Sampling
 from bayesmr.inference.specification.priors import Prior
 from bayesmr.inference.specification.program import Parameter, Program, with_priors
 from bayesmr.people.covariates import CovariateSource, ValueSource, read_values
 from bayesmr.people.tables import Coding, PersonList, TraitType
 from bayesmr.people.traits import read_traits
 from bayesmr.tables.numbers import Missing
+
+if TYPE_CHECKING:
+    from bayesmr.inference.exported.building import Export
 
 _PARAMETERS = (
     Parameter("h2", Prior("Uniform", 0, 1), "each trait's heritability", "trait"),
@@ -113,8 +120,26 @@ class BivariateModel(Model[results.CorrelationPosterior]):
         """With the likelihood expanded about the posterior mode."""
         return self._arrays.anchors.default.program
 
+    @property
+    def observations(self) -> pd.MultiIndex:
+        """The trait, FID and IID of each value analysed, in the order of `to_pymc`'s dimension ``measurement``."""
+        return self._arrays.observations.index
+
     def _sample(self, sampling: Sampling) -> results.CorrelationPosterior:
         return results.posterior(self._arrays, *self._arrays.anchors.sample(sampling))
+
+    def _exported_program(self) -> Program:
+        """With no expansion: the exported likelihood is exact."""
+        self._arrays.observations.require_at_most(MOST_TO_FACTORISE, "factorises their covariance")
+        return with_proper_variance(self._arrays.program({}), 0.0)
+
+    def _observe(self, export: "Export") -> None:
+        from bayesmr.heritability.bivariate.export import observe
+
+        observe(export, self._arrays)
+
+    def _posterior(self, draws: Draws) -> results.CorrelationPosterior:
+        return results.posterior(self._arrays, draws, 0.0)
 
     def mle(self, *, backend: str = COMPILED) -> results.CorrelationMaximumLikelihood:
         """Fit by restricted maximum likelihood (REML).

@@ -7,11 +7,12 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from bayesmr.arrays import Floats
+from bayesmr.heritability import held_out
 from bayesmr.heritability.bivariate.arrays import UNIDENTIFIED, BivariateArrays
 from bayesmr.heritability.cohort.cohort import outlier_warnings
 from bayesmr.heritability.components.anchoring import approximation_warnings
-from bayesmr.heritability.results import p_text
-from bayesmr.inference.results import MaximumLikelihood, Posterior, Result, estimate_table, summarise
+from bayesmr.heritability.results import MixedModelPosterior, p_text
+from bayesmr.inference.results import MaximumLikelihood, Result, estimate_table, summarise
 from bayesmr.inference.sampling import Draws
 
 _CLEARLY_ABOVE_ZERO = 2
@@ -35,7 +36,7 @@ class Correlation(Result):
     kind = "genetic_correlation"
 
 
-class CorrelationPosterior(Correlation, Posterior):
+class CorrelationPosterior(Correlation, MixedModelPosterior):
     """The posterior of the bivariate model."""
 
 
@@ -52,10 +53,13 @@ def posterior(arrays: BivariateArrays, draws: Draws, error: float) -> Correlatio
     """From draws, and the ``error`` of the expansion behind them."""
     rows = {name: summarise(values) for name, values in arrays.reported(draws.values).items()}
     fields = _result_fields(arrays, rows, "credible")
-    identified = arrays.anchors.behind(draws).expansion.is_identified(unused=0 if arrays.overlap else 1)
+    anchored = arrays.anchors.behind(draws)
+    identified = anchored.expansion.is_identified(unused=0 if arrays.overlap else 1)
     doubts = approximation_warnings(error) + ([] if identified else [UNIDENTIFIED])
-    fields["warnings"] = (*draws.diagnostics.problems, *doubts, *fields["warnings"])
+    fields["warnings"] = (*doubts, *fields["warnings"])
     fields["details"] |= {"expansion_error": error, "probability_positive": float((draws["rg"] > 0).mean())}
+    if "extension" not in draws.settings:
+        fields["held_out"] = held_out.of_components(arrays.observations, arrays.spreads, anchored, draws)
     return CorrelationPosterior(draws=draws, **fields)
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.linalg import get_lapack_funcs, solve_triangular
 
 from bayesmr.arrays import Floats, Floats32, Indices
-from bayesmr.errors import InputError
+from bayesmr.errors import FitError, InputError
 from bayesmr.genotypes.grm.triangle import mirror_lower
 from bayesmr.heritability.spectrum.projected import random_signs, row_blocks
 from bayesmr.memory import require_memory
@@ -159,13 +159,7 @@ class MixedModel:
         coloured = factor.copy() if probes >= size else factor @ random_signs(size, probes).astype(factor.dtype)
         log_determinant = 2 * np.log(factor.diagonal().astype(float)).sum()
 
-        projection = get_lapack_funcs("potri", [factor])(factor.T, lower=False, overwrite_c=True)[0].T
-        mirror_lower(projection)
-        on_basis = (projection @ self.basis.astype(projection.dtype)).astype(float)
-        covariance = np.linalg.inv(self.basis.T @ on_basis)
-        left, right = (on_basis @ covariance).astype(projection.dtype), on_basis.T.astype(projection.dtype)
-        for rows in row_blocks(size):
-            projection[rows] -= left[rows] @ right
+        projection, on_basis, covariance = self._projection(factor)
         traces = np.array([component.inner(projection) for component in self.components])
         traces /= traces @ anchor
         weighted = (projection @ self.trait.astype(projection.dtype)).astype(float)
@@ -192,6 +186,25 @@ class MixedModel:
             data |= {f"{name}_{order}": moment for order, moment in enumerate(moments, 1)}
         information = (images @ projection).astype(float) @ images.T / 2
         return Expansion(anchor, data, information, weighted, covariance @ on_basis.T @ self.trait, covariance)
+
+    def precisions(self, variances: Floats) -> tuple[Floats, Floats]:
+        """P y and P's diagonal, which predict each observation from the others."""
+        factor = self._factor(variances, float)
+        if factor is None:
+            raise FitError("The covariance is not positive definite at some draws, so they predict nothing. Use --mle.")
+        projection = self._projection(factor)[0]
+        return projection @ self.trait, projection.diagonal().copy()
+
+    def _projection(self, factor: Matrix) -> tuple[Matrix, Floats, Floats]:
+        """P, in the factor's own memory; V^-1 Q; and the inverse of Q'V^-1 Q."""
+        projection = get_lapack_funcs("potri", [factor])(factor.T, lower=False, overwrite_c=True)[0].T
+        mirror_lower(projection)
+        on_basis = (projection @ self.basis.astype(projection.dtype)).astype(float)
+        covariance = np.linalg.inv(self.basis.T @ on_basis)
+        left, right = (on_basis @ covariance).astype(projection.dtype), on_basis.T.astype(projection.dtype)
+        for rows in row_blocks(len(projection)):
+            projection[rows] -= left[rows] @ right
+        return projection, on_basis, covariance
 
     def _factor(self, variances: Floats, precision: Any) -> Matrix | None:
         size = len(self.trait)

@@ -37,6 +37,11 @@ class PartitionArrays:
         return self.trait.sample.design.residual_sd(self.trait.values)
 
     @property
+    def spreads(self) -> Floats:
+        """What each observation was divided by."""
+        return np.full(len(self.trait), self.spread)
+
+    @property
     def units(self) -> Floats:
         """From the variances that are fitted to those of the trait and the GRMs as they were given."""
         return self.spread**2 / np.array([*(grm.scale for grm in self.trait.sample.grms.values()), 1])
@@ -50,9 +55,9 @@ class PartitionArrays:
 
     @cached_property
     def anchors(self) -> Anchors:
-        return Anchors(self.mixed_model, likelihood.variances, self._program, _START)
+        return Anchors(self.mixed_model, likelihood.variances, self.program, _START)
 
-    def _program(self, expansion: Mapping[str, Any]) -> Program:
+    def program(self, expansion: Mapping[str, Any]) -> Program:
         mirror = np.eye(len(self.names))[0] - len(self.names) ** -0.5
         data = {**expansion, "units": self.units, "mirror": mirror / np.linalg.norm(mirror)}
         parts = ["h2_part", "vg_part"]

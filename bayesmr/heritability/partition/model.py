@@ -2,24 +2,29 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from bayesmr.errors import InputError
 from bayesmr.heritability.cohort.cohort import MatchedCohort, check_partition, open_cohort
 from bayesmr.heritability.cohort.routes import GRMSource
 from bayesmr.heritability.liability.threshold import Prevalence
+from bayesmr.heritability.observations import MOST_TO_FACTORISE, Observations, with_proper_variance
 from bayesmr.heritability.partition import results
 from bayesmr.heritability.partition.arrays import PartitionArrays
 from bayesmr.heritability.partition.mle import fit_reml
 from bayesmr.heritability.results import HeritabilityMaximumLikelihood, HeritabilityPosterior
 from bayesmr.heritability.trait_model import Priors, TraitModel
 from bayesmr.inference.backends import COMPILED, fitted
-from bayesmr.inference.sampling import Sampling
+from bayesmr.inference.sampling import Draws, Sampling
 from bayesmr.inference.specification.priors import Prior
 from bayesmr.inference.specification.program import Parameter, Program
 from bayesmr.people.covariates import CovariateSource, ValueSource
 from bayesmr.people.tables import Coding, PersonList, TraitType
 from bayesmr.people.traits import Trait
 from bayesmr.tables.numbers import Missing
+
+if TYPE_CHECKING:
+    from bayesmr.inference.exported.building import Export
 
 
 class PartitionModel(TraitModel):
@@ -109,6 +114,19 @@ class PartitionModel(TraitModel):
 
     def _sample(self, sampling: Sampling) -> HeritabilityPosterior:
         return results.posterior(self, self._arrays, *self._arrays.anchors.sample(sampling))
+
+    def _exported_program(self) -> Program:
+        """With no expansion: the exported likelihood is exact."""
+        Observations.of(self.trait).require_at_most(MOST_TO_FACTORISE, "factorises their covariance")
+        return with_proper_variance(self._arrays.program({}), 0.0)
+
+    def _observe(self, export: "Export") -> None:
+        from bayesmr.heritability.partition.export import observe
+
+        observe(export, self._arrays)
+
+    def _posterior(self, draws: Draws) -> HeritabilityPosterior:
+        return results.posterior(self, self._arrays, draws, 0.0)
 
     def mle(self, *, backend: str = COMPILED) -> HeritabilityMaximumLikelihood:
         """Fit by restricted maximum likelihood (REML), with no variance below zero.

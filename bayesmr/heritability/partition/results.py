@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmr.heritability import results
+from bayesmr.heritability import held_out, results
 from bayesmr.heritability.components.anchoring import ComponentREML, approximation_warnings
 from bayesmr.heritability.components.expansion import Expansion
+from bayesmr.heritability.observations import Observations
 from bayesmr.heritability.partition.arrays import UNIDENTIFIED, PartitionArrays
 from bayesmr.heritability.partition.mle import EstimateRows
-from bayesmr.heritability.trait_model import TraitModel
+from bayesmr.heritability.trait_model import EFFECTS_LEFT_OUT, TraitModel
 from bayesmr.inference.results import estimate_table, summarise
 from bayesmr.inference.sampling import Draws
 
@@ -19,7 +20,7 @@ def posterior(model: TraitModel, arrays: PartitionArrays, draws: Draws, error: f
     """From draws, and the ``error`` of the expansion behind them."""
     rows = {name: summarise(draws[name]) for name in ("h2", "vg", "ve")}
     parts = {name: summarise(draws[f"{name}_part"]).T for name in ("h2", "vg")}
-    central, expansion = None, arrays.anchors.behind(draws).expansion
+    central, extended = None, "extension" in draws.settings
     if model.disease:
         central, liability = summarise(draws["h2_liability"]), model.disease.draws(draws)
         moved = draws["h2_liability_part"] * (liability["h2_liability"] / draws["h2_liability"])[..., None]
@@ -27,11 +28,15 @@ def posterior(model: TraitModel, arrays: PartitionArrays, draws: Draws, error: f
         rows |= {name: summarise(values) for name, values in liability.items()}
         parts["h2_liability"] = summarise(moved).T
     details = {"components": arrays.names, "expansion_error": error}
-    fields = model.result_fields(rows | _by_grm(arrays, parts), central, "credible", details, [])
-    fields["tables"] |= _tables(arrays, expansion, parts)
-    doubts = approximation_warnings(error) + ([] if expansion.is_identified() else [UNIDENTIFIED])
-    warnings = (*draws.diagnostics.problems, *doubts, *model.warnings)
-    return results.HeritabilityPosterior(draws=draws, warnings=warnings, **fields)
+    notes = [EFFECTS_LEFT_OUT] if extended else []
+    fields = model.result_fields(rows | _by_grm(arrays, parts), central, "credible", details, notes)
+    anchored = arrays.anchors.behind(draws)
+    if not extended:
+        fields["tables"] |= _effect_tables(arrays, anchored.expansion)
+        fields["held_out"] = held_out.of_components(Observations.of(arrays.trait), arrays.spreads, anchored, draws)
+    fields["tables"]["partition"] = _partition_table(arrays, parts)
+    doubts = approximation_warnings(error) + ([] if anchored.expansion.is_identified() else [UNIDENTIFIED])
+    return results.HeritabilityPosterior(draws=draws, warnings=(*doubts, *model.warnings), **fields)
 
 
 def maximum_likelihood(
@@ -49,7 +54,8 @@ def maximum_likelihood(
     fields = model.result_fields(rows | _by_grm(arrays, parts), central, "confidence", details, notes)
     covariance = np.linalg.inv(found.expansion.information) * np.outer(arrays.units, arrays.units)
     gcta = results.gcta_table(found.variances * arrays.units, covariance, disease.factor if disease else None)
-    fields["tables"] |= _tables(arrays, found.expansion, parts) | {"gcta": gcta}
+    fields["tables"] |= _effect_tables(arrays, found.expansion)
+    fields["tables"] |= {"partition": _partition_table(arrays, parts), "gcta": gcta}
     return results.HeritabilityMaximumLikelihood(warnings=tuple(model.warnings), **fields)
 
 
@@ -66,8 +72,8 @@ def _test(arrays: PartitionArrays, log_likelihood: float) -> dict[str, Any]:
     return {"log_likelihood": as_gcta} | results.likelihood_ratio_test(2 * log_likelihood + rank, len(arrays.names))
 
 
-def _tables(arrays: PartitionArrays, expansion: Expansion, parts: EstimateRows) -> dict[str, pd.DataFrame]:
-    """The partition; and fixed effects and BLUPs at the anchor: the REML estimate, or near the posterior mode."""
+def _effect_tables(arrays: PartitionArrays, expansion: Expansion) -> dict[str, pd.DataFrame]:
+    """Fixed effects and BLUPs at the anchor: the REML estimate, or near the posterior mode."""
     sample, values, spread = arrays.trait.sample, arrays.trait.values, arrays.spread
     to_effects = sample.design.to_effects
     estimate = to_effects @ (sample.design.basis.T @ values + spread * expansion.effects)
@@ -78,10 +84,13 @@ def _tables(arrays: PartitionArrays, expansion: Expansion, parts: EstimateRows) 
         for (name, grm), variance in zip(sample.grms.items(), expansion.anchor, strict=False)
     }
     people = {"phenotype": values, "genetic_value": sum(each.values()), "residual": expansion.anchor[-1] * weighted}
-    split = {name: estimate_table(dict(zip(arrays.names, part, strict=True))) for name, part in parts.items()}
-    snps = [grm.snps or np.nan for grm in sample.relationships.values()]
     return {
         "fixed_effects": sample.design.table(estimate, se),
         "people": pd.DataFrame(people | each, sample.people.index),
-        "partition": pd.concat(split, names=["quantity", "component"]).assign(snps=np.tile(snps, len(parts))),
     }
+
+
+def _partition_table(arrays: PartitionArrays, parts: EstimateRows) -> pd.DataFrame:
+    split = {name: estimate_table(dict(zip(arrays.names, part, strict=True))) for name, part in parts.items()}
+    snps = [grm.snps or np.nan for grm in arrays.trait.sample.relationships.values()]
+    return pd.concat(split, names=["quantity", "component"]).assign(snps=np.tile(snps, len(parts)))

@@ -37,23 +37,23 @@ class ExactSolver:
         matrix -= np.hstack([half, basis]) @ np.hstack([basis, half]).T
         with progress_bar("Decomposing the GRM", 0, delay=0 if len(basis) > _SLOW_PEOPLE else 60):
             values, vectors = np.linalg.eigh(matrix)
-        self._values, self._vectors = values[basis.shape[1] :], vectors[:, basis.shape[1] :]
-        self._squares = self._vectors**2
-        self._coupling = self._vectors.T @ on_basis
+        self.values, self.vectors = values[basis.shape[1] :], vectors[:, basis.shape[1] :]
+        self.squares = self.vectors**2
+        self._coupling = self.vectors.T @ on_basis
 
     def solve(self, trait: Floats) -> Solution:
-        values, rotated = self._values, trait @ self._vectors
+        values, rotated = self.values, trait @ self.vectors
         spectrum = Spectrum(values, np.ones_like(values), values, rotated**2)
         return Solution(spectrum, partial(self._on_trait, rotated), self._on_coupling, self._diagonal)
 
     def _on_trait(self, rotated: Floats, function: ArrayMap) -> Floats:
-        return self._vectors @ (function(self._values) * rotated)
+        return self.vectors @ (function(self.values) * rotated)
 
     def _on_coupling(self, function: ArrayMap) -> Floats:
-        return self._vectors @ (function(self._values)[:, None] * self._coupling)
+        return self.vectors @ (function(self.values)[:, None] * self._coupling)
 
     def _diagonal(self, function: ArrayMap) -> Floats:
-        return self._squares @ function(self._values)
+        return self.squares @ function(self.values)
 
 
 class Decomposition:
@@ -68,7 +68,7 @@ class Decomposition:
         self._is_exact = method == "exact" or (self._automatic and len(projected.basis) <= MOST_PEOPLE_FOR_EXACT)
 
     @cached_property
-    def _exact(self) -> ExactSolver:
+    def exact(self) -> ExactSolver:
         return ExactSolver(self.projected)
 
     @cached_property
@@ -87,4 +87,4 @@ class Decomposition:
             missed = self._automatic and not solution.spectrum.error <= MOST_ERROR
             if not missed or BYTES_A_PAIR * len(trait) ** 2 > available_memory():
                 return solution
-        return self._exact.solve(trait)
+        return self.exact.solve(trait)

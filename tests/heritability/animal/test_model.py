@@ -100,16 +100,6 @@ def test_posterior_is_that_of_the_plain_model(posterior, small):
         np.testing.assert_allclose(draws.std(axis=0), sd, rtol=0.12)
 
 
-def test_pymc_model_has_the_dense_likelihood(model, log_likelihood, small):
-    density = model.to_pymc().compile_logp(jacobian=False, mode="FAST_COMPILE")
-    differences = [
-        density({"h2_interval__": np.log(h2 / (1 - h2)), "log_variance": np.log(total)})
-        - log_likelihood(h2 * total / small.matrix.diagonal().mean(), (1 - h2) * total)
-        for h2, total in [(0.1, 1.0), (0.5, 0.7), (0.9, 2.0)]
-    ]
-    assert np.ptp(differences) < 1e-6
-
-
 def test_same_seed_same_draws_and_a_saved_fit_is_whole(model, posterior, reml, tmp_path):
     np.testing.assert_array_equal(model.sample(random_seed=1).draws["h2"], posterior.draws["h2"])
     for fit in (posterior, reml):
