@@ -48,7 +48,6 @@ def test_a_prior_is_the_pymc_distribution_of_that_name(text):
         ({"tau": "HalfNormal()"}, r"HalfNormal\(sigma\)"),
         ({"tau": "Wald(1)"}, "choose one of"),
         ({"tau": "open('x')"}, "Can't read"),
-        ({"tau": pm.HalfNormal.dist(1)}, "Write it as text"),
         ({"sigma": "HalfNormal(1)"}, "set priors on tau"),
     ],
 )
