@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 import bayesmr as bmr
 
 DESIGNS = [("one GRM", 200), ("one GRM", 2500), ("two GRMs", 1000), ("two traits", 500)]
-EVERY = 100
+EVERY = 250
 MOST_ERROR = 0.5
 """In the sum over people, as a mean over draws: about the error in elpd."""
 

@@ -16,10 +16,11 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from bayesmr.arrays import Floats, Mask
+from bayesmr.arrays import Floats, Mask, project_out
 from bayesmr.heritability.components.anchoring import Anchored
-from bayesmr.heritability.components.expansion import MixedModel
-from bayesmr.heritability.observations import MOST_TO_FACTORISE, Observations
+from bayesmr.heritability.components.expansion import GRMBlock, MixedModel, ResidualPairs
+from bayesmr.heritability.observations import MOST_TO_DECOMPOSE, MOST_TO_FACTORISE, Observations
+from bayesmr.heritability.spectrum.projected import ScaledGRM
 from bayesmr.inference.sampling import Draws
 from bayesmr.progress import progress_bar
 
@@ -30,7 +31,7 @@ _DEGREE_IN_H2 = 4
 _DEGREES = range(2, 7)
 _SOLVES_A_TERM = 3
 _USUAL_WORK, _MOST_USUAL_SOLVES = 8e10, 500
-"""With several components the degree is the highest that these allow. The lowest takes whatever it needs."""
+"""Where solving waits until it is needed, the degree is the highest that these allow, and at least the lowest."""
 _FACTORISATIONS_A_SOLVE = 3
 
 
@@ -86,6 +87,23 @@ def of_components(observed: Observations, units: Floats, anchored: Anchored, dra
     model, expansion, variances = anchored.model, anchored.expansion, anchored.variances(np, draws.values)
     total = variances @ expansion.data["traces"]
     shares = variances @ expansion.data["contrasts"] / total[..., None]
+    return _on_demand(observed, units, model, variances, total, shares)
+
+
+def without_eigenvectors(observed: Observations, grm: ScaledGRM, draws: Draws) -> HeldOut | None:
+    """The same for one GRM. Lanczos's probes give P's diagonal to a few percent, which would lower elpd by several."""
+    if grm.matrix is None or len(grm) > MOST_TO_DECOMPOSE:
+        return None
+    everyone, h2, total = np.arange(len(grm)), draws["h2"][..., None], np.exp(draws["log_variance"])
+    components = GRMBlock(grm.matrix, grm.scale), ResidualPairs(everyone, everyone)
+    model = MixedModel(components, observed.basis, project_out(observed.basis, observed.values))
+    variances = np.concatenate([h2, 1 - h2], axis=-1) * total[..., None]
+    return _on_demand(observed, np.ones(len(grm)), model, variances, total, h2)
+
+
+def _on_demand(
+    observed: Observations, units: Floats, model: MixedModel, variances: Floats, total: Floats, shares: Floats
+) -> HeldOut:
     work = _FACTORISATIONS_A_SOLVE * model.work
     needs = {degree: _SOLVES_A_TERM * comb(shares.shape[-1] + degree, degree) for degree in _DEGREES}
     usual = min(_USUAL_WORK / work, _MOST_USUAL_SOLVES, total.size)

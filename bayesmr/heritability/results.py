@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 SIGNIFICANCE = 0.05
 UNIDENTIFIED_SE = 100.0
 """Where the relationships forecast a standard error of h2 above this, they are equal but for rounding."""
-_MOST_TERMS_UNASKED, _MOST_WORK_UNASKED = 4e7, 1e11
+_MOST_TERMS_UNASKED, _MOST_WORK_UNASKED = 4e7, 3e11
 """`idata` has a log likelihood if that takes no more numbers (320 MB) and operations (a few seconds) than these."""
 _ARRAYS_TO_PREDICT = 5
 _SHOWN_IN_JSON = ["trait", "scale", "cases", "controls", "prevalence", "likelihood_ratio", "p_value", "spectrum"]
@@ -105,7 +105,7 @@ class MixedModelPosterior(Posterior):
     Attributes
     ----------
     held_out
-        With several variance components, what works that out. It refers to the GRMs, and is not saved.
+        Where ``tables`` has no polynomials for it, what works it out. It refers to the GRMs, and is not saved.
     pointwise
         Whether ``idata`` is to have it. Saved files don't, as it would be nearly all of their size.
     """
@@ -129,7 +129,7 @@ class MixedModelPosterior(Posterior):
         Raises
         ------
         InputError
-            If the fit has several GRMs or two traits, and was loaded from a file or has over 3,000 observations.
+            If the fit is not of one GRM's exact spectrum, and is large or was loaded from a file.
         """
         rng = np.random.default_rng(resolve_seed(random_seed))
 
@@ -182,8 +182,9 @@ class MixedModelPosterior(Posterior):
     def _moments(self) -> tuple[HeldOut, Floats, Floats]:
         if not (found := self._held_out):
             raise InputError(
-                "This fit lacks what it takes to predict each person from the others. Sample it again. With several "
-                f"GRMs or two traits, only a fit in memory has that, of up to {MOST_TO_FACTORISE:,} observations."
+                "This fit lacks what it takes to predict each person from the others. For one GRM, sample again with "
+                "spectrum='exact'. With several GRMs or two traits, only a fit in memory has it, of up to "
+                f"{MOST_TO_FACTORISE:,} observations."
             )
         job = f"Predicting {len(found.values):,} observations at every draw"
         require_memory(8 * _ARRAYS_TO_PREDICT * self._terms(found), job, "Sample with fewer draws.")

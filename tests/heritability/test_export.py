@@ -139,6 +139,12 @@ def test_arviz_works_on_a_default_fit(kind, tmp_path):
             loaded.posterior_predictive()
 
 
+def test_the_terms_of_a_lanczos_fit_are_exact_too():
+    model = bmr.AnimalModel(GRM, TRAITS, spectrum="lanczos")
+    some, exact = exact_terms(model, model.sample(draws=250, retries=0), 50)
+    np.testing.assert_allclose(some["log_likelihood"]["phenotype"], exact, atol=0.02)
+
+
 def test_a_costly_log_likelihood_waits_to_be_asked_for(monkeypatch):
     monkeypatch.setattr(results, "_MOST_TERMS_UNASKED", 100)
     fit = model_of("animal").sample(draws=250, retries=0)

@@ -14,6 +14,7 @@ from bayesmr.heritability.cohort.cohort import AnalysedTrait
 from bayesmr.heritability.cohort.grm_summary import summarise_grm
 from bayesmr.heritability.liability.disease import Disease
 from bayesmr.heritability.liability.pcgc import haseman_elston
+from bayesmr.heritability.observations import Observations
 from bayesmr.heritability.spectrum.lanczos_solver import MOST_ERROR
 from bayesmr.heritability.spectrum.projected import Projected, Solution
 from bayesmr.heritability.spectrum.quadrature import UNCONSTRAINED, Spectrum, grid_mass
@@ -45,6 +46,9 @@ def posterior(
     else:
         fields = _result_fields(model, arrays, solution, found)
         fields["tables"]["prior_sensitivity"] = _prior_sensitivity(arrays, found)
+        if "held_out" not in fields["tables"]:
+            observed = Observations.of(model.trait)
+            fields["held_out"] = held_out.without_eigenvectors(observed, model.trait.sample.grm, draws)
     return results.HeritabilityPosterior(draws=draws, **fields)
 
 
@@ -201,7 +205,7 @@ def effect_tables(
         "loo_z": (trait - predicted[0]) / predicted[1],
     }
     tables = {"fixed_effects": design.table(*fixed), "people": pd.DataFrame(people)}
-    if len(groups) > 1:
+    if len(groups) > 1 and solution.spectrum.method == "exact":
         means, variances = np.swapaxes([part[-1] for part in parts], 0, 1)
         errors = (trait - means) / held_out.typical_sd(variance)
         tables["held_out"] = held_out.coefficient_table(h2, points[:, 0], errors, variances / points[:, 1:])
