@@ -80,7 +80,8 @@ class HeritabilityReport(Report[Result]):
         """Uniform priors can't be checked by power-scaling, so the fit holds its answers under others."""
         table = self.fit.tables.get("prior_sensitivity")
         if table is None:
-            return []
+            uniform = "Power-scaling can't test a uniform prior, as h2's is by default. Refit with another."
+            return [Check("caution", "Uniform priors", uniform)] if getattr(self.fit, "extension", None) else []
         most = (table["estimate"] - table["estimate"].iloc[0]).abs().max() / table["se"].iloc[0]
         finding = f"Other priors move the heritability by up to {most:.2f} SD."
         if most < 1:

@@ -174,6 +174,7 @@ def test_a_term_in_the_mean_is_fitted_compared_and_reported(tmp_path):
         _ = fit.genetic_values
     page = report_text(fit, tmp_path)
     assert "Leave-one-out" in page and "Posterior predictive check" in page and "secret" not in page
+    assert "Uniform priors" in page
 
 
 def test_draws_of_the_latent_form_give_the_whole_result():
