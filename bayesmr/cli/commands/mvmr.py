@@ -49,9 +49,8 @@ def command(
     given = pairs("--correlation", correlation, "ldl,tg=0.3")
     reading["correlations"] = {tuple(names.split(",")): click.FLOAT(value) for names, value in given.items()}
 
-    source = table or gwas.harmonise_table(
-        *(reading[name] for name in ("odds_ratios", "same_strand", "missing", "pool"))
-    )
+    overrides = {name: reading[name] for name in ("odds_ratios", "same_strand", "missing", "pool")}
+    source = table or gwas.harmonise_table(**overrides)
     data = bayesmr.read_multivariable(source, **reading)
     fit = fitting.fit(bayesmr.MultivariableModel(data, pleiotropy=pleiotropy, priors=fitting.priors))
     deliver([(None, fit)], fitting, lambda result: {"methods": result.compare})

@@ -127,8 +127,6 @@ def study_table(table: Table, study: str | None, overrides: Overrides) -> tuple[
         if name:
             rows.refuse(name, table.text(name) == "", f"names no {what}. Fill it in or remove the row.")
     read = _by_role(rows, overrides) if table.find("role") else _by_side(rows, overrides)
-    if not table.find("role"):
-        _refuse_unread_estimates(table, read)
     rows.drop(np.isnan(read[0].beta) & np.isnan(read[1].beta), "it has no estimate with a standard error")
     for side, estimate in zip(SIDES, read, strict=True):
         rows.record(estimate.partial, f"its {side} estimate or standard error is missing, so that side went")
@@ -167,12 +165,14 @@ def _by_side(rows: Rows, overrides: Overrides) -> list[TraitColumns]:
     table, absent, none = rows.table, np.full(len(rows.table), np.nan), np.zeros_like(rows.keep)
     given = [side for side in SIDES if table.find(*estimate_names(side), *error_names(side))] or SIDES
     require_estimates(table, given)
-    return [
+    read = [
         read_estimate(rows, side, ratios=overrides.are_ratios(side))
         if side in given
         else TraitColumns(absent, absent, "", none, none, none)
         for side in SIDES
     ]
+    _refuse_unread_estimates(table, read)
+    return read
 
 
 def _refuse_unread_estimates(table: Table, read: Sequence[TraitColumns]) -> None:
@@ -180,11 +180,13 @@ def _refuse_unread_estimates(table: Table, read: Sequence[TraitColumns]) -> None
     errors = traits_with(table.cells.columns, error_names(None))
     for trait in [None, *(trait for trait in errors if trait not in SIDES)]:
         estimate, error = table.find(*estimate_names(trait)), table.find(*error_names(trait))
+        if not (estimate and error):
+            continue
+        filled = (table.text(estimate) != "") & (table.text(error) != "")
         for side, found in zip(SIDES, read, strict=True):
-            if estimate and error:
-                table.refuse(
-                    estimate,
-                    np.isnan(found.beta) & (table.text(estimate) != "") & (table.text(error) != ""),
-                    f"stands in a row with no {side} estimate. If it and {error} are the {side}'s, give them as "
-                    f"beta_{side} (or or_{side}) and se_{side}; if not, remove them.",
-                )
+            table.refuse(
+                estimate,
+                filled & np.isnan(found.beta),
+                f"stands in a row with no {side} estimate. If it and {error} are the {side}'s, give them as "
+                f"beta_{side} (or or_{side}) and se_{side}; if not, remove them.",
+            )
