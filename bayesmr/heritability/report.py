@@ -81,7 +81,7 @@ class HeritabilityReport(Report[Result]):
         table = self.fit.tables.get("prior_sensitivity")
         if table is None:
             uniform = "Power-scaling can't test a uniform prior, as h2's is by default. Refit with another."
-            return [Check("caution", "Uniform priors", uniform)] if getattr(self.fit, "extension", None) else []
+            return [Check("caution", "Uniform priors", uniform)] if self.fit.extension else []
         most = (table["estimate"] - table["estimate"].iloc[0]).abs().max() / table["se"].iloc[0]
         finding = f"Other priors move the heritability by up to {most:.2f} SD."
         if most < 1:
@@ -95,7 +95,7 @@ class HeritabilityReport(Report[Result]):
         if "cases" in self.fit.details:
             return None
         if not self._predicts_people:
-            return super().predictive_scores() if getattr(self.fit, "extension", None) else None
+            return super().predictive_scores() if self.fit.extension else None
         return self.fit.tables["people"]["loo_z"].dropna().to_numpy()
 
     def draw_predictions(self, ax: Axes | None) -> Axes:

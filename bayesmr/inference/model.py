@@ -208,7 +208,7 @@ class Model[P: Posterior]:
     def _posterior(self, draws: Draws) -> P:
         """Describe draws of the exported program's parameters and derived values, whichever sampler made them.
 
-        Where ``draws.settings`` has ``"extension"``, the likelihood or priors are not the model's own, so compute
+        Where there is a ``draws.extension``, the likelihood or priors are not the model's own, so compute
         nothing from them, and say in a note what is left out. A replaced parameter may have no entry in
         ``draws.priors``. The user's quantities, the title and the groups of ``idata`` are seen to afterwards.
         """

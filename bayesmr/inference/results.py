@@ -17,7 +17,7 @@ from bayesmr import __version__
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, figure
 from bayesmr.files import PathLike
-from bayesmr.inference.backends import COMPILED, PYMC
+from bayesmr.inference.backends import COMPILED
 from bayesmr.inference.diagnostics import Diagnostics
 from bayesmr.inference.sampling import Draws
 from bayesmr.inference.specification.priors import Prior
@@ -82,6 +82,15 @@ class Result:
     def backend(self) -> str:
         """Which made the fit, and makes any refit: ``"compiled"`` or ``"pymc"``."""
         return self.details.get("backend", COMPILED)
+
+    @property
+    def extension(self) -> list[str]:
+        """How the model was changed in PyMC, if it was. Its own likelihood then says nothing about this fit."""
+        return []
+
+    def _require_unextended(self, what: str) -> None:
+        if self.extension:
+            raise InputError(f"{what} would come from the model as it was before you extended it. Work it out in PyMC.")
 
     def summary(self) -> pd.DataFrame:
         """The estimates.
@@ -252,13 +261,8 @@ class Posterior(Result):
         return "imported" in self.draws.settings
 
     @property
-    def backend(self) -> str:
-        return PYMC if self.imported else super().backend
-
-    @property
     def extension(self) -> list[str]:
-        """How the model was changed in PyMC, if it was. Its own likelihood then says nothing about this fit."""
-        return list(self.draws.settings.get("extension", {}).get("changes", []))
+        return self.draws.extension
 
     @property
     def predicts(self) -> bool:
@@ -298,10 +302,6 @@ class Posterior(Result):
         if not self.extension:
             tree["posterior_predictive"] = predict()
         return tree
-
-    def _require_unextended(self, what: str) -> None:
-        if self.extension:
-            raise InputError(f"{what} would come from the model as it was before you extended it. Work it out in PyMC.")
 
     def pointwise_log_likelihood(self) -> "xr.DataArray | None":
         """The terms that the report leaves out in turn, shaped (chain, draw, term), if there is one such array."""

@@ -62,6 +62,16 @@ class Draws:
     def __getitem__(self, name: str) -> Floats:
         return self.values[name]
 
+    @property
+    def extension(self) -> list[str]:
+        """How the model was changed in PyMC, if it was."""
+        return list(self.settings.get("extension", {}).get("changes", []))
+
+    @property
+    def unstated_priors(self) -> list[str]:
+        """An extended model's parameters whose priors the draws don't record."""
+        return list(self.settings.get("extension", {}).get("unstated_priors", []))
+
     def including(self, **values: Floats) -> "Draws":
         """The same draws with further named quantities, each shaped (chain, draw)."""
         return replace(self, values=self.values | values)

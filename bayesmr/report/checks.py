@@ -79,7 +79,7 @@ def varies(fit: Posterior) -> bool:
 def _review_extension(found: Review, fit: Posterior) -> None:
     if not fit.extension:
         return
-    unstated = fit.draws.settings["extension"]["unstated_priors"]
+    unstated = fit.draws.unstated_priors
     lacking = {
         "leave-one-out, which needs the log_likelihood of one observed vector": fit.pointwise_log_likelihood() is None,
         "predictions, which need the posterior_predictive": "posterior_predictive" not in fit.carried,

@@ -92,8 +92,7 @@ def repeating_section(report: Report) -> Section:
     arguments = [f"backend={PYMC!r}"] if fit.backend == PYMC else []
     if isinstance(fit, Posterior):
         priors = [(name, str(prior)) for name, prior in fit.priors.items()]
-        unstated = fit.draws.settings.get("extension", {}).get("unstated_priors", [])
-        priors += [(name, "Not recorded: see your PyMC code") for name in unstated]
+        priors += [(name, "Not recorded: see your PyMC code") for name in fit.draws.unstated_priors]
         tables.append(text_table(pd.DataFrame(priors, columns=["parameter", "prior"]), "Priors"))
         arguments.insert(0, f"random_seed={fit.seed}")
     if fit.input_hashes:
@@ -118,7 +117,7 @@ def _imported_code(fit: Posterior) -> str:
 
 
 def _extension(fit: Result) -> list[str]:
-    if not isinstance(fit, Posterior) or not fit.extension:
+    if not fit.extension:
         return []
     added = list(dict.fromkeys(name.partition("[")[0] for name in fit.details["added"]))
     quantities = f" We added {listing(added, 12)}." if added else ""

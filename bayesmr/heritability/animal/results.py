@@ -39,7 +39,7 @@ def posterior(
     model: TraitModel, arrays: AnimalArrays, solution: Solution, found: AnimalFit[Draws]
 ) -> results.HeritabilityPosterior:
     draws = found.fit
-    if "extension" in draws.settings:
+    if draws.extension:
         fields = model.result_fields(found.rows, found.central, "credible", {}, [EFFECTS_LEFT_OUT])
         fields["tables"] |= _grm_tables(model.trait)
         fields["warnings"] = _warnings(model, arrays, found)

@@ -58,7 +58,7 @@ def posterior(arrays: BivariateArrays, draws: Draws, error: float) -> Correlatio
     doubts = approximation_warnings(error) + ([] if identified else [UNIDENTIFIED])
     fields["warnings"] = (*doubts, *fields["warnings"])
     fields["details"] |= {"expansion_error": error, "probability_positive": float((draws["rg"] > 0).mean())}
-    if "extension" not in draws.settings:
+    if not draws.extension:
         fields["held_out"] = held_out.of_components(arrays.observations, arrays.spreads, anchored, draws)
     return CorrelationPosterior(draws=draws, **fields)
 

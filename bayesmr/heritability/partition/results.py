@@ -20,7 +20,7 @@ def posterior(model: TraitModel, arrays: PartitionArrays, draws: Draws, error: f
     """From draws, and the ``error`` of the expansion behind them."""
     rows = {name: summarise(draws[name]) for name in ("h2", "vg", "ve")}
     parts = {name: summarise(draws[f"{name}_part"]).T for name in ("h2", "vg")}
-    central, extended = None, "extension" in draws.settings
+    central = None
     if model.disease:
         central, liability = summarise(draws["h2_liability"]), model.disease.draws(draws)
         moved = draws["h2_liability_part"] * (liability["h2_liability"] / draws["h2_liability"])[..., None]
@@ -28,10 +28,10 @@ def posterior(model: TraitModel, arrays: PartitionArrays, draws: Draws, error: f
         rows |= {name: summarise(values) for name, values in liability.items()}
         parts["h2_liability"] = summarise(moved).T
     details = {"components": arrays.names, "expansion_error": error}
-    notes = [EFFECTS_LEFT_OUT] if extended else []
+    notes = [EFFECTS_LEFT_OUT] if draws.extension else []
     fields = model.result_fields(rows | _by_grm(arrays, parts), central, "credible", details, notes)
     anchored = arrays.anchors.behind(draws)
-    if not extended:
+    if not draws.extension:
         fields["tables"] |= _effect_tables(arrays, anchored.expansion)
         fields["held_out"] = held_out.of_components(Observations.of(arrays.trait), arrays.spreads, anchored, draws)
     fields["tables"]["partition"] = _partition_table(arrays, parts)

@@ -62,7 +62,7 @@ class MetaReport(CausalReport[MetaResult]):
                 f"{shifts.max():.1f} standard errors."
             )
             plot = partial(draw_omissions, omitted, pooled.rename("All studies"), effect_label(fit))
-            refit = "" if getattr(fit, "extension", None) else "; fit.leave_one_out() refits the full model"
+            refit = "" if fit.extension else "; fit.leave_one_out() refits the full model"
             caption = f"By the two-stage method{refit}."
             pictures.append(picture(plot, "Leave one study out", caption))
         caption = "The shrunken effect, the number of estimates given, and the study's own IVW."

@@ -76,8 +76,7 @@ class MetaResult(EffectResult[StudyData]):
         DataFrame
             A row for each study and variant: beta_exposure, imputed, xi and xi_sd.
         """
-        if isinstance(self, Posterior):
-            self._require_unextended("The true exposure associations")
+        self._require_unextended("The true exposure associations")
         sums, count = np.zeros((2, *self._grid.x.shape)), 0
         for v in self._chunks(most=max(200, _NUMBERS_FOR_MOMENTS // self._grid.x.size)):
             mean, variance = _xi_moments(v)
@@ -96,8 +95,7 @@ class MetaResult(EffectResult[StudyData]):
         DataFrame
             A row for each study left out: estimate, se, lower and upper.
         """
-        if isinstance(self, Posterior):
-            self._require_unextended("The refits")
+        self._require_unextended("The refits")
         if len(self.data.studies) < 2:
             raise InputError("Leaving one study out needs at least 2 studies.")
         rows = []

@@ -208,7 +208,7 @@ class MRModel(Model[MRPosterior]):
         too_few = len(self.data) < FEWEST_TO_SHOW_PLEIOTROPY and self.pleiotropy != "none"
         left_to_priors = [TOO_FEW_VARIANTS] if too_few else []
         details = {"pleiotropy": self.pleiotropy, "threshold": selection.threshold, "left_to_priors": left_to_priors}
-        left_out = [_NO_VARIANT_POSTERIORS] if "extension" in draws.settings else []
+        left_out = [_NO_VARIANT_POSTERIORS] if draws.extension else []
         fields = self.data.result_fields([*left_out, *selection.notes, *left_to_priors], warnings, **details)
         return MRPosterior(title=self.title, draws=draws, **answer, **fields)
 

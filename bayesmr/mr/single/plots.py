@@ -17,7 +17,7 @@ _SINGLE = "a single-study MR result"
 
 
 def _line_label(fit: MRResult) -> str:
-    return "The effect alone, without added terms" if isinstance(fit, MRPosterior) and fit.extension else "This fit"
+    return "The effect alone, without added terms" if fit.extension else "This fit"
 
 
 def plot_scatter(fit: MRResult, ax: Axes | None = None) -> Axes:

@@ -54,7 +54,7 @@ class MRReport(CausalReport[MRResult]):
         caption = "Agreement between methods with different assumptions is reassuring."
         pictures = [self.picture(plot_methods, "Other methods", caption)]
         caption = "Overlap correlates the two estimates' errors. A flat line means that it doesn't matter."
-        if getattr(self.fit, "extension", None):
+        if self.fit.extension:
             caption += " This is the MLE of the unextended model."
         pictures.append(self.picture(plots.plot_rho_sweep, "Sample overlap", caption))
         if self.fit.n > 2:

@@ -50,7 +50,7 @@ class MRResult(EffectResult[MRData]):
             A row a method: estimate, se, lower, upper, p and note.
         """
         label = f"{'Posterior' if self.method == 'posterior' else 'MLE'}, pleiotropy {self.details['pleiotropy']}"
-        label = "Extended model" if getattr(self, "extension", None) else label
+        label = "Extended model" if self.extension else label
         own = self.estimates.loc[["effect"], ESTIMATE_COLUMNS].set_axis([label]).assign(p=np.nan, note="")
         others = classical.compare_methods(self.data, random_seed=getattr(self, "seed", None))
         return pd.concat([own, others]).rename_axis("method")
