@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -26,6 +27,7 @@ _FEWEST_DRAWS = 20
 _DRAWS_COMPARED = 5
 _DENSITY_TOLERANCE = 1e-3  # In log units: far above rounding, and far below anything that could move a posterior.
 _MOST_ROWS_A_VARIABLE = 50
+_DIMENSIONS_OF_PEOPLE = ("person", "measurement")
 _REMEDY = "Give what pm.sample returned for this model's to_pymc(), with all its groups and variables."
 
 
@@ -61,7 +63,7 @@ def result_from[P: Posterior](
     kept = {name: array for name, array in values.items() if name not in record.latents}
     dims = {name: dim for name, dim in dims.items() if name in kept}
     fit = describe(Draws(kept, dims, coords, priors, statistics, diagnostics, settings))
-    fit = _with_added(replace(fit, details=fit.details | {"backend": PYMC}), added)
+    fit = _with_added(replace(fit, details=fit.details | {"backend": PYMC}), added, _personal(posterior, plain))
     return _as_extended(fit, idata) if changes else fit
 
 
@@ -160,10 +162,27 @@ def _diagnose(values: Mapping[str, Floats], statistics: Mapping[str, Floats]) ->
     return diagnose(series, int(statistics["diverging"].sum()), 1)
 
 
-def _with_added[P: Posterior](fit: P, names: list[str]) -> P:
-    """With a row of the summary for each of the user's quantities."""
+def _personal(posterior: xr.Dataset, plain: pm.Model) -> set[str]:
+    """The variables that are labelled by people's IDs: along the model's own dimension, or along one of the user's."""
+    labels = [label for dim in _DIMENSIONS_OF_PEOPLE for label in plain.coords.get(dim) or ()]
+    ids = {word for label in labels for word in label.split()[:2]}
+
+    def names_people(dim: str) -> bool:
+        own = posterior[dim].to_numpy()
+        if own.dtype.kind in "iu" and own.tolist() == list(range(len(own))):
+            return False
+        return 2 * sum(not ids.isdisjoint(re.split(r"[\s'\",()]+", str(label))) for label in own) > len(own)
+
+    dims = {dim for dim in map(str, posterior.dims) if names_people(dim)}
+    return {str(name) for name, array in posterior.items() if not dims.isdisjoint(array.dims)}
+
+
+def _with_added[P: Posterior](fit: P, names: list[str], personal: set[str]) -> P:
+    """With a row of the summary for each of the user's quantities, unless it would show who was in the study."""
     draws, rows, long = fit.draws, {}, []
     for name in names:
+        if name in personal:
+            continue
         if name not in draws.dims:
             rows[f"{name} (added)" if name in fit.estimates.index else name] = summarise(draws[name])
         elif len(labels := draws.coords[draws.dims[name]]) <= _MOST_ROWS_A_VARIABLE:
@@ -171,6 +190,8 @@ def _with_added[P: Posterior](fit: P, names: list[str]) -> P:
         else:
             long.append(name)
     notes = [f"Too long for the summary, but in fit.draws: {listing(long)}."] if long else []
+    if withheld := [name for name in names if name in personal]:
+        notes.append(f"Labelled by people's IDs, so only in fit.draws: {listing(withheld)}.")
     estimates = pd.concat([fit.estimates, estimate_table(rows)]) if rows else fit.estimates
     return replace(fit, estimates=estimates, notes=(*fit.notes, *notes), details=fit.details | {"added": list(rows)})
 

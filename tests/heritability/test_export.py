@@ -177,6 +177,18 @@ def test_a_term_in_the_mean_is_fitted_compared_and_reported(tmp_path):
     assert "Uniform priors" in page
 
 
+def test_an_added_value_for_each_person_shows_no_id(tmp_path):
+    model = bmr.AnimalModel(GRM, TRAITS, keep=IDS[:40])
+
+    def term():
+        pm.modelcontext(None).add_coords({"subject": IDS[:40], "site": ["north", "south"]})
+        return pm.Normal("own", dims="person") + pm.Normal("mine", dims="subject") + pm.Normal("by", dims="site").sum()
+
+    fit = model.result_from(few_draws(model.to_pymc(mean=term)))
+    assert fit.draws["own"].shape[-1] == 40 and "by[north]" in fit.summary().index and "own, mine" in str(fit)
+    assert "secret" not in str(fit) + str(fit.to_dict()) + report_text(fit, tmp_path)
+
+
 def test_draws_of_the_latent_form_give_the_whole_result():
     model = model_of("animal")
     fit = model.result_from(few_draws(model.to_pymc(latent=True)))
