@@ -225,7 +225,7 @@ def with_companions(path: PathLike, kinds: Iterable[str]) -> list[PathLike]:
 
 
 def is_empty_file(source: object) -> bool:
-    """A pipeline that finds nothing to remove writes an empty list."""
+    """Whether this names a file that has no bytes."""
     return isinstance(source, str | os.PathLike) and Path(source).is_file() and not Path(source).stat().st_size
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -11,14 +12,13 @@ import pandas as pd
 
 from bayesmr.arrays import Floats, Indices, Mask, Texts
 from bayesmr.errors import InputError, check_choice, counted, listing
-from bayesmr.files import is_empty_file
 from bayesmr.people import layouts
 from bayesmr.people.codes import negative_codes
 from bayesmr.people.ids import People, id_text
 from bayesmr.people.matching import match_rows
 from bayesmr.tables.header import ROWS_INSPECTED
 from bayesmr.tables.numbers import MISSING_REMEDY, Missing
-from bayesmr.tables.reading import read_table
+from bayesmr.tables.reading import NoRowsError, read_table
 from bayesmr.tables.table import Table, TableSource, column_key
 
 type PersonSource = TableSource | pd.Series
@@ -341,9 +341,10 @@ def list_exclusions(people: People, keep: PersonList | None, remove: PersonList 
     if keep is not None:
         listed, how = _listed(keep, people)
         exclusions.append(("keep", f"not in the list to keep{how}", ~listed))
-    if remove is not None and not is_empty_file(remove):
-        listed, how = _listed(remove, people)
-        exclusions.append(("remove", f"in the list to remove{how}", listed))
+    if remove is not None and not (isinstance(remove, pd.DataFrame) and remove.empty):
+        with suppress(NoRowsError):
+            listed, how = _listed(remove, people)
+            exclusions.append(("remove", f"in the list to remove{how}", listed))
     return exclusions
 
 

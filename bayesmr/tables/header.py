@@ -42,6 +42,17 @@ def rows_below(rows: NumberedRows, start: int) -> NumberedRows:
     return {line: row for line, row in below if not re.match(COMMENT, row[0])}
 
 
+def without_comments(rows: NumberedRows) -> NumberedRows:
+    """For a table that may have no header. A header behind a mark stays, and so does "#" over row numbers."""
+    data = {line: row for line, row in rows.items() if not re.match(COMMENT, row[0])}
+    if not data or len(data) == len(rows):
+        return data
+    start, first = next(iter(data.items()))
+    above = rows.get(start - 1, [])
+    heads = len(above) == len(first) > 1 and (above[0] != "#" or first[0] == "1")
+    return {start - 1: above} | data if heads else data
+
+
 def distinct_columns(names: list[str], body: Collection[list[str]]) -> list[str]:
     """The header, with no name for a column that repeats an earlier one's name and cells."""
     first: dict[str, int] = {}

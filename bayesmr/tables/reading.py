@@ -29,6 +29,10 @@ _HEADER_CHARACTERS = 10_000
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 
 
+class NoRowsError(InputError):
+    """The table is empty, or has only a header. So is the list of a pipeline that found nothing to remove."""
+
+
 @dataclass(frozen=True)
 class RowLimit:
     """The most rows that a reader takes."""
@@ -72,6 +76,10 @@ def read_table(
         cells = source.reset_index(drop=not named_index).rename(columns=str)
         return Table(cells.set_axis(np.arange(1, len(cells) + 1)), "the DataFrame", missing=codes)
     rows = _read_rows(source, limit)
+    if not header_required:
+        rows = header.without_comments(rows)
+    if not rows:
+        raise NoRowsError(f"{source} is empty. Check that it was saved whole.")
     try:
         start, names = header.find_header(source, rows, known)
         cells = _rectangle(source, names, header.rows_below(rows, start))
@@ -87,6 +95,7 @@ def read_table(
 
 def _without_header(source: PathLike, rows: NumberedRows) -> pd.DataFrame:
     """The rows from the first of the usual width. A column is known by its place, so only empty margins go."""
+    rows = {line: row for line, row in rows.items() if not re.match(header.COMMENT, row[0])}
     early = dict(islice(rows.items(), header.ROWS_INSPECTED))
     width = _commonest(map(len, early.values()))
     filled = _commonest(sum(map(bool, row)) for row in early.values())
@@ -106,7 +115,7 @@ def _commonest(counts: Iterable[int]) -> int:
 
 def _rectangle(source: PathLike, names: list[str], rows: NumberedRows) -> pd.DataFrame:
     if not rows:
-        raise InputError(f"{source} has a header but no data rows. Check that it was saved whole.")
+        raise NoRowsError(f"{source} has a header but no data rows. Check that it was saved whole.")
     width = len(names)
     named = max(position for position, name in enumerate(names) if name or position == 0) + 1
     for line, row in rows.items():
@@ -135,8 +144,6 @@ def _read_rows(path: PathLike, limit: RowLimit) -> NumberedRows:
         text = decoded(content)
         _check_length(path, text, limit)
         _, rows = header.split_lines(path, io.StringIO(text, newline=None))
-    if not rows:
-        raise InputError(f"{path} is empty. Check that it was saved whole.")
     return rows
 
 

@@ -19,6 +19,14 @@ from bayesmr.tables.numbers import MISSING_TEXT, Parsed, likely_codes, parse_num
 
 type TableSource = PathLike | pd.DataFrame
 
+SUMMARY_ROWS = {"total", "totals", "grand total", "sum", "mean", "average", "overall"}
+SUMS_UP = "it sums up the table"
+
+
+def is_summary(labels: Texts) -> Mask:
+    """Which rows are labelled as a spreadsheet's totals or means."""
+    return np.array([label.casefold() in SUMMARY_ROWS for label in labels], dtype=bool)
+
 
 @functools.lru_cache(maxsize=4096)
 def column_key(name: Hashable) -> str:

@@ -38,6 +38,10 @@ def column(*values):
         "0 c 3\n0 a 1.5\n0 b nan\n",
         "c c 3\na a 1.5\nb b -9.0\n",
         '"","FID","IID","y"\n"1","g","c",3\n"2","f","a",1.5\n',
+        "# Made in March, by hand\n# ID and trait\ng c 3\nf a 1.5\n",
+        "# ID list\ng\tc\t3\n# a note\nf\ta\t1.5\n",
+        "# FID\tIID\ty\ng\tc\t3\nf\ta\t1.5\n",
+        "# Made in March\n#\n# A b\nc,3\na,1.5\n",
         "FID;IID;y\ng;c;3\nf;a;1,5\nf;a;1,5\n",
     ],
 )
@@ -197,3 +201,11 @@ def test_lists_say_how_they_matched_and_may_be_empty(tmp_path):
     assert "matched on IID alone" in reason and out.sum() == 2
     (tmp_path / "nobody.txt").touch()
     assert not list_exclusions(PEOPLE, None, tmp_path / "nobody.txt")
+
+
+@pytest.mark.parametrize("text", ["FID IID\n", "#FID\tIID\n", "IID\n", "# Nobody failed\n", "\n"])
+def test_a_list_with_no_rows_removes_nobody_but_cannot_be_kept(text, tmp_path):
+    (tmp_path / "list").write_text(text)
+    assert list_exclusions(PEOPLE, None, tmp_path / "list") == []
+    with pytest.raises(InputError, match="saved whole"):
+        list_exclusions(PEOPLE, tmp_path / "list", None)

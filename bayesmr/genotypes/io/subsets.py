@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -10,13 +11,13 @@ from numpy.typing import ArrayLike
 
 from bayesmr.arrays import Floats, Mask
 from bayesmr.errors import InputError, counted, listing
-from bayesmr.files import PathLike, is_empty_file
+from bayesmr.files import PathLike
 from bayesmr.genotypes.io.chromosomes import on_autosomes, on_chromosomes
 from bayesmr.genotypes.io.dataset import Genotypes
 from bayesmr.genotypes.io.sources import GenotypeSource, Ids, open_genotypes
 from bayesmr.ledger import Ledger
 from bayesmr.people.tables import PersonList, list_exclusions
-from bayesmr.tables.reading import read_table
+from bayesmr.tables.reading import NoRowsError, read_table
 
 type SnpList = PathLike | Iterable[str] | Mask
 type ChromosomeList = Iterable[object] | str | int
@@ -97,8 +98,9 @@ class SubsetOptions:
             yield "chromosomes", "on a chromosome that was not chosen", ~on_chromosomes(genotypes, self.chromosomes)
         if self.extract is not None:
             yield "extract", "not in the list to extract", ~_listed_snps(self.extract, genotypes, required=True)
-        if self.exclude is not None and not is_empty_file(self.exclude):
-            yield "exclude", "in the list to exclude", _listed_snps(self.exclude, genotypes, required=False)
+        if self.exclude is not None:
+            with suppress(NoRowsError):
+                yield "exclude", "in the list to exclude", _listed_snps(self.exclude, genotypes, required=False)
 
 
 def _listed_snps(source: SnpList, genotypes: Genotypes, *, required: bool) -> Mask:

@@ -14,7 +14,7 @@ from bayesmr.sumstats.columns import ESTIMATES, LIMITS, column_names
 from bayesmr.sumstats.variants.alignment import Alleles
 from bayesmr.sumstats.variants.alleles import allele_text, read_alleles
 from bayesmr.tables.reading import RowLimit
-from bayesmr.tables.table import Table, column_key
+from bayesmr.tables.table import SUMS_UP, Table, column_key, is_summary
 
 SIDES = ("exposure", "outcome")
 # A harmonised table needs no matching to other files, so the user's own labels come before rsIDs.
@@ -24,7 +24,6 @@ HEADER_NAMES = (
     *VARIANT_NAMES,
     *(name for side in SIDES for role in ("se", "odds_ratio") for name in column_names(role, side)),
 )
-SUMMARY_ROWS = {"total", "totals", "grand total", "sum", "mean", "average", "overall"}
 ONE_ANALYSIS = RowLimit(
     50_000, "Give chosen instruments; for whole GWAS files use --exposure and --outcome, and for many analyses --by."
 )
@@ -53,7 +52,7 @@ class Rows:
         unnamed = rows.names == ""
         rows.names[unnamed] = [f"{'line' if table.path else 'row'} {line}" for line in table.cells.index[unnamed]]
         for names in [rows.names] if studies is None else [rows.names, studies]:
-            rows.drop(np.array([name.casefold() in SUMMARY_ROWS for name in names], dtype=bool), "it sums up the table")
+            rows.drop(is_summary(names), SUMS_UP)
         for flag, unwanted in [("mr_keep", False), ("remove", True)]:
             if column := table.find(flag):
                 truth = np.array([_TRUTH.get(text.lower()) for text in table.text(column)])
@@ -109,7 +108,7 @@ class Rows:
 
     def alleles(self, trait: str | None = None) -> Alleles:
         """A trait's own alleles and frequencies, or those that the table gives for all its traits."""
-        frequency = self.optional(*column_names("eaf", trait))
+        frequency = np.where(self.keep, self.optional(*column_names("eaf", trait)), np.nan)
         if (np.abs(frequency - 0.5) > 0.5).any():
             column = self.table.find(*column_names("eaf", trait))
             self.warnings.append(f"The column {column} was not used, as its values are not all between 0 and 1.")

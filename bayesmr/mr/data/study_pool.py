@@ -19,12 +19,12 @@ from bayesmr.mr.data.estimates import (
     require_estimates,
 )
 from bayesmr.mr.data.repeats import KEEP_COPIES, REPEATED, copied_sides, repeated_rows
-from bayesmr.mr.data.rows import SIDES, SUMMARY_ROWS, VARIANT_NAMES, Rows
+from bayesmr.mr.data.rows import SIDES, VARIANT_NAMES, Rows
 from bayesmr.mr.data.stacking import refuse_labelled_stacks, refuse_named_stacks
 from bayesmr.mr.data.types import NUMBERS, Provenance
 from bayesmr.sumstats.columns import of_trait, traits_with
 from bayesmr.sumstats.variants.alignment import Alleles, align, loss_warnings
-from bayesmr.tables.table import Table
+from bayesmr.tables.table import SUMMARY_ROWS, Table
 
 ONLY_VARIANT = "the variant"
 

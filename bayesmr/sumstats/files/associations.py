@@ -23,6 +23,7 @@ from bayesmr.sumstats.files.stream import Cells
 from bayesmr.sumstats.variants.alleles import read_alleles
 from bayesmr.sumstats.variants.names import chromosome_names, name_parts
 from bayesmr.tables.numbers import missing_codes, without_codes
+from bayesmr.tables.table import SUMS_UP, is_summary
 
 NO_ESTIMATE = "no usable estimate or standard error"
 # The frequency at which z-scores become effects until the real one is known.
@@ -62,7 +63,10 @@ class Block:
 
     def refuse(self, role: str, bad: Mask, problem: str) -> None:
         if bad.any():
-            self.cells.refuse(self.layout.columns[role], bad, problem)
+            self.cells.refuse(self.layout.columns[role], bad & ~self._sums_up(), problem)
+
+    def _sums_up(self) -> Mask:
+        return is_summary(self.text("variant")) | is_summary(self.text("chromosome"))
 
     def associations(self) -> pd.DataFrame:
         """Convert and check every row."""
@@ -71,6 +75,8 @@ class Block:
         problem = np.where(np.isnan(beta), NO_ESTIMATE, "").astype(object)
         for column, flag in self.layout.flags.items():
             problem[self.rejected(column, flag)] = flag.reason
+        if (no_alleles := effect == "").any():
+            problem[np.flatnonzero(no_alleles)[self.rows(no_alleles)._sums_up()]] = SUMS_UP
         columns = {"variant": self.text("variant"), "chromosome": self.chromosomes(), "position": self.positions()}
         columns |= {"effect_allele": effect, "other_allele": other, "eaf": self._frequencies()}
         columns |= {"beta": beta, "se": se, "n": self._sample_sizes(), "log_p": self._log_p()}

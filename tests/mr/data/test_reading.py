@@ -260,3 +260,10 @@ def test_a_study_with_its_alleles_the_wrong_way_round_is_refused(three):
 def test_groups_whose_joined_labels_agree_are_both_kept(three):
     table = three.assign(first=["a / b", "a / b", "a"], second=["c", "c", "b / c"])
     assert [len(part) for _, part in split_analyses(table, ["first", "second"])] == [2, 1]
+
+
+def test_a_row_of_totals_leaves_the_frequencies_in_use(three):
+    table = three.assign(eaf=[0.4, 0.5, 0.6])
+    totals = table.sum(numeric_only=True).to_frame().T.assign(variant="Total")
+    data = bmr.read_mr(pd.concat([table, totals]))
+    assert list(data.table.eaf) == [0.4, 0.5, 0.6] and "was not used" not in str(data.remarks())

@@ -118,3 +118,13 @@ def test_any_damage_gives_a_table_or_a_clear_error(tmp_path, monkeypatch, layout
         found = harmonise_table(tmp_path / "y", X) if len(edits) % 2 else harmonise_table(X, tmp_path / "y")
         assert np.isfinite(found.table.filter(regex="^(beta|se)_")).all(axis=None)
         assert pd.Index(found.table.variant).is_unique
+
+
+@pytest.mark.parametrize("label", ["rsid", "chromosome"])
+def test_a_row_of_totals_is_dropped_by_name(label, tmp_path):
+    table = render(Y, "ssf")
+    sums = table[["beta", "standard_error", "effect_allele_frequency"]].astype(float).sum().to_frame().T
+    pd.concat([table, sums.assign(**{label: "Total"})]).to_csv(tmp_path / "y", sep="\t", index=False)
+    rows = read(tmp_path / "y").rows
+    assert list(rows.problem) == [""] * len(Y) + ["it sums up the table"]
+    np.testing.assert_allclose(rows.eaf[:-1], Y.eaf, atol=1e-3)
