@@ -29,6 +29,7 @@ from .heritability.plots import (
 from .heritability.recipe.run import run_recipe as run_recipe
 from .inference.results import MaximumLikelihood as MaximumLikelihood, Posterior as Posterior
 from .inference.specification.priors import Prior as Prior
+from .inference.verdict import Verdict as Verdict
 from .mr.classical import (
     compare_methods as compare_methods,
     debiased_ivw as debiased_ivw,

@@ -18,6 +18,7 @@ from bayesmr import __version__
 from bayesmr.errors import BayesMRError, InputError, attempt
 from bayesmr.files import PathLike, check_output, sha256
 from bayesmr.inference.diagnostics import Diagnostics
+from bayesmr.inference.verdict import Verdict
 from bayesmr.parallel import Scheduler, parallel_map
 from bayesmr.progress import progress_bar
 
@@ -28,6 +29,7 @@ _HEADER = "bayesmr screen checkpoint 1\n"
 _WORTH_A_PROCESS = 30
 _ANALYSES_A_TASK = 8
 _SAMPLER_COLUMNS = ["sampler", "ess", "r_hat", "pareto_k", "divergences"]
+_VERDICT_COLUMNS = ["computation", "evidence", "verdict", "warnings"]
 
 
 def resume(
@@ -132,6 +134,12 @@ def sampler_cells(checks: Diagnostics) -> Row:
     return cells | {"sampler": "importance", "pareto_k": checks.pareto_k}
 
 
+def verdict_cells(verdict: Verdict) -> Row:
+    """A fit's verdict, for its row of a screen."""
+    cells = (verdict.computation, verdict.evidence, verdict.summary, " ".join(verdict.warnings))
+    return dict(zip(_VERDICT_COLUMNS, cells, strict=True))
+
+
 def screen_table(finished: Iterable[tuple[int, Row | BayesMRError]], labels: pd.Index) -> pd.DataFrame:
     """A row for each label, with Benjamini and Hochberg's q-value among the analyses that were fitted."""
     from scipy.stats import false_discovery_control
@@ -139,9 +147,10 @@ def screen_table(finished: Iterable[tuple[int, Row | BayesMRError]], labels: pd.
     found = dict(finished)
     rows = [found[position] for position in range(len(labels))]
     table = pd.DataFrame([{"error": str(row)} if isinstance(row, BayesMRError) else row for row in rows], labels)
-    last = ["p_value", "q_value", "backend", *(_SAMPLER_COLUMNS if "sampler" in table else []), "warnings", "error"]
+    words = [*_VERDICT_COLUMNS, "error"]
+    last = ["p_value", "q_value", "backend", *(_SAMPLER_COLUMNS if "sampler" in table else []), *words]
     table = table.reindex(columns=list(dict.fromkeys(["n", *table.columns.difference(last, sort=False), *last])))
     if (tested := table.p_value.notna()).any():
         table.loc[tested, "q_value"] = false_discovery_control(table.p_value[tested])
     counts = dict.fromkeys(table.columns.intersection(["n", "dropped", "divergences"]), "Int64")
-    return table.astype({"warnings": "str", "error": "str"} | counts).fillna({"warnings": "", "error": ""})
+    return table.astype(dict.fromkeys(words, "str") | counts).fillna(dict.fromkeys(words, ""))

@@ -91,7 +91,7 @@ def test_each_model_has_the_same_files(name):
     files = {path.name for path in Path(module.__file__).parent.glob("*.py")}
     assert module.__name__.endswith(".model") and files >= MODEL_FILES
     if module.__name__.startswith("bayesmr.mr."):
-        optional = {"plots.py", "export.py", "predictions.py", "screens.py"}
+        optional = {"evidence.py", "plots.py", "export.py", "predictions.py", "screens.py"}
         assert files - MODEL_FILES - optional == {"__init__.py", "report.py"}
 
 

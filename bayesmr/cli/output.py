@@ -67,7 +67,7 @@ def deliver[R: "Result"](
             from bayesmr.report.page import write_report
 
             write_report(result, _suffixed(fitting.report, suffix))
-        for name, table in {"": result.export_table(), **tables}.items() if fitting.csv and tabulate else ():
+        for name, table in {"": _summary(group, result), **tables}.items() if fitting.csv and tabulate else ():
             exported.setdefault(name, {})[group] = table
         inputs.update(result.input_paths)
         if output_is_lost() and not (fitting.save or fitting.report or fitting.csv):
@@ -102,6 +102,13 @@ def checkpoint_for(out: str | None, inputs: Iterable[PathLike]) -> Iterator[Path
     finally:
         if is_empty_file(path):
             path.unlink()
+
+
+def _summary(group: str | None, result: "Result") -> "pd.DataFrame":
+    """Among many groups' rows, each carries its verdict."""
+    from bayesmr.screening import verdict_cells
+
+    return result.export_table().assign(**({} if group is None else verdict_cells(result.verdict)))
 
 
 def _export(exported: dict[str, dict[str | None, "pd.DataFrame"]], path: str, inputs: set[Path]) -> None:

@@ -9,8 +9,9 @@ from bayesmr.arrays import Floats
 from bayesmr.errors import counted, listing
 from bayesmr.heritability import plots
 from bayesmr.inference.results import Posterior, Result
+from bayesmr.inference.verdict import Finding
 from bayesmr.report.base import Report
-from bayesmr.report.blocks import Check, Picture, Section, TextTable, text_table
+from bayesmr.report.blocks import Picture, Section, TextTable, text_table
 from bayesmr.report.drawing import draw_agreement, prepared
 from bayesmr.report.plots import plot_predictive
 
@@ -76,17 +77,17 @@ class HeritabilityReport(Report[Result]):
         ]
         return [section for section in sections if section.pictures or section.tables]
 
-    def checks(self) -> list[Check]:
+    def checks(self) -> list[Finding]:
         """Uniform priors can't be checked by power-scaling, so the fit holds its answers under others."""
         table = self.fit.tables.get("prior_sensitivity")
         if table is None:
             uniform = "Power-scaling can't test a uniform prior, as h2's is by default. Refit with another."
-            return [Check("caution", "Uniform priors", uniform)] if self.fit.extension else []
+            return [Finding("Uniform priors", "warning", uniform)] if self.fit.extension else []
         most = (table["estimate"] - table["estimate"].iloc[0]).abs().max() / table["se"].iloc[0]
         finding = f"Other priors move the heritability by up to {most:.2f} SD."
         if most < 1:
-            return [Check("passed", "Priors", finding)]
-        return [Check("caution", "Priors", f"{finding} State yours with the result.")]
+            return [Finding("Priors", "passed", finding)]
+        return [Finding("Priors", "warning", f"{finding} State yours with the result.")]
 
     def main_quantity(self, fit: Posterior) -> str:
         return "h2_liability" if "h2_liability" in fit.draws.values else "h2"

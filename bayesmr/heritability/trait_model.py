@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesmr.arrays import Floats
 from bayesmr.errors import counted
-from bayesmr.heritability.cohort.cohort import MatchedCohort, outlier_warnings
+from bayesmr.heritability.cohort.cohort import MatchedCohort, outlier_findings
 from bayesmr.heritability.liability.ancestry import within_group_components
 from bayesmr.heritability.liability.disease import Disease
 from bayesmr.heritability.liability.pcgc import Slopes
@@ -19,6 +19,7 @@ from bayesmr.inference.model import Model
 from bayesmr.inference.results import estimate_table
 from bayesmr.inference.specification.priors import Prior, PriorLike
 from bayesmr.inference.specification.program import Parameter, with_priors
+from bayesmr.inference.verdict import Finding, unnamed
 from bayesmr.people.covariates import ValueSource, read_values
 from bayesmr.people.tables import Coding
 from bayesmr.people.traits import Trait, read_trait
@@ -92,20 +93,19 @@ class TraitModel(Model[HeritabilityPosterior]):
         return details | (self.disease.details() if self.disease else {})
 
     @property
-    def warnings(self) -> list[str]:
+    def findings(self) -> list[Finding]:
         """Reasons for doubt that lie in the people and their values."""
         return [
-            *self.trait.reading_warnings,
-            *self.trait.sample.design.warnings,
-            *(self.disease.warnings() if self.disease else []),
-            *outlier_warnings(self.trait.name, self.trait.values),
-            *self.trait.sample.relative_warnings(liability=self.disease is not None),
+            *unnamed([*self.trait.reading_warnings, *self.trait.sample.design.warnings]),
+            *(self.disease.findings() if self.disease else []),
+            *outlier_findings(self.trait.name, self.trait.values),
+            *self.trait.sample.relative_findings(liability=self.disease is not None),
         ]
 
     def result_fields(
         self, rows: Mapping[str, Floats], central: Floats | None, interval: str, found: dict[str, Any], notes: list[str]
     ) -> dict[str, Any]:
-        """All that a result holds but its warnings and the model's own tables.
+        """All that a result holds but its findings and the model's own tables.
 
         ``central`` is the row of h2_liability at the central prevalence, ``interval`` is "credible" or "confidence",
         and ``found`` holds the fit's details.

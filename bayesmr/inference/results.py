@@ -22,6 +22,7 @@ from bayesmr.inference.diagnostics import Diagnostics
 from bayesmr.inference.sampling import Draws
 from bayesmr.inference.specification.priors import Prior
 from bayesmr.inference.storage import save_result
+from bayesmr.inference.verdict import MAXIMUM_FOUND, Finding, Verdict, sampler_findings
 from bayesmr.tables.writing import write_table
 
 if TYPE_CHECKING:
@@ -65,7 +66,11 @@ class Result:
     """The number of observations, such as variants or people."""
     estimates: pd.DataFrame
     warnings: tuple[str, ...] = ()
-    """Reasons to doubt the answer."""
+    """Reasons to doubt the answer. The verdict's warnings and failures join those given, and the reverse."""
+    findings: tuple[Finding, ...] = ()
+    """For the verdict: what was found while fitting. Those of `_computation` and `_evidence` join them."""
+    judged: bool = False
+    """Whether they have joined, so that a copy or a saved fit keeps its verdict word for word."""
     notes: tuple[str, ...] = ()
     """What was done to the data, and how to read the answer."""
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
@@ -77,6 +82,24 @@ class Result:
     versions: dict[str, str] = field(default_factory=library_versions)
     input_paths: tuple[Path, ...] = ()
     """Files that must not be overwritten. They are not saved, so a shared fit says nothing of your folders."""
+
+    def __post_init__(self) -> None:
+        own = [] if self.judged else [*self._computation(), *self._evidence()]
+        verdict = Verdict.of([*own, *self.findings], self.warnings)
+        for name, value in {"findings": verdict.findings, "warnings": verdict.warnings, "judged": True}.items():
+            object.__setattr__(self, name, value)
+
+    def _computation(self) -> list[Finding]:
+        return []
+
+    def _evidence(self) -> list[Finding]:
+        """The findings that can be worked out quickly from the fields. Fits saved without a verdict get them too."""
+        return []
+
+    @property
+    def verdict(self) -> Verdict:
+        """Whether the computation is sound, and what the evidence rests on."""
+        return Verdict(self.findings)
 
     @property
     def backend(self) -> str:
@@ -132,14 +155,14 @@ class Result:
         Returns
         -------
         dict
-            The method, n, warnings, notes, estimates and backend, and whatever the model adds.
+            The method, n, warnings, notes, estimates, verdict and backend, and whatever the model adds.
         """
         estimates = {
             name: {column: value if math.isfinite(value) else None for column, value in row.items()}
             for name, row in self.estimates[ESTIMATE_COLUMNS].to_dict("index").items()
         }
         about = {"method": self.method, "n": int(self.n), "warnings": list(self.warnings), "notes": list(self.notes)}
-        return about | {"estimates": estimates, "backend": self.backend}
+        return about | {"estimates": estimates, "verdict": self.verdict.to_dict(), "backend": self.backend}
 
     def display_table(self) -> pd.DataFrame:
         """The estimates as text, under headings that say which kind of interval they are."""
@@ -148,20 +171,27 @@ class Result:
         cells = zip(table.estimate.map(figure), table.se.map(figure), intervals, strict=True)
         return pd.DataFrame(cells, list(table.index), self.column_labels)
 
-    def _remarks(self) -> list[str]:
-        return [*self.notes, *(f"Warning: {warning}" for warning in self.warnings)]
+    @property
+    def further_notes(self) -> list[str]:
+        """The notes that the verdict doesn't repeat."""
+        return [note for note in self.notes if all(note != finding.text for finding in self.findings)]
 
     def __repr__(self) -> str:
-        remarks = "\n".join(textwrap.fill(text, 110, subsequent_indent="  ") for text in self._remarks())
-        parts = [self.title, textwrap.fill(self.headline, 110), self.display_table().to_string(col_space=9), remarks]
-        return "\n\n".join(filter(None, parts))
+        verdict, notes = (
+            "\n".join(textwrap.fill(text, 110, subsequent_indent="  ") for text in texts)
+            for texts in (self.verdict.lines(), self.further_notes)
+        )
+        table = self.display_table().to_string(col_space=9)
+        return "\n\n".join(filter(None, [self.title, textwrap.fill(self.headline, 110), table, verdict, notes]))
 
     def _repr_html_(self) -> str:
-        remarks = "".join(f"<li>{html.escape(text)}</li>" for text in self._remarks())
+        summary, *findings = self.verdict.lines()
+        lists = ("".join(f"<li>{html.escape(text)}</li>" for text in texts) for texts in (findings, self.further_notes))
         # The classes keep MathJax away from a "$" in a name.
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{html.escape(self.title)}</b></p>'
-            f"<p>{html.escape(self.headline)}</p>{self.display_table().to_html()}<ul>{remarks}</ul></div>"
+            f"<p>{html.escape(self.headline)}</p>{self.display_table().to_html()}"
+            f"<p><b>{html.escape(summary)}</b></p><ul>{'</ul><ul>'.join(lists)}</ul></div>"
         )
 
 
@@ -177,6 +207,8 @@ class MaximumLikelihood(Result):
         The number of observations, such as variants or people.
     estimates
         A row a quantity: estimate, se, and the 95% limits lower and upper. `summary` gives a copy.
+    verdict, findings, judged
+        The `Verdict`; its findings; and whether those are complete, as they are once the result exists.
     warnings, notes
         Reasons to doubt the answer; and what was done to the data, and how to read the answer.
     tables, details
@@ -198,6 +230,10 @@ class MaximumLikelihood(Result):
     method = "mle"
     column_labels: ClassVar = ["estimate", "SE", "95% confidence interval"]
 
+    def _computation(self) -> list[Finding]:
+        """A search that fails raises an error, and leaves no result."""
+        return [MAXIMUM_FOUND]
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Posterior(Result):
@@ -211,6 +247,8 @@ class Posterior(Result):
         The number of observations, such as variants or people.
     estimates
         A row a quantity: estimate, se, and the 95% limits lower and upper. `summary` gives a copy.
+    verdict, findings, judged
+        The `Verdict`; its findings; and whether those are complete, as they are once the result exists.
     warnings, notes
         Reasons to doubt the answer; and what was done to the data, and how to read the answer.
     tables, details
@@ -240,8 +278,8 @@ class Posterior(Result):
     draws: Draws
     carried: dict[str, "xr.Dataset"] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "warnings", tuple(dict.fromkeys([*self.diagnostics.problems, *self.warnings])))
+    def _computation(self) -> list[Finding]:
+        return sampler_findings(self.draws)
 
     @property
     def diagnostics(self) -> Diagnostics:
@@ -318,9 +356,6 @@ class Posterior(Result):
         figures = {name: value for name, value in figures.items() if math.isfinite(value)}
         diagnostics = {"ok": checks.ok, **figures, "divergences": checks.divergences, "pareto_k": checks.pareto_k}
         return super().to_dict() | {"diagnostics": diagnostics, "seed": None if self.imported else self.seed}
-
-    def _remarks(self) -> list[str]:
-        return [str(self.diagnostics), *super()._remarks()]
 
 
 def draws_dataset(values: Mapping[str, Any], dims: Mapping[str, str], coords: Mapping[str, Any]) -> "xr.Dataset":

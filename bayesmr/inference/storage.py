@@ -20,6 +20,7 @@ from bayesmr.files import PathLike, atomic_paths
 from bayesmr.inference.diagnostics import Diagnostics
 from bayesmr.inference.sampling import Draws
 from bayesmr.inference.specification.priors import Prior
+from bayesmr.inference.verdict import Finding
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -54,6 +55,7 @@ def save_result(result: Any, path: PathLike) -> None:
     import xarray as xr
 
     record = {"kind": result.kind, "method": result.method} | {name: getattr(result, name) for name in _PLAIN_FIELDS}
+    record["findings"] = [asdict(finding) for finding in result.findings]
     groups = {}
     if result.method == "posterior":
         draws = result.draws
@@ -142,6 +144,8 @@ def _try_reading_apart(path: Path) -> None:
 def _fields(tree: "xr.DataTree", record: dict[str, Any]) -> dict[str, Any]:
     fields = {name: record[name] for name in _PLAIN_FIELDS}
     fields |= {"warnings": tuple(record["warnings"]), "notes": tuple(record["notes"])}
+    if "findings" in record:
+        fields |= {"findings": tuple(Finding(**each) for each in record["findings"]), "judged": True}
     tables = []
     for number, layout in enumerate(record["tables"]):
         arrays = [tree[f"table_{number}"][f"column_{i}"].to_numpy() for i in range(len(layout["columns"]))]

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import chdtrc, ndtr
 
 from bayesmr.arrays import Z_95, Floats, normal_rows
-from bayesmr.errors import InputError, check_choice, figure
+from bayesmr.errors import InputError, check_choice
 from bayesmr.inference.results import ESTIMATE_COLUMNS
 from bayesmr.inference.sampling import resolve_seed
 from bayesmr.mr.data.single import MRSource, as_mr_data
@@ -56,10 +56,6 @@ def heterogeneity(q: float, df: int) -> dict[str, float]:
         return {"q": 0.0, "df": 0, "p": 1.0, "i2": 0.0, "dispersion": 1.0}
     q = max(float(q), 0.0)
     return {"q": q, "df": df, "p": float(chdtrc(df, q)), "i2": 1 - df / max(q, df), "dispersion": max(1.0, q / df)}
-
-
-def heterogeneity_note(spread: dict[str, float]) -> str:
-    return f"Heterogeneity: Q = {figure(spread['q'])} on {spread['df']} df, p = {spread['p']:.2g}."
 
 
 def regress(design: Floats, response: Floats) -> tuple[Floats, Floats, dict[str, float]]:
@@ -343,16 +339,6 @@ def mean_f(data: MRData) -> float:
 def too_weak(strength: float, variants: int) -> bool:
     """Whether instruments with this mean F statistic say next to nothing, even together."""
     return not (strength - 1) * np.sqrt(variants) > _LEAST_JOINT_STRENGTH
-
-
-def weakness(strength: float, variants: int) -> list[str]:
-    """The warning for instruments that are `too_weak`."""
-    if not too_weak(strength, variants):
-        return []
-    return [
-        f"The instruments are weak (mean F = {strength:.1f}) and too few to make up for it, so the data can hardly "
-        "bound the effect. A posterior's limits then depend on the prior, and a standard error is no guide."
-    ]
 
 
 def leave_one_out(data: MRSource) -> pd.DataFrame:

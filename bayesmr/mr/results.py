@@ -10,8 +10,10 @@ import pandas as pd
 
 from bayesmr.arrays import Floats
 from bayesmr.inference.results import ESTIMATE_COLUMNS, Result, draws_dataset
+from bayesmr.inference.verdict import Finding
 from bayesmr.mr.data.scale import Scale
 from bayesmr.mr.data.types import SummaryData
+from bayesmr.mr.evidence import heterogeneity_findings
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -34,6 +36,18 @@ class CausalResult[D: SummaryData](Result):
 
     def compare(self) -> pd.DataFrame:
         """This fit above the classical estimators, indexed by ``method``, and by ``exposure`` if there are several."""
+        raise NotImplementedError
+
+    def _evidence(self) -> list[Finding]:
+        allowed = self.details["pleiotropy"] != "none" or bool(self.extension)
+        priors = [Finding("Priors", "warning", text) for text in self.details.get("left_to_priors", [])]
+        return [self._strength(), *heterogeneity_findings(self._scatter(), allowed=allowed), *priors]
+
+    def _strength(self) -> Finding:
+        raise NotImplementedError
+
+    def _scatter(self) -> dict[str, float]:
+        """The variants' Q, from `bayesmr.mr.evidence.scatter_about_best_line`."""
         raise NotImplementedError
 
 

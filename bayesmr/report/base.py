@@ -11,8 +11,9 @@ from scipy.special import ndtri
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError
 from bayesmr.inference.results import Posterior, Result
+from bayesmr.inference.verdict import Finding
 from bayesmr.registry import FOLDERS, registered_classes
-from bayesmr.report.blocks import Check, Picture, Section, picture
+from bayesmr.report.blocks import Picture, Section, picture
 from bayesmr.report.drawing import draw_quantiles
 
 
@@ -49,8 +50,8 @@ class Report[R: Result]:
         """What ends the page."""
         return []
 
-    def checks(self) -> list[Check]:
-        """Checks for the verdict, besides the fit's warnings and those of any posterior."""
+    def checks(self) -> list[Finding]:
+        """Checks too slow for the verdict. They may warn; whatever can fail a fit belongs in its verdict."""
         return []
 
     def code(self) -> str:

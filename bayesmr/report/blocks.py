@@ -5,7 +5,7 @@ import io
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -24,13 +24,6 @@ _RENDERING: Any = {
     "text.parse_math": True,
     "font.size": 10.5,
 }
-
-
-@dataclass(frozen=True)
-class Check:
-    status: Literal["passed", "caution", "failed"]
-    name: str
-    finding: str
 
 
 @dataclass(frozen=True)

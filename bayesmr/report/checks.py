@@ -1,4 +1,4 @@
-"""The checks behind a report's verdict, through ArviZ's array functions."""
+"""The checks that are too slow for a verdict, and stand under it in a report. They use ArviZ's array functions."""
 
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -11,14 +11,13 @@ from bayesmr.arrays import Z_95, Floats
 from bayesmr.errors import counted, listing
 from bayesmr.inference.diagnostics import FEWEST_EFFECTIVE_DRAWS, MOST_PARETO_K, MOST_R_HAT
 from bayesmr.inference.results import Posterior
+from bayesmr.inference.verdict import LOWEST_BFMI, Finding, Level, level_of, lowest_bfmi, worst_first
 from bayesmr.report.base import Report, main_draws
-from bayesmr.report.blocks import Check, TextTable, text_table
+from bayesmr.report.blocks import TextTable, text_table
 
 if TYPE_CHECKING:
     import xarray as xr
 
-_WORST_FIRST = ["failed", "caution", "passed"]
-_LOWEST_BFMI = 0.3
 _POWERS = (0.99, 1.01)
 _MOST_SENSITIVITY = 0.05
 _LOO_DRAWS = 1000
@@ -31,21 +30,18 @@ _MOST_OUTSIDE = 0.065  # Of the 95% predictive intervals, however many observati
 class Review:
     """The checks, and the figures behind those of a posterior."""
 
-    checks: list[Check]
+    checks: list[Finding]
     paragraphs: list[str] = field(default_factory=list)
     tables: list[TextTable] = field(default_factory=list)
 
     @property
-    def status(self) -> str:
-        return min((check.status for check in self.checks), key=_WORST_FIRST.index)
+    def level(self) -> Level:
+        return level_of(self.checks)
 
 
 def review(report: Report) -> Review:
-    """Every check that applies to this result, worst first."""
-    fit = report.fit
-    problems = fit.diagnostics.problems if isinstance(fit, Posterior) else []
-    found = Review([Check("failed", "Sampler", problem) for problem in problems])
-    found.checks += [Check("caution", "Data and model", text) for text in fit.warnings if text not in problems]
+    """Every further check that applies to this result, worst first. None asks what the verdict has answered."""
+    fit, found = report.fit, Review([])
     if isinstance(fit, Posterior):
         _review_sampler(found, fit)
         _review_extension(found, fit)
@@ -55,20 +51,16 @@ def review(report: Report) -> Review:
     found.checks += report.checks()
     if (scores := report.predictive_scores()) is not None:
         found.checks.append(_predictive_check(scores))
-    if not found.checks:
-        finding = "The likelihood has a proper maximum, and the data raised no warning."
-        found.checks.append(Check("passed", "Fit", finding))
-    found.checks.sort(key=lambda check: _WORST_FIRST.index(check.status))
+    found.checks = list(worst_first(found.checks))
     return found
 
 
 def _review_sampler(found: Review, fit: Posterior) -> None:
-    if fit.diagnostics.ok:
-        found.checks.append(Check("passed", "Sampler", fit.diagnostics.figures))
     if "energy" in fit.draws.statistics:
         caption = f"R-hat should be under {MOST_R_HAT}, and effective sample sizes over {FEWEST_EFFECTIVE_DRAWS}."
         found.tables.append(text_table(_sampler_table(fit), "Convergence", caption))
-        found.checks.append(_energy_check(fit))
+        bfmi = lowest_bfmi(fit.draws.statistics["energy"])
+        found.paragraphs.append(f"The lowest BFMI of any chain is {bfmi:.2f}; it should be over {LOWEST_BFMI}.")
 
 
 def varies(fit: Posterior) -> bool:
@@ -87,7 +79,7 @@ def _review_extension(found: Review, fit: Posterior) -> None:
     }
     if any(lacking.values()):
         unchecked = "; ".join(check for check, lacks in lacking.items() if lacks)
-        found.checks.append(Check("caution", "Extended model", f"Not checked: {unchecked}."))
+        found.checks.append(Finding("Extended model", "warning", f"Not checked: {unchecked}."))
 
 
 def _review_priors(found: Review, fit: Posterior, main: str) -> None:
@@ -98,7 +90,9 @@ def _review_priors(found: Review, fit: Posterior, main: str) -> None:
         table = prior_sensitivity(fit, beliefs)
         caption = f"Over {_MOST_SENSITIVITY} means that the priors matter to the answer."
         found.tables.append(text_table(table, "Power-scaling the priors", caption))
-        found.checks.append(_sensitivity_check(table, fit.details.get("left_to_priors", [])))
+        # Power-scaling is a local check, and would pass a prior whose scale alone sets the interval's width.
+        if not fit.details.get("left_to_priors"):
+            found.checks.append(_sensitivity_check(table))
 
 
 def _review_influence(found: Review, fit: Posterior) -> None:
@@ -160,39 +154,29 @@ def _sampler_table(fit: Posterior) -> pd.DataFrame:
     return pd.DataFrame(columns, pd.Index(scalars, name="parameter"))
 
 
-def _energy_check(fit: Posterior) -> Check:
-    from arviz_stats.base import array_stats
-
-    lowest = float(np.min(array_stats.bfmi(fit.draws.statistics["energy"])))
-    if lowest >= _LOWEST_BFMI:
-        return Check("passed", "Energy", f"The lowest BFMI is {lowest:.2f}; under {_LOWEST_BFMI} would be a concern.")
-    return Check("caution", "Energy", f"BFMI is {lowest:.2f}, so the tails were explored slowly. Take more draws.")
-
-
-def _sensitivity_check(table: pd.DataFrame, left_to_priors: list[str]) -> Check:
-    """Power-scaling is a local check, and misses a prior whose scale alone sets the interval's width."""
+def _sensitivity_check(table: pd.DataFrame) -> Finding:
     name, most = table["sensitivity"].idxmax(), table["sensitivity"].max()
     advice = "State the priors with the result, and refit with others that you find plausible."
-    if left_to_priors:
-        return Check("caution", "Priors", " ".join([*left_to_priors, advice]))
     if most <= _MOST_SENSITIVITY:
-        return Check("passed", "Priors", f"Power-scaling them hardly moves the answer (sensitivity {most:.3f}).")
+        return Finding("Priors", "passed", f"Power-scaling them hardly moves the answer (sensitivity {most:.3f}).")
     finding = f"They affect {name} (sensitivity {most:.2f}, above {_MOST_SENSITIVITY})."
-    return Check("caution", "Priors", f"{finding} {advice}")
+    return Finding("Priors", "warning", f"{finding} {advice}")
 
 
-def _influence_check(table: pd.DataFrame) -> Check:
+def _influence_check(table: pd.DataFrame) -> Finding:
     name, shift = f"Single {table.index.name}s", table["shift"].abs()
     # Where the weights are unreliable the shift is understated, so half as much counts.
     strong = table.index[shift > np.where(table["pareto_k"] > MOST_PARETO_K, _MOST_SHIFT / 2, _MOST_SHIFT)]
     if len(strong):
-        return Check("caution", name, f"The answer leans on {listing(strong)}. Refit without, and report both.")
-    return Check("passed", name, f"The most influential, {table.index[0]}, moves the answer by {shift.iloc[0]:.2f} SD.")
+        return Finding(name, "warning", f"The answer leans on {listing(strong)}. Refit without, and report both.")
+    return Finding(
+        name, "passed", f"The most influential, {table.index[0]}, moves the answer by {shift.iloc[0]:.2f} SD."
+    )
 
 
-def _predictive_check(scores: Floats) -> Check:
+def _predictive_check(scores: Floats) -> Finding:
     outside = int(np.sum(np.abs(scores) > Z_95))
     finding = f"{outside:,} of {counted(len(scores), 'observation')} fall outside their 95% predictive intervals."
     if outside <= _MOST_OUTSIDE * len(scores) or bdtrc(outside - 1, len(scores), 0.05) > 0.01:
-        return Check("passed", "Predictions", finding)
-    return Check("caution", "Predictions", f"{finding} The model allows too little scatter; look for outliers.")
+        return Finding("Predictions", "passed", finding)
+    return Finding("Predictions", "warning", f"{finding} The model allows too little scatter; look for outliers.")

@@ -14,11 +14,6 @@ from bayesmr.report.checks import Review, review, varies
 from bayesmr.report.plots import plot_energy, plot_posterior, plot_predictive, plot_trace
 
 _MOST_ADDED_PLOTS = 4
-_VERDICTS = {
-    "passed": "The fit passed every check.",
-    "caution": "The fit can be used, with the cautions below.",
-    "failed": "Do not use this fit: it failed its checks.",
-}
 _REFERENCES = {
     "Abril-Pla et al. 2023": "Abril-Pla O et al. (2023). PyMC: a modern, and comprehensive probabilistic programming "
     "framework in Python. PeerJ Comput Sci 9:e1516.",
@@ -61,8 +56,7 @@ def write_report(fit: Result, path: PathLike) -> None:
     estimates["meaning"] = [meanings.get(name, "") for name in estimates.index]
     loader = jinja2.PackageLoader("bayesmr.report", ".")
     template = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True).get_template("page.html")
-    verdict = _VERDICTS[found.status]
-    page = template.render(fit=fit, review=found, verdict=verdict, estimates=text_table(estimates), sections=sections)
+    page = template.render(fit=fit, review=found, estimates=text_table(estimates), sections=sections)
     write_text(path, page, inputs=fit.input_paths)
 
 

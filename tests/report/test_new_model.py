@@ -74,7 +74,8 @@ class RateModel(Model[RatePosterior]):
 """,
     "report": """
 from bayesmr.report.base import Report
-from bayesmr.report.blocks import Check, Section
+from bayesmr.inference.verdict import Finding
+from bayesmr.report.blocks import Section
 
 
 class RateReport(Report):
@@ -89,7 +90,7 @@ class RateReport(Report):
         return [Section("The calls", [f"The busiest day had {max(self.fit.details['counts'])}."])]
 
     def checks(self):
-        return [Check("caution", "Weekends", "They were left out.")]
+        return [Finding("Weekends", "warning", "They were left out.")]
 
     def code(self):
         return "RateModel(counts).sample()"
@@ -145,6 +146,7 @@ def test_a_new_model_is_frozen_and_its_failed_checks_are_warnings(model):
         model.counts = np.zeros(3)
     fit = model.sample(draws=10, tune=10, retries=0)
     assert fit.warnings and list(fit.warnings) == fit.diagnostics.problems
+    assert fit.verdict.computation == "failed"
 
 
 @pytest.mark.parametrize("name", [name for name in bmr.__all__ if name.endswith("Model")])

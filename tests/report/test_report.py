@@ -90,4 +90,4 @@ def test_an_interval_that_rests_on_a_prior_is_flagged(tmp_path):
     two_studies = bmr.simulate.study_data(variants=10, studies=2, random_seed=1)
     bmr.write_report(bmr.MultiStudyModel(two_studies).sample(), tmp_path / "report.html")
     top = (tmp_path / "report.html").read_text().partition("</header>")[0]
-    assert "So few studies" in top and "passed every check" not in top
+    assert "So few studies" in top and "needs care over: priors" in top and "hardly moves" not in top

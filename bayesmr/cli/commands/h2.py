@@ -161,7 +161,8 @@ def _present(fitting: Fitting, screen: "TraitScreen", summary: "pd.DataFrame") -
         write_tables(fitting.csv, summary, {}, inputs=screen.sources)
     if fitting.as_json:
         return
-    shown = summary.filter(regex=r"^(n|scale|h2(_liability)?(_lower|_upper)?|[pq]_value)$")[summary.error == ""]
+    shown = summary.filter(regex=r"^(n|scale|h2(_liability)?(_lower|_upper)?|[pq]_value|computation|evidence)$")
+    shown = shown[summary.error == ""]
     lines = [shown.to_string(float_format="{:.3g}".format, na_rep="")] if len(shown) else []
     for column, label in (("warnings", "Warning"), ("error", "Failed")):
         lines += [f"{label} ({name}): {text}" for name, text in summary[column].items() if text]

@@ -33,7 +33,8 @@ def command(table: str, out: str, batch: Batch, seed: int | None, **options: Any
     failed, found = results["error"] != "", results[results["q_value"] < 0.05].sort_values("p_value")
     describe(out, f"Wrote {counted(len(results), 'analysis', 'analyses')} to {out}; {len(found):,} have q < 0.05.")
     if len(found):
-        describe(out, found[["n", "estimate", "lower", "upper", "q_value"]].head(10).to_string(float_format=figure))
+        shown = found[["n", "estimate", "lower", "upper", "q_value", "computation", "evidence"]]
+        describe(out, shown.head(10).to_string(float_format=figure))
     if failed.any():
         first = results["error"][failed].iloc[0]
         raise InputError(f"{failed.sum():,} failed; the error column says why. The first: {first}")

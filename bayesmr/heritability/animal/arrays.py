@@ -17,6 +17,7 @@ from bayesmr.inference.results import summarise
 from bayesmr.inference.sampling import Draws, Sampling, sample
 from bayesmr.inference.specification.priors import Prior
 from bayesmr.inference.specification.program import Parameter, Program, Values
+from bayesmr.inference.verdict import Finding
 
 _UNIDENTIFIED = "h2 is not identified: everyone is equally related in this GRM, so genes can't be told from environment"
 _IMPRECISE_SE = 0.25
@@ -88,28 +89,33 @@ class AnimalArrays:
         ratio = 2 * float(spectrum.profile(best) - spectrum.profile(0.0))
         return {"h2_reml": best, "h2_unconstrained": free} | likelihood_ratio_test(ratio)
 
-    def warnings(self, h2: Floats) -> list[str]:
-        """Reasons to doubt this row of estimates that the spectrum alone shows."""
+    def findings(self, h2: Floats) -> list[Finding]:
+        """What the spectrum alone shows about this row of estimates."""
         estimate, se = h2[:2]
         null_se, highest = self.spectrum.null_se, self.spectrum.within(self.wanted)[1]
         if null_se > UNIDENTIFIED_SE:
-            return [f"{_UNIDENTIFIED} and the posterior is the prior. Check that it is the right GRM."]
+            text = f"{_UNIDENTIFIED} and the posterior is the prior. Check that it is the right GRM."
+            return [Finding("Identification", "failed", text)]
         if null_se > _IMPRECISE_SE:
-            return [
+            text = (
                 "These people say little about h2: their relationships alone forecast a standard error of "
                 f"{null_se:.2f}. It falls in proportion to the number of people."
-            ]
+            )
+            return [Finding("Precision", "warning", text)]
         if highest < _LOWERED_LIMIT and estimate > highest - _NEAR_A_LOWERED_LIMIT * se:
-            return [
+            text = (
                 f"This GRM is indefinite and allows no h2 above {highest:.3g}, which may hold the estimate down. "
                 "Remove people and SNPs with many missing calls (bayesmr qc), and compute it again."
-            ]
+            )
+            return [Finding("Upper limit", "warning", text)]
         if estimate > highest - _NEAR_THE_LIMIT * se:
-            return [
+            text = (
                 f"h2 is at or near its upper limit of {highest:.3g}, so only the lower end of its interval is "
                 "informative. That is rarely genetic: look for confounding by batch, ancestry or shared environment."
-            ]
-        return []
+            )
+            return [Finding("Upper limit", "warning", text)]
+        text = f"These people's relationships are enough to estimate h2, to a standard error of {se:.2g}."
+        return [Finding("Precision", "passed", text)]
 
     @cached_property
     def _grid(self) -> tuple[Floats, Floats]:

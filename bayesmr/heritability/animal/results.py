@@ -21,6 +21,7 @@ from bayesmr.heritability.spectrum.quadrature import UNCONSTRAINED, Spectrum, gr
 from bayesmr.heritability.trait_model import EFFECTS_LEFT_OUT, TraitModel
 from bayesmr.inference.results import estimate_table
 from bayesmr.inference.sampling import Draws
+from bayesmr.inference.verdict import Finding
 from bayesmr.people.covariates import Design
 
 _OTHER_PRIORS = {"Beta(1, 3)": (1, 3), "Beta(2, 2)": (2, 2), "Beta(3, 1)": (3, 1)}
@@ -42,7 +43,7 @@ def posterior(
     if draws.extension:
         fields = model.result_fields(found.rows, found.central, "credible", {}, [EFFECTS_LEFT_OUT])
         fields["tables"] |= _grm_tables(model.trait)
-        fields["warnings"] = _warnings(model, arrays, found)
+        fields["findings"] = _findings(model, arrays, found)
     else:
         fields = _result_fields(model, arrays, solution, found)
         fields["tables"]["prior_sensitivity"] = _prior_sensitivity(arrays, found)
@@ -80,11 +81,11 @@ def _result_fields(model: TraitModel, arrays: AnimalArrays, solution: Solution, 
         details["pcgc"], details["pcgc_se"] = arrays.pcgc
     fields = model.result_fields(found.rows, found.central, interval, details, _fit_notes(details, found.rows))
     fields["tables"] |= tables
-    return fields | {"warnings": _warnings(model, arrays, found)}
+    return fields | {"findings": _findings(model, arrays, found)}
 
 
-def _warnings(model: TraitModel, arrays: AnimalArrays, found: AnimalFit) -> tuple[str, ...]:
-    return *arrays.warnings(found.rows["h2"]), *sample_warnings(model, arrays)
+def _findings(model: TraitModel, arrays: AnimalArrays, found: AnimalFit) -> tuple[Finding, ...]:
+    return *arrays.findings(found.rows["h2"]), *sample_findings(model, arrays)
 
 
 def _grm_tables(trait: AnalysedTrait) -> dict[str, pd.DataFrame]:
@@ -168,21 +169,23 @@ def _fit_notes(details: dict[str, Any], rows: dict[str, Floats]) -> list[str]:
     return notes
 
 
-def sample_warnings(model: TraitModel, arrays: AnimalArrays) -> list[str]:
+def sample_findings(model: TraitModel, arrays: AnimalArrays) -> list[Finding]:
     """Reasons for doubt that are known before the fit."""
-    disease, error, warnings = model.disease, arrays.spectrum.error, model.warnings
+    disease, error, findings = model.disease, arrays.spectrum.error, model.findings
     if error > (_ERROR_WORTH_A_WARNING if model.trait.sample.grm.matrix is None else MOST_ERROR):
-        warnings.append(
+        text = (
             f"The Lanczos spectrum is accurate only to {error:.2f} standard errors here. Where memory allows, fit a "
             "GRM with --spectrum exact."
         )
+        findings.append(Finding("Spectrum", "warning", text, "computation"))
     if disease and _components_hold_status(model.trait, disease, arrays.spectrum):
-        warnings.append(
+        text = (
             f"Principal components among the covariates explain {1 - disease.ceiling:.0%} of liability, which "
             "h2_liability leaves out. That is right if it is ancestry; but in a large study, oversampled cases make "
             "the disease's own genetic signal a component. --pcs, in place of ready-made components, tells them apart."
         )
-    return warnings
+        findings.append(Finding("Principal components", "warning", text))
+    return findings
 
 
 def effect_tables(

@@ -14,7 +14,7 @@ from bayesmr.errors import BayesMRError, InputError, attempt, check_choice, list
 from bayesmr.files import PathLike
 from bayesmr.heritability.animal.arrays import AnimalArrays, AnimalFit
 from bayesmr.heritability.animal.model import AnimalModel
-from bayesmr.heritability.animal.results import sample_warnings
+from bayesmr.heritability.animal.results import sample_findings
 from bayesmr.heritability.cohort.cohort import MatchedCohort, open_cohort
 from bayesmr.heritability.cohort.routes import DeferredGRM, GRMSource, open_relationships
 from bayesmr.heritability.liability.threshold import Prevalence
@@ -23,12 +23,13 @@ from bayesmr.heritability.trait_model import Priors
 from bayesmr.inference.backends import BACKENDS, COMPILED, with_fallback
 from bayesmr.inference.diagnostics import Diagnostics
 from bayesmr.inference.sampling import Sampling
+from bayesmr.inference.verdict import MAXIMUM_FOUND, Finding, Verdict, sampler_findings
 from bayesmr.parallel import Scheduler, connected
 from bayesmr.people.covariates import CovariateSource, ValueSource, read_values
 from bayesmr.people.tables import Coding, PersonList, PersonTable, TraitType
 from bayesmr.people.traits import Trait, check_case, code_trait
 from bayesmr.progress import progress_bar
-from bayesmr.screening import Row, fingerprint, resume, run_each, sampler_cells, screen_table
+from bayesmr.screening import Row, fingerprint, resume, run_each, sampler_cells, screen_table, verdict_cells
 from bayesmr.tables.numbers import Missing
 
 type Prevalences = Prevalence | Mapping[str, Prevalence] | None
@@ -225,7 +226,7 @@ def result_row(fit: Heritability | BayesMRError) -> Row | BayesMRError:
     if isinstance(fit, BayesMRError):
         return fit
     rows = dict(zip(fit.estimates.index, fit.estimates.to_numpy(), strict=True))
-    return _row(fit.n, rows, fit.details, fit.warnings, getattr(fit, "diagnostics", None))
+    return _row(fit.n, rows, fit.details, fit.verdict, getattr(fit, "diagnostics", None))
 
 
 @dataclass(frozen=True, eq=False)
@@ -233,11 +234,11 @@ class _Job:
     arrays: AnimalArrays
     people: int
     scale: str
-    warnings: list[str]
+    findings: list[Finding]
 
     @classmethod
     def of(cls, model: AnimalModel) -> "_Job":
-        return cls(model.arrays, len(model.trait), model.details["scale"], sample_warnings(model, model.arrays))
+        return cls(model.arrays, len(model.trait), model.details["scale"], sample_findings(model, model.arrays))
 
 
 def _fit_row(sampling: Mapping[str, Any] | None, backend: str, job: _Job) -> Row:
@@ -246,14 +247,15 @@ def _fit_row(sampling: Mapping[str, Any] | None, backend: str, job: _Job) -> Row
 
     found, backend, _ = with_fallback(fit, backend)
     checks = getattr(found.fit, "diagnostics", None)
-    warnings = [*(checks.problems if checks else ()), *job.arrays.warnings(found.rows["h2"]), *job.warnings]
-    return _row(job.people, found.rows, job.arrays.tests() | {"scale": job.scale, "backend": backend}, warnings, checks)
+    computation = sampler_findings(found.fit) if checks else [MAXIMUM_FOUND]
+    verdict = Verdict.of([*computation, *job.arrays.findings(found.rows["h2"]), *job.findings])
+    return _row(job.people, found.rows, job.arrays.tests() | {"scale": job.scale, "backend": backend}, verdict, checks)
 
 
-def _row(people: int, estimates: Row, details: Row, warnings: Iterable[str], checks: Diagnostics | None) -> Row:
+def _row(people: int, estimates: Row, details: Row, verdict: Verdict, checks: Diagnostics | None) -> Row:
     row = {"n": people, "scale": details["scale"]}
     for name in filter(estimates.__contains__, ("h2", "h2_liability")):
         row |= dict(zip((name, f"{name}_se", f"{name}_lower", f"{name}_upper"), estimates[name].tolist(), strict=True))
     row |= {name: float(estimates[name][0]) for name in ("h2_liability_lee", "vg", "ve") if name in estimates}
-    row |= {name: details[name] for name in (*_TESTS, "backend")} | {"warnings": " ".join(warnings)}
+    row |= {name: details[name] for name in (*_TESTS, "backend")} | verdict_cells(verdict)
     return row | (sampler_cells(checks) if checks else {})

@@ -9,11 +9,12 @@ from scipy.special import chdtrc
 from bayesmr.arrays import Floats
 from bayesmr.heritability import held_out
 from bayesmr.heritability.bivariate.arrays import UNIDENTIFIED, BivariateArrays
-from bayesmr.heritability.cohort.cohort import outlier_warnings
-from bayesmr.heritability.components.anchoring import approximation_warnings
+from bayesmr.heritability.cohort.cohort import outlier_findings
+from bayesmr.heritability.components.anchoring import approximation_findings
 from bayesmr.heritability.results import MixedModelPosterior, p_text
 from bayesmr.inference.results import MaximumLikelihood, Result, estimate_table, summarise
 from bayesmr.inference.sampling import Draws
+from bayesmr.inference.verdict import Finding, two_modes, unnamed
 
 _CLEARLY_ABOVE_ZERO = 2
 """In standard errors."""
@@ -55,8 +56,8 @@ def posterior(arrays: BivariateArrays, draws: Draws, error: float) -> Correlatio
     fields = _result_fields(arrays, rows, "credible")
     anchored = arrays.anchors.behind(draws)
     identified = anchored.expansion.is_identified(unused=0 if arrays.overlap else 1)
-    doubts = approximation_warnings(error) + ([] if identified else [UNIDENTIFIED])
-    fields["warnings"] = (*doubts, *fields["warnings"])
+    doubts = approximation_findings(error) + ([] if identified else [Finding("Identification", "failed", UNIDENTIFIED)])
+    fields["findings"] = (*doubts, *two_modes(draws["rg"]), *fields["findings"])
     fields["details"] |= {"expansion_error": error, "probability_positive": float((draws["rg"] > 0).mean())}
     if not draws.extension:
         fields["held_out"] = held_out.of_components(arrays.observations, arrays.spreads, anchored, draws)
@@ -75,18 +76,21 @@ def _result_fields(arrays: BivariateArrays, rows: dict[str, Floats], interval: s
     estimates, either, names = estimate_table(rows), arrays.either, [trait.name for trait in arrays.traits]
     notes = [f"Names that end in _1 are for {names[0]}, and those in _2 for {names[1]}."]
     warnings = [warning for trait in arrays.traits for warning in trait.design.warnings]
-    warnings += [*either.reading_warnings, *either.sample.relative_warnings()]
+    findings = [*unnamed([*warnings, *either.reading_warnings]), *either.sample.relative_findings()]
     lacking = []
     for number, trait in enumerate(arrays.traits, 1):
         lacking.append(pd.DataFrame({"trait": trait.name, "id": np.delete(either.sample.people.labels, trait.members)}))
-        warnings += outlier_warnings(trait.name, trait.values)
+        findings += outlier_findings(trait.name, trait.values)
         if trait.on_observed_scale:
             notes.append(
                 f"{trait.name} has two values, so h2_{number} is on the observed 0/1 scale; rg is about the same on "
                 "the liability scale."
             )
         if (h2 := estimates.loc[f"h2_{number}"]).estimate < _CLEARLY_ABOVE_ZERO * h2.se:
-            warnings.append(f"The heritability of {trait.name} is not clearly above zero, so rg means little.")
+            text = f"The heritability of {trait.name} is not clearly above zero, so rg means little."
+            findings.append(Finding("Heritability", "warning", text))
+        else:
+            findings.append(Finding("Heritability", "passed", f"That of {trait.name} is clearly above zero."))
     fields, rg = either.result_fields(), estimates.loc["rg"]
     fields["tables"]["missing_one_trait"] = pd.concat(lacking, ignore_index=True)
     return fields | {
@@ -95,6 +99,6 @@ def _result_fields(arrays: BivariateArrays, rows: dict[str, Floats], interval: s
         f"interval {rg.lower:.3f} to {rg.upper:.3f}).",
         "estimates": estimates,
         "notes": (*notes, *either.notes),
-        "warnings": tuple(dict.fromkeys(warnings)),
+        "findings": tuple(findings),
         "details": {"traits": names, "people": [len(x.members) for x in arrays.traits], "in_both": arrays.overlap},
     }

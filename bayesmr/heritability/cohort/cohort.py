@@ -23,6 +23,7 @@ from bayesmr.heritability.cohort.grm_summary import summarise_grm
 from bayesmr.heritability.cohort.routes import DeferredGRM, GRMSource, Relationships, contents, open_relationships
 from bayesmr.heritability.spectrum.projected import Projected, ScaledGRM
 from bayesmr.heritability.spectrum.solvers import METHODS, Decomposition
+from bayesmr.inference.verdict import Finding
 from bayesmr.ledger import Ledger, Step
 from bayesmr.memory import require_memory
 from bayesmr.people.covariates import REDUNDANT, Covariates, CovariateSource, Design, order_warnings, read_covariates
@@ -107,14 +108,15 @@ class Sample:
         """None where there is no matrix to look at."""
         return None if self.grm.matrix is None else close_pairs(self.total)
 
-    def relative_warnings(self, *, liability: bool = False) -> list[str]:
+    def relative_findings(self, *, liability: bool = False) -> list[Finding]:
         if not self.close_pairs or self.close_pairs <= _MOST_CLOSE_PAIRS_A_PERSON * len(self.people):
             return []
         further = " The liability scale also assumes distant relatives." if liability else ""
-        return [
+        text = (
             f"The sample has {counted(self.close_pairs, 'pair')} of close relatives, so h2 also reflects untyped "
             f"variants and shared environment.{further} For SNP heritability, prune them with bayesmr qc."
-        ]
+        )
+        return [Finding("Relatives", "warning", text)]
 
     def _among(self, source: Relationships) -> Any:
         cohort = self.cohort
@@ -320,14 +322,15 @@ def check_variation(name: str, values: Floats, design: Design) -> None:
         raise InputError(f"The covariates explain all of {name}. Remove the trait itself from among them.")
 
 
-def outlier_warnings(name: str, values: Floats) -> list[str]:
+def outlier_findings(name: str, values: Floats) -> list[Finding]:
     """The person isn't named, since reports are shared."""
     extreme = values[np.argmax(np.abs(values - np.median(values)))]
     lower, upper = np.quantile(values[values != extreme], [0.01, 0.99])
     common = np.mean(values == extreme) > _COMMON_VALUE
     if common or upper == lower or max(extreme - upper, lower - extreme) <= _FAR_OUT * (upper - lower):
         return []
-    return [
+    text = (
         f"Someone has {name} = {extreme:g}, where 98% of other values lie between {figure(lower)} and {figure(upper)}. "
         "Such values can swamp the estimate: check for a code that means missing, or transform the trait."
-    ]
+    )
+    return [Finding("Extreme values", "warning", text)]

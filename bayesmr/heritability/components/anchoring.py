@@ -16,6 +16,7 @@ from bayesmr.inference.optimise import Bounds, Objective, curvature, maximise
 from bayesmr.inference.sampling import Draws, Sampling, sample
 from bayesmr.inference.specification.priors import Prior
 from bayesmr.inference.specification.program import Parameter, Program, Values
+from bayesmr.inference.verdict import Finding
 from bayesmr.progress import progress_bar
 
 type ToVariances = Callable[[Floats], Floats]
@@ -184,13 +185,14 @@ def _thinned(draws: Draws, log_weights: Floats) -> Draws:
     )
 
 
-def approximation_warnings(error: float) -> list[str]:
+def approximation_findings(error: float) -> list[Finding]:
     if error <= 2 * _MOST_ERROR:
         return []
-    return [
+    text = (
         f"The posterior rests on an expansion of the likelihood that is off by {error:.1f} log units in its tails, as "
         "with many components in close relatives; intervals are then too wide. Compare with --mle, which is exact."
-    ]
+    )
+    return [Finding("Expansion", "warning", text, "computation")]
 
 
 def _settle(

@@ -14,6 +14,7 @@ from bayesmr.heritability.liability.threshold import Prevalence, Risk, fit_risk,
 from bayesmr.heritability.spectrum.projected import ScaledGRM
 from bayesmr.inference.sampling import Draws
 from bayesmr.inference.specification.priors import Prior
+from bayesmr.inference.verdict import Finding
 
 _ODDS_RATIOS = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 4.0)
 _STRONG_COVARIATES = 0.5
@@ -130,19 +131,21 @@ class Disease:
             )
         return notes
 
-    def warnings(self) -> list[str]:
-        warnings = []
+    def findings(self) -> list[Finding]:
+        warnings = {}
         if (fewer := int(min(self.status.sum(), (1 - self.status).sum()))) < _FEWEST_IN_A_GROUP:
-            warnings.append(f"With only {fewer} cases or controls, the intervals on both scales are rough at best.")
+            warnings["Few cases"] = (
+                f"With only {fewer} cases or controls, the intervals on both scales are rough at best."
+            )
         if self.risk.decided:
-            warnings.append(
+            warnings["Separation"] = (
                 f"The covariates give away the status of {counted(self.risk.decided, 'person', 'people')} (separation, "
                 "as by a batch of controls alone), so h2_liability rests on the others."
             )
         explained = ((self.basis[:, 1:].T @ self.status) ** 2).sum() / (len(self.status) * self.status.var())
         if explained > _STRONG_COVARIATES:
-            warnings.append(
+            warnings["Strong covariates"] = (
                 f"The covariates nearly separate cases from controls (they explain {explained:.0%} of the "
                 "variance in status). If one reflects recruitment or follows from the disease, leave it out."
             )
-        return warnings
+        return [Finding(name, "warning", text) for name, text in warnings.items()]

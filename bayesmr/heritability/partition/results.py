@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmr.heritability import held_out, results
-from bayesmr.heritability.components.anchoring import ComponentREML, approximation_warnings
+from bayesmr.heritability.components.anchoring import ComponentREML, approximation_findings
 from bayesmr.heritability.components.expansion import Expansion
 from bayesmr.heritability.observations import Observations
 from bayesmr.heritability.partition.arrays import UNIDENTIFIED, PartitionArrays
@@ -14,6 +14,7 @@ from bayesmr.heritability.partition.mle import EstimateRows
 from bayesmr.heritability.trait_model import EFFECTS_LEFT_OUT, TraitModel
 from bayesmr.inference.results import estimate_table, summarise
 from bayesmr.inference.sampling import Draws
+from bayesmr.inference.verdict import Finding
 
 
 def posterior(model: TraitModel, arrays: PartitionArrays, draws: Draws, error: float) -> results.HeritabilityPosterior:
@@ -35,8 +36,8 @@ def posterior(model: TraitModel, arrays: PartitionArrays, draws: Draws, error: f
         fields["tables"] |= _effect_tables(arrays, anchored.expansion)
         fields["held_out"] = held_out.of_components(Observations.of(arrays.trait), arrays.spreads, anchored, draws)
     fields["tables"]["partition"] = _partition_table(arrays, parts)
-    doubts = approximation_warnings(error) + ([] if anchored.expansion.is_identified() else [UNIDENTIFIED])
-    return results.HeritabilityPosterior(draws=draws, warnings=(*doubts, *model.warnings), **fields)
+    doubts = [*approximation_findings(error), _identification(anchored.expansion.is_identified())]
+    return results.HeritabilityPosterior(draws=draws, findings=(*doubts, *model.findings), **fields)
 
 
 def maximum_likelihood(
@@ -56,7 +57,13 @@ def maximum_likelihood(
     gcta = results.gcta_table(found.variances * arrays.units, covariance, disease.factor if disease else None)
     fields["tables"] |= _effect_tables(arrays, found.expansion)
     fields["tables"] |= {"partition": _partition_table(arrays, parts), "gcta": gcta}
-    return results.HeritabilityMaximumLikelihood(warnings=tuple(model.warnings), **fields)
+    return results.HeritabilityMaximumLikelihood(findings=(_identification(True), *model.findings), **fields)
+
+
+def _identification(identified: bool) -> Finding:
+    if identified:
+        return Finding("Identification", "passed", "The GRMs can be told apart, and from the residual.")
+    return Finding("Identification", "failed", UNIDENTIFIED)
 
 
 def _by_grm(arrays: PartitionArrays, parts: EstimateRows) -> EstimateRows:

@@ -11,6 +11,7 @@ import pandas as pd
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError, counted, listing
 from bayesmr.inference.results import Result
+from bayesmr.inference.verdict import Finding
 from bayesmr.mr.data.estimates import OddsRatios, Overrides, complete_estimates, error_names, estimate_names
 from bayesmr.mr.data.from_gwas import from_harmonised
 from bayesmr.mr.data.rows import ONE_ANALYSIS, VARIANT_NAMES, Rows
@@ -41,9 +42,9 @@ class MultivariableData(SummaryData):
         traits = pd.Index([*self.exposures, "outcome"])
         return self.table["beta_" + traits].to_numpy().T, self.table["se_" + traits].to_numpy().T
 
-    def result_fields(self, notes: list[str], warnings: list[str], **details: Any) -> dict[str, Any]:
+    def result_fields(self, notes: list[str], findings: list[Finding], **details: Any) -> dict[str, Any]:
         own = {"exposures": list(self.exposures), "error_correlation": self.error_correlation.tolist()}
-        return super().result_fields(notes, warnings, **own, **details)
+        return super().result_fields(notes, findings, **own, **details)
 
     @classmethod
     def from_result(cls, result: Result, **own: Any) -> Self:

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from bayesmr.arrays import Floats, Mask
 from bayesmr.errors import InputError, counted, listing
 from bayesmr.inference.results import Result
+from bayesmr.inference.verdict import Finding
 from bayesmr.ledger import Ledger
 from bayesmr.mr.data.scale import Scale
 from bayesmr.tables.table import Table
@@ -115,7 +116,7 @@ class SummaryData:
         reasons = self.dropped.groupby("reason", sort=False)["variant"] if len(self.dropped) else []
         return [f"Dropped {counted(len(v), 'row')} ({listing(v, 3)}): {why}." for why, v in reasons] + list(self.notes)
 
-    def result_fields(self, notes: list[str], warnings: list[str], **details: Any) -> dict[str, Any]:
+    def result_fields(self, notes: list[str], findings: list[Finding], **details: Any) -> dict[str, Any]:
         """The fields of a result that keeps these data, with the model's own remarks and details added."""
         record = {"scale": asdict(self.scale), "notes": list(self.notes), "warnings": list(self.warnings)}
         record["direction"] = self.direction
@@ -123,7 +124,8 @@ class SummaryData:
             "tables": {"data": self.table, "dropped": self.dropped},
             "details": {"data": record, "selection": self.selection} | details,
             "notes": (*self.remarks(), *notes),
-            "warnings": (*warnings, *self.warnings),
+            "warnings": self.warnings,
+            "findings": tuple(findings),
             "input_hashes": self.provenance.input_hashes,
             "input_paths": self.provenance.input_paths,
         }
@@ -186,8 +188,8 @@ class MRData(SummaryData):
         provenance = self.provenance + Provenance(Ledger().add_rows(self.table["variant"][lost], reasons))
         return replace(self, table=self.table[~lost].reset_index(drop=True), ld=ld, provenance=provenance)
 
-    def result_fields(self, notes: list[str], warnings: list[str], **details: Any) -> dict[str, Any]:
-        fields = super().result_fields(notes, warnings, **details)
+    def result_fields(self, notes: list[str], findings: list[Finding], **details: Any) -> dict[str, Any]:
+        fields = super().result_fields(notes, findings, **details)
         if self.ld is not None:
             fields["tables"]["ld"] = pd.DataFrame({"r": self.ld.ravel()})
         return fields

@@ -14,10 +14,11 @@ from bayesmr.inference.model import Model
 from bayesmr.inference.results import ESTIMATE_COLUMNS, estimate_table, summarise
 from bayesmr.inference.sampling import Draws, Sampling
 from bayesmr.inference.specification.priors import PriorLike
-from bayesmr.mr.classical import weakness
+from bayesmr.inference.verdict import Finding
 from bayesmr.mr.data.meta import StudyData, StudySource, read_studies
 from bayesmr.mr.default_priors import FEWEST_TO_SHOW_PLEIOTROPY, TOO_FEW_VARIANTS
-from bayesmr.mr.meta.arrays import MetaProgram, StudyArrays
+from bayesmr.mr.meta.arrays import MetaProgram
+from bayesmr.mr.meta.evidence import BETWEEN_STUDIES
 from bayesmr.mr.meta.mle import maximum_likelihood, study_estimates
 from bayesmr.mr.meta.results import SETTINGS, MetaMaximumLikelihood, MetaPosterior
 
@@ -144,21 +145,22 @@ class MultiStudyModel(Model[MetaPosterior]):
         return fitted(self._mle, backend)
 
     def _mle(self, backend: str) -> MetaMaximumLikelihood:
-        found, warnings = maximum_likelihood(self._meta, backend), []
+        found, findings = maximum_likelihood(self._meta, backend), []
         if "tau_effect" not in found.rows and not self.settings["fixed_effect"]:
-            warnings.append("One study's outcome estimates can't show heterogeneity, so this is its own effect alone.")
+            text = "One study's outcome estimates can't show heterogeneity, so this is its own effect alone."
+            findings.append(Finding(BETWEEN_STUDIES, "warning", text))
         rows = self.data.scale.rows(np.array(found.rows["effect"])) | found.rows
         if "tau_effect" in rows:
             (effect, se, _, upper), tau = rows["effect"], rows["tau_effect"][0]
             half_width = (upper - effect) / se * np.hypot(se, tau)
             rows["new_study_effect"] = [effect, np.hypot(se, tau), effect - half_width, effect + half_width]
         each = np.broadcast_to(found.values.get("study_effect", found.values["effect"]), found.study_se.shape)
-        fields = self._fields(rows, normal_rows(each, found.study_se), "confidence", [], warnings)
+        fields = self._fields(rows, normal_rows(each, found.study_se), "confidence", [], findings)
         fields["details"]["maximum"] = {name: value.tolist() for name, value in found.values.items()}
         return MetaMaximumLikelihood(**fields)
 
     def _fields(
-        self, rows: dict[str, Any], shrunken: np.ndarray, interval: str, notes: list[str], warnings: list[str]
+        self, rows: dict[str, Any], shrunken: np.ndarray, interval: str, notes: list[str], findings: list[Finding]
     ) -> dict[str, Any]:
         studies = study_estimates(self.data)
         own = pd.DataFrame(np.broadcast_to(shrunken, (len(studies), 4)), studies.index, ESTIMATE_COLUMNS)
@@ -166,11 +168,10 @@ class MultiStudyModel(Model[MetaPosterior]):
         if "new_study_effect" in rows:
             lower, upper = map(figure, self.data.scale.convert_row(rows["new_study_effect"])[2:])
             headline += f" In a new study it would lie between {lower} and {upper} (95% prediction interval)."
-        pooled, se = StudyArrays.of(self.data).pooled_exposure()
-        warnings = warnings + weakness(float(np.mean((pooled / se) ** 2)), len(se))
-        fields = self.data.result_fields(notes, warnings, left_to_priors=notes, **self.settings)
+        fields = self.data.result_fields(notes, findings, left_to_priors=notes, **self.settings)
         fields["tables"]["studies"] = pd.concat([own.where(studies["outcome_variants"] > 0, axis=0), studies], axis=1)
-        return dict(fields, title=self.title, headline=headline, n=len(pooled), estimates=estimate_table(rows))
+        variants = len(self.data.variants)
+        return dict(fields, title=self.title, headline=headline, n=variants, estimates=estimate_table(rows))
 
 
 def _averaged(draws: Draws) -> Draws:

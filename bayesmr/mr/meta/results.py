@@ -15,8 +15,10 @@ from bayesmr.inference.backends import with_fallback
 from bayesmr.inference.results import ESTIMATE_COLUMNS, MaximumLikelihood, Posterior, draws_dataset, summarise
 from bayesmr.inference.sampling import Sampling, draw_chunks, resolve_seed
 from bayesmr.inference.specification.program import Values
+from bayesmr.inference.verdict import Finding, two_modes
 from bayesmr.mr.data.meta import StudyData
-from bayesmr.mr.meta import likelihood, predictions
+from bayesmr.mr.evidence import scatter_of_one_exposure, strength_finding
+from bayesmr.mr.meta import evidence, likelihood, predictions
 from bayesmr.mr.meta.arrays import MetaProgram, StudyArrays, variant_moments
 from bayesmr.mr.meta.mle import maximum_likelihood, two_stage
 from bayesmr.mr.results import EffectResult, observed_groups
@@ -108,6 +110,27 @@ class MetaResult(EffectResult[StudyData]):
 
     def leave_none_out(self) -> pd.Series:
         return self.estimates.loc["effect"].rename("All studies")
+
+    def _evidence(self) -> list[Finding]:
+        effect, fixed_effect = self.estimates.loc["effect"], self.details["fixed_effect"]
+        return [
+            *super()._evidence(),
+            *evidence.study_findings(self.two_stage().iloc[0], self.estimates, fixed_effect=fixed_effect),
+            *(two_modes(self.draws["effect"]) if isinstance(self, Posterior) else []),
+            *([] if self.extension else evidence.pleiotropy_model_findings(self._pooled, effect)),
+            *evidence.shared_pleiotropy_findings(effect),
+        ]
+
+    def _strength(self) -> Finding:
+        x, sx = self._grid.pooled_exposure()
+        return strength_finding(float(np.mean((x / sx) ** 2)), self.n)
+
+    def _scatter(self) -> dict[str, float]:
+        return scatter_of_one_exposure(*self._pooled)
+
+    @functools.cached_property
+    def _pooled(self) -> evidence.Pooled:
+        return evidence.Pooled.of(self._grid, self.estimates["estimate"].get("tau_exposure", 0.0))
 
     @functools.cached_property
     def _grid(self) -> StudyArrays:

@@ -14,7 +14,7 @@ from bayesmr.inference.results import estimate_table, summarise
 from bayesmr.inference.sampling import Draws, Sampling, sample
 from bayesmr.inference.specification.priors import Prior, PriorLike
 from bayesmr.inference.specification.program import Parameter, Program, Values, same_supports, with_priors
-from bayesmr.mr.classical import heterogeneity_note, too_weak
+from bayesmr.inference.verdict import Finding
 from bayesmr.mr.data.multivariable import MultivariableData, read_multivariable
 from bayesmr.mr.default_priors import direct_prior, effect_prior
 from bayesmr.mr.multivariable import likelihood
@@ -132,8 +132,8 @@ class MultivariableModel(Model[MultivariablePosterior]):
     def _mle(self, backend: str) -> MultivariableMaximumLikelihood:
         rows, spread = maximum_likelihood(self.data, backend, overdispersion=self.pleiotropy != "none")
         unbounded = "A confidence interval is unbounded: the instruments are too weak."
-        warnings = [] if np.isfinite(rows).all() else [unbounded]
-        fields = self._fields(rows, "confidence", [heterogeneity_note(spread)], warnings, heterogeneity=spread)
+        findings = [] if np.isfinite(rows).all() else [Finding("Confidence set", "warning", unbounded)]
+        fields = self._fields(rows, "confidence", [], findings, heterogeneity=spread)
         return MultivariableMaximumLikelihood(**fields)
 
     def _start(self, rng: np.random.Generator, chain: int) -> Values:
@@ -143,7 +143,7 @@ class MultivariableModel(Model[MultivariablePosterior]):
         return {"effect": effect, "strength": strength, "alignment": 0.0, "tau_direct": rng.lognormal(-0.5)}
 
     def _fields(
-        self, effects: Floats, interval: str, notes: list[str], warnings: list[str], **details: Any
+        self, effects: Floats, interval: str, notes: list[str], findings: list[Finding], **details: Any
     ) -> dict[str, Any]:
         rows, sentences = dict[str, Floats](), []
         for name, row in zip(self.data.exposures, effects, strict=True):
@@ -154,11 +154,9 @@ class MultivariableModel(Model[MultivariablePosterior]):
         strengths = conditional_f(self.data)
         each = listing((f"{name} {value:.1f}" for name, value in strengths.items()), 12)
         notes = [f"Conditional F: {each}.", *notes]
-        if weak := [name for name, value in strengths.items() if too_weak(value, len(self.data))]:
-            warnings = [*warnings, f"The variants can hardly tell {listing(weak)} from the other exposures."]
         headline = (
             f"The {subject} {self.data.scale.outcome} per unit rise in each exposure, the others held fixed, with its "
             f"95% {interval} interval: {'; '.join(sentences)}."
         )
-        fields = self.data.result_fields(notes, warnings, pleiotropy=self.pleiotropy, **details)
+        fields = self.data.result_fields(notes, findings, pleiotropy=self.pleiotropy, **details)
         return dict(fields, title=self.title, headline=headline, n=len(self.data), estimates=estimate_table(rows))

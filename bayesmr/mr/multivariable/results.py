@@ -7,10 +7,14 @@ import numpy as np
 import pandas as pd
 
 from bayesmr.arrays import Floats
+from bayesmr.errors import listing
 from bayesmr.inference.results import ESTIMATE_COLUMNS, MaximumLikelihood, Posterior
 from bayesmr.inference.sampling import draw_chunks, resolve_seed
 from bayesmr.inference.specification.program import Values
+from bayesmr.inference.verdict import Finding
+from bayesmr.mr.classical import too_weak
 from bayesmr.mr.data.multivariable import MultivariableData
+from bayesmr.mr.evidence import STRENGTH, STRONG_F, scatter_about_best_line
 from bayesmr.mr.multivariable import likelihood
 from bayesmr.mr.multivariable.arrays import likelihood_arrays
 from bayesmr.mr.multivariable.mle import conditional_f, multivariable_methods
@@ -64,6 +68,19 @@ class MultivariableResult(CausalResult[MultivariableData]):
         label = "Posterior" if self.method == "posterior" else "MLE"
         index = pd.MultiIndex.from_product([[label], self.data.exposures], names=["method", "exposure"])
         return pd.concat([own.set_axis(index), multivariable_methods(self.data)])
+
+    def _strength(self) -> Finding:
+        strengths = self.conditional_f()
+        if weak := [name for name, value in strengths.items() if too_weak(value, self.n)]:
+            text = f"The variants can hardly tell {listing(weak)} from the other exposures."
+            return Finding(STRENGTH, "warning", text)
+        lowest = f"The lowest conditional F statistic is {strengths.min():,.1f}, for {strengths.idxmin()}."
+        if strengths.min() < STRONG_F:
+            return Finding(STRENGTH, "note", f"{lowest} This fit allows for such weakness, and IVW does not.")
+        return Finding(STRENGTH, "passed", lowest)
+
+    def _scatter(self) -> dict[str, float]:
+        return scatter_about_best_line(*self.data.estimates, self.data.error_correlation)
 
 
 class MultivariableMaximumLikelihood(MultivariableResult, MaximumLikelihood):

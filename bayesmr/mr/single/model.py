@@ -15,7 +15,7 @@ from bayesmr.inference.results import draws_dataset, estimate_table, summarise
 from bayesmr.inference.sampling import Draws, Sampling, resolve_seed, sample
 from bayesmr.inference.specification.priors import Prior, PriorLike
 from bayesmr.inference.specification.program import Parameter, Program, same_supports, with_priors
-from bayesmr.mr.classical import heterogeneity_note, mean_f, weakness
+from bayesmr.inference.verdict import Finding
 from bayesmr.mr.data.single import MRSource, as_mr_data
 from bayesmr.mr.default_priors import FEWEST_TO_SHOW_PLEIOTROPY, TOO_FEW_VARIANTS, direct_prior, effect_prior
 from bayesmr.mr.single import likelihood
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     from bayesmr.inference.exported.building import Export
 
 PLEIOTROPY = ["robust", "balanced", "none"]
-_HETEROGENEITY_P = 0.01
 _MLE_NOTE = "The MLE doesn't correct for winner's curse or directional pleiotropy; the default posterior does."
 _NO_VARIANT_POSTERIORS = "Each variant's true effects, and any probability of its being invalid, are left out."
 _ROBUST = (
@@ -156,18 +155,16 @@ class MRModel(Model[MRPosterior]):
             raise InputError("The robust model has no MLE. Use its posterior, or pleiotropy 'balanced' or 'none'.")
         kind = "none" if self.pleiotropy == "none" else "balanced"
         found = maximum_likelihood(self.data, backend, overdispersion=kind == "balanced")
-        spread, warnings = found.heterogeneity, self._weakness()
-        notes = [heterogeneity_note(spread)] if spread["df"] else []
+        spread, notes, findings = found.heterogeneity, [], []
         if kind == "balanced" and spread["dispersion"] > 1:
-            notes[0] += f" The standard error is widened {spread['dispersion'] ** 0.5:.2f} times for it."
-        if kind == "none" and spread["p"] < _HETEROGENEITY_P:
-            warnings.append("The variants disagree more than this model allows, so its interval is too narrow.")
+            notes.append(f"The standard error is widened {spread['dispersion'] ** 0.5:.2f} times for heterogeneity.")
         if len(found.confidence_set) > 1 or not np.isfinite(found.row).all():
             pieces = " and ".join(f"{figure(lower)} to {figure(upper)}" for lower, upper in found.confidence_set)
             shape = "not one interval" if np.isfinite(found.row).all() else "unbounded"
-            warnings.append(f"The 95% confidence set is {shape}: {pieces}. The standard error is no guide here.")
+            text = f"The 95% confidence set is {shape}: {pieces}. The standard error is no guide here."
+            findings.append(Finding("Confidence set", "warning", text))
         notes.append(_MLE_NOTE)
-        fields = self.data.result_fields(notes, warnings, pleiotropy=kind, heterogeneity=spread)
+        fields = self.data.result_fields(notes, findings, pleiotropy=kind, heterogeneity=spread)
         return MRMaximumLikelihood(title=self._title(kind), **self._answer(found.row, "confidence"), **fields)
 
     def prior_predictive(self, draws: int = 500, *, random_seed: int | None = None) -> "xr.DataTree":
@@ -204,12 +201,11 @@ class MRModel(Model[MRPosterior]):
         others = {name: summarise(draws[name]) for name in ("tau_direct", "invalid_share") if name in draws.values}
         answer = self._answer(summarise(draws["effect"]), "credible", **others)
         selection = self.instruments.selection
-        warnings = self._weakness() + _modes(draws["effect"])
         too_few = len(self.data) < FEWEST_TO_SHOW_PLEIOTROPY and self.pleiotropy != "none"
         left_to_priors = [TOO_FEW_VARIANTS] if too_few else []
         details = {"pleiotropy": self.pleiotropy, "threshold": selection.threshold, "left_to_priors": left_to_priors}
         left_out = [_NO_VARIANT_POSTERIORS] if draws.extension else []
-        fields = self.data.result_fields([*left_out, *selection.notes, *left_to_priors], warnings, **details)
+        fields = self.data.result_fields([*left_out, *selection.notes, *left_to_priors], [], **details)
         return MRPosterior(title=self.title, draws=draws, **answer, **fields)
 
     def _answer(self, effect: Floats, interval: str, **others: Floats) -> dict[str, Any]:
@@ -220,24 +216,3 @@ class MRModel(Model[MRPosterior]):
         variants = counted(len(self.data), "variant" if self.data.ld is None else "correlated variant")
         overlap = f", rho {np.mean(self.data.rho):.3g}" if self.data.rho.any() else ""
         return f"Mendelian randomization: {variants}, pleiotropy {pleiotropy}{overlap}"
-
-    def _weakness(self) -> list[str]:
-        return weakness(mean_f(self.data), len(self.data))
-
-
-def _modes(effect: np.ndarray) -> list[str]:
-    """Say so if the draws fall in two heaps, each with at least 5% of them and over 40 in its fullest bin.
-
-    The valley between must be under a third as high as the lower heap.
-    """
-    counts, edges = np.histogram(effect, 24, range=tuple(np.quantile(effect, [0.005, 0.995])))
-    lower_peak = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
-    below = np.cumsum(counts) / counts.sum()
-    valleys = np.flatnonzero((counts < lower_peak / 3) & (lower_peak > 40) & (np.abs(below - 0.5) < 0.45))
-    if not len(valleys):
-        return []
-    low = effect < edges[valleys[np.argmin(counts[valleys])]]
-    return [
-        f"The posterior has two modes, near {figure(np.median(effect[low]))} ({low.mean():.0%} of draws) and "
-        f"{figure(np.median(effect[~low]))}: the data support two readings. Report both, not the median alone."
-    ]

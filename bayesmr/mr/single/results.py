@@ -12,8 +12,10 @@ from bayesmr.arrays import Floats
 from bayesmr.inference.results import ESTIMATE_COLUMNS, MaximumLikelihood, Posterior
 from bayesmr.inference.sampling import draw_chunks, resolve_seed
 from bayesmr.inference.specification.program import Values
+from bayesmr.inference.verdict import Finding, two_modes
 from bayesmr.mr import classical
 from bayesmr.mr.data.types import NUMBERS, MRData
+from bayesmr.mr.evidence import scatter_of_one_exposure, strength_finding
 from bayesmr.mr.results import EffectResult, observed_groups, outcome_draws
 from bayesmr.mr.single import likelihood
 from bayesmr.mr.single.arrays import Instruments, prepare
@@ -94,6 +96,13 @@ class MRResult(EffectResult[MRData]):
         """
         return rho_sweep(self.data, values, pleiotropy=self.details["pleiotropy"], backend=self.backend)
 
+    def _strength(self) -> Finding:
+        return strength_finding(classical.mean_f(self.data), self.n)
+
+    def _scatter(self) -> dict[str, float]:
+        x, sx, y, sy, rho, _ = independent(self.data, exact=True)
+        return scatter_of_one_exposure(x, sx, y, sy, rho)
+
 
 class MRMaximumLikelihood(MRResult, MaximumLikelihood):
     def to_dict(self) -> dict[str, Any]:
@@ -133,6 +142,9 @@ class MRPosterior(MRResult, Posterior):
         return self._with_predictions(
             lambda: outcome_draws(predict(*self._model, rng, new_exposure=False)[1], self.data)
         )
+
+    def _evidence(self) -> list[Finding]:
+        return [*super()._evidence(), *two_modes(self.draws["effect"])]
 
     @functools.cached_property
     def _model(self) -> tuple[Instruments, dict[str, Any], str]:

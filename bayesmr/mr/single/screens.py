@@ -22,7 +22,7 @@ from bayesmr.mr.data.types import MRData
 from bayesmr.mr.single.model import MRModel
 from bayesmr.mr.single.results import MRResult
 from bayesmr.parallel import Scheduler, in_order
-from bayesmr.screening import Row, fingerprint, resume, run_each, sampler_cells, screen_table
+from bayesmr.screening import Row, fingerprint, resume, run_each, sampler_cells, screen_table, verdict_cells
 from bayesmr.tables.numbers import Missing
 from bayesmr.tables.table import Table, TableSource
 
@@ -182,7 +182,7 @@ def _row(analysis: Analysis, table: Table) -> Row:
         row |= {} if fit.scale.change == 1 else {f"{quantity}_per": fit.scale.per_phrase}
     checks = fit.checks()
     row |= {"mean_f": checks["mean_f"], "heterogeneity_p": checks["p"], "dropped": len(fit.data.dropped)}
-    row |= {"warnings": " ".join(fit.warnings), "backend": fit.backend}
+    row |= verdict_cells(fit.verdict) | {"backend": fit.backend}
     if isinstance(fit, Posterior):
         return row | {"p_value": tail_probability(fit.draws["effect"])} | sampler_cells(fit.diagnostics)
     return row | {"p_value": Estimate("MLE", *effect[:2]).p}

@@ -1,0 +1,91 @@
+"""What a meta-analysis's evidence rests on, from each variant's estimates pooled over the studies."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesmr.arrays import Floats
+from bayesmr.errors import figure
+from bayesmr.inference.verdict import Finding
+from bayesmr.mr.classical import weighted_quantile
+from bayesmr.mr.default_priors import FEWEST_TO_SHOW_PLEIOTROPY
+from bayesmr.mr.evidence import HETEROGENEITY_P, q_figures
+from bayesmr.mr.meta.arrays import StudyArrays
+
+BETWEEN_STUDIES = "Differences between studies"
+
+
+class Pooled(NamedTuple):
+    """The variants that have an outcome estimate, as if from one study."""
+
+    x: Floats
+    sx: Floats
+    y: Floats
+    sy: Floats
+    rho: Floats
+
+    @classmethod
+    def of(cls, grid: StudyArrays, tau_exposure: float) -> "Pooled":
+        """Each study's own slope is first moved to the common one, so that its effect can't pass for its variants'.
+
+        Where X and Y come from different studies, the variation in true associations adds to X's error.
+        """
+        used = np.isfinite(grid.y).any(axis=0)
+        x, sx = (values[used] for values in grid.pooled_exposure())
+        weights, y = np.nan_to_num(grid.sy[:, used] ** -2.0), np.nan_to_num(grid.y[:, used])
+        information, score = np.maximum(weights @ x**2, np.finfo(float).tiny), (weights * y) @ x
+        y = y - np.outer(score / information - score.sum() / information.sum(), x)
+        sy = weights.sum(axis=0) ** -0.5
+        share_x, share_y = np.nan_to_num(grid.sx[:, used] ** -2.0) * sx**2, weights * sy**2
+        covariance = np.sum(grid.rho[:, used] * np.sqrt(share_x * share_y), axis=0) * sx * sy
+        sx = np.sqrt(sx**2 + tau_exposure**2 * np.sum((share_x - share_y) ** 2, axis=0))
+        return cls(x, sx, np.sum(share_y * y, axis=0), sy, covariance / (sx * sy))
+
+
+def study_findings(test: pd.Series, estimates: pd.DataFrame, *, fixed_effect: bool) -> list[Finding]:
+    """From the two-stage method's Q."""
+    if not test["df"]:
+        return []
+    figures = f"among their IVW estimates, {q_figures(*test[['q', 'df', 'q_p', 'i2']])}"
+    if test["q_p"] >= HETEROGENEITY_P:
+        return [Finding(BETWEEN_STUDIES, "passed", f"The studies show no clear disagreement ({figures}).")]
+    disagree = f"The studies disagree ({figures})"
+    if fixed_effect:
+        text = f"{disagree}, so one effect for all gives too narrow an interval. Fit random effects."
+        return [Finding(BETWEEN_STUDIES, "warning", text)]
+    spans_zero = (estimates["lower"] <= 0) & (estimates["upper"] >= 0)
+    if spans_zero.get("new_study_effect", False) and not spans_zero["effect"]:
+        text = f"{disagree}, by so much that a new study's effect could have either sign. The answer is only a mean."
+        return [Finding(BETWEEN_STUDIES, "warning", text)]
+    return [Finding(BETWEEN_STUDIES, "note", f"{disagree}. The answer is their mean, and its interval allows for it.")]
+
+
+def pleiotropy_model_findings(pooled: Pooled, effect: pd.Series) -> list[Finding]:
+    """Whether the answer would hold if most variants were valid and the rest leant one way.
+
+    The move is the weighted median's distance from IVW, since weak instruments shrink the two alike.
+    """
+    x, y, sy = (values[pooled.x != 0] for values in (pooled.x, pooled.y, pooled.sy))
+    if len(x) < FEWEST_TO_SHOW_PLEIOTROPY:
+        return []
+    ratios, weights = y / x, (x / sy) ** 2
+    moved = effect["estimate"] + weighted_quantile(ratios[None], weights)[0] - np.average(ratios, weights=weights)
+    text = f"Going by the median variant, which needs only most to be valid, moves the effect to about {figure(moved)}"
+    if effect["lower"] <= moved <= effect["upper"]:
+        return [Finding("Pleiotropy model", "passed", f"{text}, inside its interval.")]
+    advice = "The answer rests on direct effects that average zero: fit each study with the robust model too."
+    return [Finding("Pleiotropy model", "warning", f"{text}, outside its interval. {advice}")]
+
+
+def shared_pleiotropy_findings(effect: pd.Series) -> list[Finding]:
+    """A path whose effect is in proportion to the variants' on the exposure adds to the slope, and leaves no trace."""
+    if not effect["lower"] * effect["upper"] > 0:
+        return []
+    nearer = min(effect["lower"], effect["upper"], key=abs)
+    text = (
+        f"The interval would reach zero if {nearer / effect['estimate']:.0%} of the variants' association with the "
+        f"outcome ({figure(nearer)} per unit of exposure) came by a path that they share and that bypasses the "
+        "exposure. More studies of the same variants can't rule that out."
+    )
+    return [Finding("Shared pleiotropy", "note", text)]
