@@ -124,7 +124,9 @@ class Verdict:
         }[self.computation].format(self._names("computation", self.computation))
         names = self._names("evidence", self.evidence)
         evidence = {
-            "passed": f"The evidence raised no warning on: {names}." if names else "The evidence was not examined.",
+            "passed": f"The evidence raised no warning on: {names}."
+            if names
+            else "No warning on the evidence is recorded.",
             "warning": f"The evidence needs care over: {names}.",
             "failed": f"The evidence failed on: {names}.",
         }[self.evidence]

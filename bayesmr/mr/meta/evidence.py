@@ -83,8 +83,9 @@ def shared_pleiotropy_findings(effect: pd.Series) -> list[Finding]:
     if not effect["lower"] * effect["upper"] > 0:
         return []
     nearer = min(effect["lower"], effect["upper"], key=abs)
+    share = min(100 * nearer / effect["estimate"], 99)
     text = (
-        f"The interval would reach zero if {nearer / effect['estimate']:.0%} of the variants' association with the "
+        f"The interval would reach zero if {share:.2g}% of the variants' association with the "
         f"outcome ({figure(nearer)} per unit of exposure) came by a path that they share and that bypasses the "
         "exposure. More studies of the same variants can't rule that out."
     )
