@@ -1,10 +1,12 @@
 """Products with a GRM that is never formed, for samples too large to hold one."""
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from bayesmr.arrays import Floats, Floats32, Indices
@@ -46,6 +48,8 @@ class ImplicitGRM:
     """Of the people, in the chunks' stores."""
     _totals: Floats
     """Two rows: each person's number of calls, and sum of z^2."""
+    variants: pd.DataFrame
+    """The SNPs used, as in `Genotypes`, with the counted allele's ``frequency``."""
 
     def __len__(self) -> int:
         return len(self.people)
@@ -63,15 +67,76 @@ class ImplicitGRM:
         if given.shape[:1] != (len(self),):
             raise InputError(f"Can't multiply a GRM of {len(self):,} people by an array of shape {given.shape}.")
         columns = given.reshape(len(self), -1)
-        called, squares = self._totals[:, :, None]
-        scale = np.sqrt(self.snps) / np.maximum(called, 1)
-        task = partial(_chunk_product, (scale * columns).astype(np.float32), self._places)
-        products = parallel_map(task, self._chunks, workers=self._options.workers, scheduler=self._options.scheduler)
-        total = np.zeros(columns.shape)
-        for product in in_order(products):  # So that rounding doesn't depend on which worker is first.
-            total += product
+        scale, squares = self._scale[:, None], self._totals[1, :, None]
         missed = self.diagonal[:, None] - scale**2 * squares
-        return (scale * total + missed * columns).reshape(given.shape)
+        return (self._products(None, columns)[0] + missed * columns).reshape(given.shape)
+
+    def loadings(self, columns: Floats) -> Floats:
+        """Z' columns, a row a SNP, where Z Z' is the GRM but for its diagonal."""
+        task = partial(_chunk_loadings, (self._scale[:, None] * columns).astype(np.float32), self._places)
+        return np.vstack(list(self._each(task, self._chunks))).astype(float)
+
+    def weighted(self, weights: Floats) -> "WeightedGRMs":
+        """The GRMs in which each SNP's term is multiplied by its entry in a row of ``weights``."""
+        parts = zip(self._chunks, self._by_chunk(weights), strict=True)
+        squares = sum(self._each(partial(_weighted_squares, self._places), list(parts)))
+        diagonals = squares / np.maximum(self._totals[0], 1)
+        return WeightedGRMs(partial(self._products, weights), diagonals, diagonals - self._scale**2 * squares)
+
+    def pairs(self, first: Indices, second: Indices) -> Floats:
+        """Entries off the diagonal."""
+        people, places = np.unique([first, second], return_inverse=True)
+        sums = sum(self._each(partial(_pair_sums, self._places[people], *places), self._chunks))
+        return sums * self._scale[first] * self._scale[second]
+
+    def dosages(self, snps: Indices, people: Indices | slice = slice(None)) -> Floats32:
+        """A row for each of these places in ``variants``, NaN where missing."""
+        places, starts = self._places[people], self._starts
+        rows, holder = np.empty((len(snps), len(places)), np.float32), np.searchsorted(starts, snps, "right") - 1
+        for number in np.unique(holder):
+            rows[holder == number] = _dosages(self._chunks[number], snps[holder == number] - starts[number], places)
+        return rows
+
+    def _each[Item, Result](self, task: Callable[[Item], Result], items: list[Item]) -> Iterator[Result]:
+        """Results in order, so that rounding doesn't depend on which worker is first."""
+        return in_order(parallel_map(task, items, workers=self._options.workers, scheduler=self._options.scheduler))
+
+    @property
+    def workers(self) -> int | None:
+        return self._options.workers
+
+    @property
+    def _scale(self) -> Floats:
+        return np.sqrt(self.snps) / np.maximum(self._totals[0], 1)
+
+    @property
+    def _starts(self) -> Indices:
+        return np.cumsum([0, *(len(chunk.snps) for chunk in self._chunks)])
+
+    def _by_chunk(self, weights: Floats | None) -> list[Floats32]:
+        rows = np.ones((1, self.snps)) if weights is None else weights
+        return np.split(rows.astype(np.float32), self._starts[1:-1], axis=1)
+
+    def _products(self, weights: Floats | None, columns: Floats) -> Floats:
+        scale, count = self._scale[:, None], 1 if weights is None else len(weights)
+        task = partial(_chunk_product, (scale * columns).astype(np.float32), self._places)
+        total = np.zeros((len(self), count * columns.shape[1]))
+        for product in self._each(task, list(zip(self._chunks, self._by_chunk(weights), strict=True))):
+            total += product
+        return np.array(np.hsplit(scale * total, count))
+
+
+@dataclass(frozen=True, eq=False)
+class WeightedGRMs:
+    """Several GRMs of the same SNPs, whose products take one pass over the genotypes between them."""
+
+    _products: Callable[[Floats], Floats]
+    diagonals: Floats
+    _missed: Floats
+
+    def __matmul__(self, columns: Floats) -> Floats:
+        """Indexed by GRM, person and column."""
+        return self._products(columns) + self._missed[:, :, None] * columns
 
 
 def implicit_grm(
@@ -142,7 +207,9 @@ def implicit_grm(
     own = totals[2] / np.maximum(totals[0], 1)
     notes = diagonal_notes(people, own, totals[0])
     places = genotypes.stored_people if in_bed_file(genotypes) else np.arange(size)
-    return ImplicitGRM(people, own, snps, subset.ledger, genotypes.sources, notes, options, chunks, places, totals[:2])
+    variants = subset.genotypes.variants.assign(frequency=np.concatenate([chunk.frequency for chunk in chunks]))
+    sources = genotypes.sources
+    return ImplicitGRM(people, own, snps, subset.ledger, sources, notes, options, chunks, places, totals[:2], variants)
 
 
 def _totals(chunk: SnpChunk, people: Indices, diagonal: str) -> Floats:
@@ -154,25 +221,74 @@ def _totals(chunk: SnpChunk, people: Indices, diagonal: str) -> Floats:
     return np.array(totals)[:, : len(people)]
 
 
-def _chunk_product(columns: Floats32, places: Indices, chunk: SnpChunk) -> Floats32:
-    """Z Z' columns, over this chunk's SNPs."""
+def _dosages(chunk: SnpChunk, some: Indices | slice, places: Indices) -> Floats32:
+    """Packed calls are thinned to these people before they are decoded."""
+    snps = chunk.snps[some]
     if not isinstance(chunk.store, BedStore):
-        z = standardised(chunk.store.dosages(chunk.snps, places), chunk.frequency)
-        return z.T @ (z @ columns)
-    product = np.zeros(columns.shape, dtype=np.float32)
-    spare = np.empty(_TILE_SNPS * _TILE_PEOPLE, dtype=np.float32)
+        return chunk.store.dosages(snps, places)
+    return _Tiles(chunk.store.packed(snps, places), np.tile(CODE_DOSAGES, (len(snps), 1)), len(places)).whole()
 
-    def tile(packed: NDArray[np.uint8], values: Floats32, people: slice) -> Floats32:
-        width = padded(people.stop - people.start)
-        decoded = spare[: len(packed) * width].reshape(len(packed), width)
-        decode(packed, values, people.start // 4, decoded)
-        return decoded[:, : people.stop - people.start]
 
-    stripes = slices(len(columns), _TILE_PEOPLE)
+class _Tiles:
+    """Some SNPs' packed calls, as the ``values`` of their codes."""
+
+    def __init__(self, packed: NDArray[np.uint8], values: Floats32, people: int) -> None:
+        self._packed, self._values, self._people = packed, values, people
+
+    def whole(self) -> Floats32:
+        decoded = np.empty((len(self._packed), padded(self._people)), dtype=np.float32)
+        decode(self._packed, self._values, 0, decoded)
+        return decoded[:, : self._people]
+
+    def __iter__(self) -> Iterator[tuple[slice, Floats32]]:
+        """Each stripe of people, and its values, which the next overwrites."""
+        spare = np.empty(len(self._packed) * _TILE_PEOPLE, dtype=np.float32)
+        for people in slices(self._people, _TILE_PEOPLE):
+            width = people.stop - people.start
+            decoded = spare[: len(self._packed) * padded(width)].reshape(len(self._packed), -1)
+            decode(self._packed, self._values, people.start // 4, decoded)
+            yield people, decoded[:, :width]
+
+
+def _standardised_tiles(chunk: SnpChunk, places: Indices) -> Iterator[tuple[slice, Iterable[tuple[slice, Floats32]]]]:
+    """For each run of the chunk's SNPs, its z by stripes of people, which can be gone through more than once."""
     for some in slices(len(chunk.snps), _TILE_SNPS):
-        packed = chunk.store.packed(chunk.snps[some], places)
-        values = standardised(CODE_DOSAGES, chunk.frequency[some])
-        loadings = sum(tile(packed, values, people) @ columns[people] for people in stripes)
-        for people in stripes:
-            product[people] += tile(packed, values, people).T @ loadings
+        snps, frequency = chunk.snps[some], chunk.frequency[some]
+        if isinstance(chunk.store, BedStore):
+            yield some, _Tiles(chunk.store.packed(snps, places), standardised(CODE_DOSAGES, frequency), len(places))
+        else:
+            yield some, [(slice(None), standardised(chunk.store.dosages(snps, places), frequency))]
+
+
+def _chunk_loadings(columns: Floats32, places: Indices, chunk: SnpChunk) -> Floats32:
+    runs = _standardised_tiles(chunk, places)
+    return np.vstack([sum(z @ columns[people] for people, z in tiles) for _, tiles in runs])
+
+
+def _chunk_product(columns: Floats32, places: Indices, part: tuple[SnpChunk, Floats32]) -> Floats32:
+    """Z diag(w) Z' columns over a chunk's SNPs, side by side for each row w of its weights."""
+    chunk, weights = part
+    product = np.zeros((len(columns), len(weights) * columns.shape[1]), dtype=np.float32)
+    for some, tiles in _standardised_tiles(chunk, places):
+        loadings = sum(z @ columns[people] for people, z in tiles)
+        loadings = np.hstack([row[some, None] * loadings for row in weights])
+        for people, z in tiles:
+            product[people] += z.T @ loadings
     return product
+
+
+def _weighted_squares(places: Indices, part: tuple[SnpChunk, Floats32]) -> Floats:
+    chunk, weights = part
+    totals = np.zeros((len(weights), len(places)))
+    for some, tiles in _standardised_tiles(chunk, places):
+        for people, z in tiles:
+            totals[:, people] += weights[:, some] @ np.square(z, out=z)
+    return totals
+
+
+def _pair_sums(places: Indices, first: Indices, second: Indices, chunk: SnpChunk) -> Floats:
+    sums = np.zeros(len(first))
+    for some in slices(len(chunk.snps), max(1, _TILE_SNPS * _TILE_PEOPLE // max(len(first), len(places)))):
+        z = standardised(_dosages(chunk, some, places), chunk.frequency[some])
+        sums += np.einsum("ij,ij->j", z.take(first, axis=1), z.take(second, axis=1))
+    return sums

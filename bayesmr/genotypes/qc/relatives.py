@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cache
-from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,8 +10,8 @@ from bayesmr.arrays import Floats32, Indices, Mask
 from bayesmr.errors import InputError, check_choice
 from bayesmr.genotypes.grm.matrix import GRM, ROWS_AT_ONCE
 from bayesmr.genotypes.grm.pca import principal_components
-from bayesmr.genotypes.grm.triangle import row_start
 from bayesmr.genotypes.io.dataset import slices
+from bayesmr.genotypes.structure.relatives import CLEAR_OF_NOISE, SECOND_DEGREE, Noise
 
 PAPER_CUTOFF = 0.05
 RULES = ("keep-most", "drop-both")
@@ -20,10 +19,6 @@ WORRYING_LOSS = 0.2
 """A filter that removes more than this share of the people gets a note."""
 _LARGEST_EXACT_FAMILY = 30
 """The search for the best set of unrelated people takes exponential time."""
-_SECOND_DEGREE = 0.177
-"""The geometric mean of 1/4 and 1/8, which parts second-degree relatives from third."""
-_FALSE_PAIRS, _CLEAR_OF_NOISE = 0.01, 1.25
-"""How many unrelated pairs pass the ceiling in an average sample, and the multiple of it that almost none does."""
 _ROWS_SAMPLED = 1000
 """The ceiling comes from about as many pairs as this many people have."""
 _COMPONENTS, _FEWEST_FOR_ANCESTRY = 10, 100
@@ -71,9 +66,9 @@ class NetRelationships:
 
 def close_pairs(grm: GRM) -> int:
     """How many pairs are second-degree relatives or closer, and clear of the GRM's noise."""
-    least = _SECOND_DEGREE * float(grm.matrix.diagonal().mean())
+    least = SECOND_DEGREE * float(grm.matrix.diagonal().mean())
     net = NetRelationships.of(grm, least)
-    least = max(least, _CLEAR_OF_NOISE * net.ceiling)
+    least = max(least, CLEAR_OF_NOISE * net.ceiling)
     close = 0
     for rows in slices(len(grm), ROWS_AT_ONCE):
         block = net.rows(rows) > least
@@ -82,14 +77,11 @@ def close_pairs(grm: GRM) -> int:
 
 
 def _ceiling(matrix: Floats32, ancestry: Floats32) -> float:
-    """Unrelated pairs are taken to be normal, with a median and spread that a minority of relatives can't move."""
     rows = range(len(matrix) - 1, 0, -max(1, len(matrix) ** 2 // _ROWS_SAMPLED**2))
     if not rows:
         return 0.0
     entries = np.concatenate([matrix[row, :row] - ancestry[:row] @ ancestry[row] for row in rows])
-    middle = np.median(entries)
-    deviation = np.median(abs(entries - middle)) / NormalDist().inv_cdf(0.75)
-    return float(middle - deviation * NormalDist().inv_cdf(_FALSE_PAIRS / row_start(len(matrix) - 1)))
+    return Noise.of(entries).ceiling(len(matrix))
 
 
 @dataclass(frozen=True, eq=False)

@@ -313,3 +313,17 @@ def test_a_grm_too_large_for_ulimit_is_refused_before_it_starts(write_plink, tmp
     assert result.returncode == 2
     assert "30,000 people needs 5.4 GB" in result.stderr
     assert "--bfile" in result.stderr
+
+
+@pytest.mark.parametrize("fractional", [False, True])
+def test_weighted_products_loadings_and_pairs_follow_the_formula(fractional):
+    rng = np.random.default_rng(8)
+    dosages = rng.binomial(2, rng.uniform(0.2, 0.8, 2500), (50, 2500)) * (0.9 if fractional else 1.0)
+    frequency, weights, columns = dosages.mean(axis=0) / 2, rng.normal(size=(2, 2500)), rng.normal(size=(40, 3))
+    z = ((dosages - 2 * frequency) / np.sqrt(2 * frequency * (1 - frequency) * 2500))[10:]
+    grm, expected = implicit_grm(dosages).subset(np.arange(10, 50)), (z * weights[:, None]) @ z.T
+    assert grm.weighted(weights) @ columns == pytest.approx(expected @ columns, abs=1e-5)
+    assert grm.weighted(weights).diagonals == pytest.approx(expected.diagonal(axis1=1, axis2=2), abs=1e-5)
+    assert grm.loadings(columns) == pytest.approx(z.T @ columns, abs=1e-5)
+    assert grm.pairs(np.array([5, 9]), np.array([2, 5])) == pytest.approx((z @ z.T)[[5, 9], [2, 5]], abs=1e-5)
+    assert grm.dosages(np.array([2400, 3]), np.array([1, 0])) == pytest.approx(dosages[[11, 10]][:, [2400, 3]].T)
