@@ -13,6 +13,7 @@ type Texts = NDArray[np.object_]
 Z_95 = 1.959963984540054
 HALF_CHI_SQUARE_95 = Z_95**2 / 2
 """How far a profile log likelihood falls at its 95% limits."""
+MAD_TO_SD = 1.4826
 
 
 def project_out(basis: NDArray[np.floating], columns: NDArray[np.floating]) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, ndtr
 
-from bayesmr.arrays import Z_95, Floats, normal_rows
+from bayesmr.arrays import MAD_TO_SD, Z_95, Floats, normal_rows
 from bayesmr.errors import InputError, check_choice
 from bayesmr.inference.results import ESTIMATE_COLUMNS
 from bayesmr.inference.sampling import resolve_seed
@@ -21,7 +21,6 @@ _LEAST_JOINT_STRENGTH = 6
 _MODE_BINS = 512
 _MODE_BANDWIDTHS = 80  # The width of all the bins together.
 _NUMBERS_AT_ONCE = 2_000_000
-_MAD_TO_SD = 1.4826
 
 
 @dataclass(frozen=True)
@@ -413,7 +412,7 @@ def _chunk_shapes(replicates: int, x: Floats) -> list[tuple[int, int]]:
 
 
 def _mad(values: Floats) -> Floats:
-    return _MAD_TO_SD * np.median(np.abs(values - np.median(values, axis=-1, keepdims=True)), axis=-1)
+    return MAD_TO_SD * np.median(np.abs(values - np.median(values, axis=-1, keepdims=True)), axis=-1)
 
 
 def _mode(ratios: Floats, weights: Floats) -> Floats:

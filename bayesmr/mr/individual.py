@@ -14,6 +14,7 @@ from bayesmr.genotypes.io.sources import GenotypeSource
 from bayesmr.genotypes.io.subsets import ChromosomeList, SnpList, SubsetOptions
 from bayesmr.ledger import Ledger
 from bayesmr.mr.classical import Estimate
+from bayesmr.mr.data.binary import Binary
 from bayesmr.mr.data.ld import with_ld
 from bayesmr.mr.data.scale import Scale
 from bayesmr.mr.data.types import COLUMNS, MRData, Provenance, read_selection
@@ -134,6 +135,7 @@ class CohortData:
             provenance=Provenance(ledger, (*sample.notes, *x.notes, *y.notes), input_paths=sample.sources),
             scale=Scale.of(exposure_name or exposure.name, outcome_name or outcome.name, outcome_scale, per),
             selection=read_selection(selection),
+            binary={"exposure": Binary(log_odds=exposure.binary)},
         )
         ld = self._ld(np.flatnonzero(fitted))
         return data if ld is None else with_ld(data, ld)

@@ -41,7 +41,10 @@ class CausalResult[D: SummaryData](Result):
     def _evidence(self) -> list[Finding]:
         allowed = self.details["pleiotropy"] != "none" or bool(self.extension)
         priors = [Finding("Priors", "warning", text) for text in self.details.get("left_to_priors", [])]
-        return [self._strength(), *heterogeneity_findings(self._scatter(), allowed=allowed), *priors]
+        findings = [self._strength(), *heterogeneity_findings(self._scatter(), allowed=allowed), *priors]
+        if steiger := self.data.direction:
+            findings.append(Finding("Direction", "warning" if steiger in self.data.warnings else "note", steiger))
+        return findings
 
     def _strength(self) -> Finding:
         raise NotImplementedError

@@ -79,6 +79,13 @@ def implied_variance(se: Floats, frequency: Floats, n: Floats) -> float:
     return float(np.nanmedian(variances)) if np.isfinite(variances).any() else np.nan
 
 
+def share_of_cases(n: Floats, cases: Floats, controls: Floats) -> float | None:
+    """The typical share, if the counts show a binary trait. Controls are preferred to n, which may be effective."""
+    total = np.where(np.isnan(controls), n, cases + controls)
+    known = (cases > 0) & (cases < total)
+    return float(np.median(cases[known] / total[known])) if known.any() else None
+
+
 def linear_model(variance: float) -> bool:
     """Whether an `implied_variance` is too small for log odds ratios."""
     return variance < _LINEAR_VARIANCE

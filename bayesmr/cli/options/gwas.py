@@ -43,6 +43,8 @@ class GWASFiles:
     outcome_alleles: str | None
     exposure_n: float | None
     outcome_n: float | None
+    exposure_prevalence: float | None
+    outcome_prevalence: float | None
     exposure_from_z: bool
     outcome_from_z: bool
 
@@ -73,8 +75,8 @@ class GWASFiles:
         """For one exposure or several."""
         from bayesmr.mr.data.from_gwas import as_stated
 
-        if self.steiger_filter:
-            raise InputError("--steiger-filter works only with bayesmr mr. Leave it out here.")
+        if self.steiger_filter or self.exposure_prevalence or self.outcome_prevalence:
+            raise InputError("--steiger-filter and the prevalences work only with bayesmr mr. Leave them out here.")
         exposures, outcome, options = self._arguments()
         exposures = [as_stated(gwas, "exposure", odds_ratios, missing, pool) for gwas in exposures]
         outcome = as_stated(outcome, "outcome", odds_ratios, missing, pool)
@@ -105,6 +107,7 @@ class GWASFiles:
                 columns=pairs(option, list(filter(None, text.split(","))), "effect_allele=A1,eaf=FRQ"),
                 alleles=getattr(self, f"{side}_alleles", None),
                 sample_size=getattr(self, f"{side}_n", None),
+                prevalence=getattr(self, f"{side}_prevalence", None),
                 from_z=getattr(self, f"{side}_from_z", False),
             )
             for file, text in zip(files, each, strict=True)
@@ -138,10 +141,11 @@ gwas_options = gathered(
     click.option("--no-proxies", is_flag=True, help="Drop instruments that the outcome lacks."),
     click.option("--screen", multiple=True, metavar="FILE[::TRAIT]", help="Drop variants that affect this trait."),
     click.option("--screen-p", type=float, metavar="P", help="[default: 0.01]"),
-    click.option("--steiger-filter", is_flag=True, help="Drop variants that explain more of the outcome."),
+    click.option("--steiger-filter", is_flag=True, help="Drop variants that clearly explain more of the outcome."),
     *_each_side("columns", "Columns by role: effect_allele=A1,eaf=FRQ.", multiple=True, metavar="ROLE=NAME,..."),
     click.option("--screen-columns", multiple=True, metavar="ROLE=NAME,...", help="The same for --screen."),
     *_each_side("alleles", "A .frq or .bim file, for PLINK 1.9's output.", metavar="FILE"),
     *_each_side("n", "The sample size, in place of any column.", type=float, metavar="N"),
+    *_each_side("prevalence", "A disease's share of the population, for Steiger's test.", type=float, metavar="K"),
     *_each_side("from-z", "Turn z-scores into effects in standard deviations.", is_flag=True),
 )

@@ -7,6 +7,7 @@ from bayesmr.errors import InputError
 from bayesmr.files import hashes_by_name
 from bayesmr.genotypes.io.sources import GenotypeSource
 from bayesmr.ledger import Ledger
+from bayesmr.mr.data.binary import Binary
 from bayesmr.mr.data.direction import with_direction
 from bayesmr.mr.data.estimates import OddsRatios, Overrides
 from bayesmr.mr.data.ld import LDSource, read_ld, with_ld
@@ -69,7 +70,7 @@ def harmonise(
     screen, screen_p
         Other traits. Instruments associated with any of them at this p-value are dropped.
     steiger_filter
-        Drop instruments that explain more of the outcome than of the exposure.
+        Drop instruments that clearly explain more of the outcome than of the exposure, as `steiger` judges.
     same_strand
         All the files give alleles on one strand, so A/T and C/G variants are aligned by their letters. Otherwise
         frequencies decide, and where they can't the variant is dropped.
@@ -109,11 +110,14 @@ def harmonise(
     )
     conversion, provenance = from_harmonised(found, outcome_scale, case_fraction)
     names = exposure_name or found.trait_names["exposure"], outcome_name or found.trait_names["outcome"]
+    fractions = {**found.case_fractions} | ({"outcome": case_fraction} if case_fraction else {})
+    sources = {"exposure": as_gwas(exposure), "outcome": as_gwas(outcome)}
     data = MRData(
         table=conversion.apply(found.table[COLUMNS]),
         provenance=provenance,
         scale=Scale.of(*names, conversion.scale, per),
         selection=read_selection(found.p_threshold if selection is None else selection),
+        binary={side: Binary(side in found.log_odds, fractions[side], x.prevalence) for side, x in sources.items()},
     )
     if stated_rho is not None:
         data = data.with_rho(stated_rho)
@@ -121,7 +125,7 @@ def harmonise(
         data = read_ld(data, ld, same_strand=same_strand or None)
     elif found.ld is not None:
         data = with_ld(data, found.ld)
-    return with_direction(data, exposure_log_odds="exposure" in found.log_odds, steiger_filter=steiger_filter)
+    return with_direction(data, steiger_filter=steiger_filter)
 
 
 def as_stated(source: GWASSource, side: str, odds_ratios: OddsRatios | None, missing: Missing, pool: bool) -> GWAS:

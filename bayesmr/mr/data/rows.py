@@ -11,6 +11,7 @@ from bayesmr.errors import InputError, listing
 from bayesmr.ledger import Ledger
 from bayesmr.mr.data.types import NUMBERS, Provenance
 from bayesmr.sumstats.columns import ESTIMATES, LIMITS, column_names
+from bayesmr.sumstats.estimates import share_of_cases
 from bayesmr.sumstats.variants.alignment import Alleles
 from bayesmr.sumstats.variants.alleles import allele_text, read_alleles
 from bayesmr.tables.reading import RowLimit
@@ -118,10 +119,14 @@ class Rows:
         return Alleles(effect, other, frequency)
 
     def sample_sizes(self, trait: str | None) -> Floats:
-        n, cases, controls = (
-            self.optional(*column_names(role, trait), whole=True) for role in ("n", "cases", "controls")
-        )
+        n, cases, controls = self._counts(trait)
         return np.where(np.isnan(n), cases + controls, n)
+
+    def case_fraction(self, trait: str) -> float | None:
+        return share_of_cases(*self._counts(trait))
+
+    def _counts(self, trait: str | None) -> list[Floats]:
+        return [self.optional(*column_names(role, trait), whole=True) for role in ("n", "cases", "controls")]
 
     def rho(self) -> Floats:
         """Each row's correlation between its two estimates' errors; NaN where the table gives none."""

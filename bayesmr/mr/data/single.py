@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from bayesmr.mr.data.binary import Binary
 from bayesmr.mr.data.estimates import OddsRatios, Overrides, complete_estimates, require_estimates
 from bayesmr.mr.data.groups import split_table
 from bayesmr.mr.data.ld import LDSource, read_ld
@@ -108,11 +109,18 @@ def read_mr(
         columns["eaf"] = found.alleles.frequency
     columns |= {f"n_{side}": n for side, n in sizes.items() if np.isfinite(n).any()}
     names = exposure_name or _trait_name(rows, "exposure"), outcome_name or _trait_name(rows, "outcome")
+    fractions = {side: rows.case_fraction(side) for side in SIDES} | (
+        {"outcome": case_fraction} if case_fraction else {}
+    )
+    binary = {
+        side: Binary(bool(read.odds.any()), fractions[side]) for side, read in zip(SIDES, found.read, strict=True)
+    }
     data = MRData(
         table=pd.DataFrame({name: values[rows.keep] for name, values in columns.items()}),
         provenance=rows.provenance(),
         scale=Scale.of(*names, conversion.scale, per),
         selection=read_selection(selection),
+        binary=binary,
     )
     return data if ld is None else read_ld(data, ld, kept_rows=rows.keep, named=rows.named, same_strand=same_strand)
 

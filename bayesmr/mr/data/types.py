@@ -15,6 +15,7 @@ from bayesmr.errors import InputError, counted, listing
 from bayesmr.inference.results import Result
 from bayesmr.inference.verdict import Finding
 from bayesmr.ledger import Ledger
+from bayesmr.mr.data.binary import Binary
 from bayesmr.mr.data.scale import Scale
 from bayesmr.tables.table import Table
 
@@ -168,6 +169,8 @@ class MRData(SummaryData):
         The traits' names, the outcome's scale, and the change in the exposure that effects are reported for.
     direction
         Steiger's test in a sentence, where it was made.
+    binary
+        For the exposure and the outcome, what the input showed of a binary trait. Steiger's test uses it.
     ld
         Signed correlations between the variants' effect alleles, in the table's order; None if they are independent.
     selection
@@ -181,6 +184,7 @@ class MRData(SummaryData):
     """
 
     ld: Floats | None = None
+    binary: dict[str, Binary] = field(default_factory=dict)
 
     def without(self, lost: Mask, reasons: ArrayLike) -> "MRData":
         """Less the variants where a mask holds, which join ``dropped`` with these reasons."""
@@ -190,6 +194,7 @@ class MRData(SummaryData):
 
     def result_fields(self, notes: list[str], findings: list[Finding], **details: Any) -> dict[str, Any]:
         fields = super().result_fields(notes, findings, **details)
+        fields["details"]["data"]["binary"] = {side: asdict(known) for side, known in self.binary.items()}
         if self.ld is not None:
             fields["tables"]["ld"] = pd.DataFrame({"r": self.ld.ravel()})
         return fields
@@ -197,4 +202,5 @@ class MRData(SummaryData):
     @classmethod
     def from_result(cls, result: Result, **own: Any) -> Self:
         ld = result.tables["ld"]["r"].to_numpy().reshape(result.n, result.n) if "ld" in result.tables else None
-        return super().from_result(result, ld=ld)
+        binary = {side: Binary(**known) for side, known in result.details["data"].get("binary", {}).items()}
+        return super().from_result(result, ld=ld, binary=binary)

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from bayesmr.arrays import Floats, Mask, Texts
 from bayesmr.sumstats.columns import ESTIMATES
 from bayesmr.sumstats.effects import read_effects
-from bayesmr.sumstats.estimates import implied_variance, linear_model, z_from_log_p
+from bayesmr.sumstats.estimates import implied_variance, linear_model, share_of_cases, z_from_log_p
 from bayesmr.sumstats.files.formats import Flag
 from bayesmr.sumstats.files.layout import Layout
 from bayesmr.sumstats.files.stream import Cells
@@ -143,6 +143,12 @@ class Block:
             shares = np.fmax(shares, np.where(cases > 0, cases, self.layout.stated_counts[0]) / n)
         known = (shares > 0) & (shares < 1)
         return float(np.median(shares[known])) if known.any() else None
+
+    def counted_case_fraction(self) -> float | None:
+        """The share of cases by the file's counts, whatever its model."""
+        cases = self.numbers("cases")
+        cases = np.where(cases > 0, cases, self.layout.stated_counts[0])
+        return share_of_cases(self._sample_sizes(), cases, self.numbers("controls"))
 
     def _named_places(self) -> dict[str, pa.Array]:
         return name_parts(self.cells.strings(self.layout.columns[self.layout.first("place") or "variant"]))

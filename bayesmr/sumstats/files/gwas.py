@@ -29,6 +29,8 @@ class GWAS:
         For PLINK 1.9's output, which lacks one allele or both: the cohort's .frq or .bim file.
     sample_size
         The number of people, in place of any column of sample sizes.
+    prevalence
+        A binary trait's share of the population, for Steiger's test.
     odds_ratios
         Whether the column named as beta really holds odds ratios. By default, one that seems to is refused.
     from_z
@@ -53,6 +55,7 @@ class GWAS:
     columns: Mapping[str, str] = field(default_factory=dict)
     alleles: PathLike | None = None
     sample_size: float | None = None
+    prevalence: float | None = None
     odds_ratios: bool | None = None
     from_z: bool = False
     missing: Missing = None
@@ -61,6 +64,8 @@ class GWAS:
     def __post_init__(self) -> None:
         if self.sample_size is not None and not 2 < self.sample_size < float("inf"):
             raise InputError(f"The sample size is {self.sample_size}. Give the number of people.")
+        if self.prevalence is not None and not 0 < self.prevalence < 1:
+            raise InputError(f"The prevalence is {self.prevalence}. Give a share between 0 and 1: 0.5% is 0.005.")
 
 
 type GWASSource = GWAS | TableSource

@@ -41,6 +41,9 @@ class Reading:
     first_rows: pd.DataFrame
     log_odds: bool
     case_fraction: float | None
+    """For a linear model of a 0/1 trait."""
+    counted_case_fraction: float | None
+    """For any binary trait whose file counts its cases."""
     ratios: Verdict
     """Whether the file alone shows that its betas are not odds ratios."""
     warnings: list[str]
@@ -179,10 +182,10 @@ class _Pass:
             rows = rows.assign(beta=with_direction(rows.beta.to_numpy(), rows.direction.to_numpy(object)))
         if self.layout.gwas.alleles is not None:
             rows = _with_alleles(rows, self.layout)
-        log_odds = Block(self.first, self.layout).holds_log_odds()
-        cases = Block(self.first, self.layout).case_fraction()
+        first = Block(self.first, self.layout)
+        scale = first.holds_log_odds(), first.case_fraction(), first.counted_case_fraction()
         passed_over += self.skipped
-        return Reading(self.layout, rows, passed_over, self.first_rows, log_odds, cases, self.ratios, self.warnings)
+        return Reading(self.layout, rows, passed_over, self.first_rows, *scale, self.ratios, self.warnings)
 
     def _refuse_stacked(self, rows: pd.DataFrame) -> None:
         for column in self.layout.traits:

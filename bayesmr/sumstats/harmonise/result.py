@@ -40,6 +40,8 @@ class Harmonised:
     """The traits whose effects were made from z-scores, and so are in standard deviations."""
     case_fraction: float | None
     """The outcome's share of cases, where its file shows that it holds a linear model of a 0/1 trait."""
+    case_fractions: Mapping[str, float | None]
+    """Each trait's share of cases, where its file shows one, whatever its model."""
     inputs: tuple[Path, ...]
 
     def __str__(self) -> str:

@@ -160,6 +160,7 @@ def _harmonised(
         linear=frozenset(name for name, layout in layouts.items() if layout.linear),
         standardised=frozenset(name for name, layout in layouts.items() if layout.from_z),
         case_fraction=readings["outcome"].case_fraction,
+        case_fractions={name: x.case_fraction or x.counted_case_fraction for name, x in readings.items()},
         inputs=tuple(dict.fromkeys([*paths, *(work.panel.genotypes.sources if work.panel else ())])),
     )
 
