@@ -6,10 +6,14 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor
+import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.graph import rewrite_graph
 from pytensor.graph.rewriting.basic import in2out, node_rewriter
+from pytensor.link.numba.dispatch import numba_funcify
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
+from pytensor.tensor.basic import ScalarFromTensor
+from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.extra_ops import CpuContiguous
 from pytensor.tensor.math import Dot, Sum
 
@@ -18,6 +22,11 @@ from bayesmr.inference.specification.log_density import log_density
 from bayesmr.inference.specification.program import Program
 
 _AFTER_FUSION = 150
+_REPEATED = (
+    *(ps.Add, ps.Sub, ps.Mul, ps.TrueDiv, ps.Neg, ps.Sqr, ps.Reciprocal, ps.Switch),
+    *(DimShuffle, CpuContiguous, ScalarFromTensor),
+)
+"""Operations whose code depends on nothing but the types of their inputs and outputs."""
 
 
 def jit_density(program: Program, inputs: Mapping[str, Any], gradient: bool) -> Any:
@@ -73,3 +82,19 @@ def _contiguous_totals(graph: Any, node: Any) -> Any:
 @register_funcify_default_op_cache_key(CpuContiguous)
 def _contiguous_in_numba(op: Any, **_: Any) -> Any:
     return numba_njit(lambda array: np.ascontiguousarray(array))
+
+
+def _share_between_nodes(kind: type) -> None:
+    """PyTensor makes a function for each node, and Numba would compile every product and sum in a model afresh."""
+    make, made = numba_funcify.dispatch(kind), {}
+
+    @numba_funcify.register(kind)
+    def shared(op: Any, node: Any, **options: Any) -> Any:
+        key = op, *(value.type for value in node.inputs + node.outputs)
+        if key not in made:
+            made[key] = make(op, node=node, **options)
+        return made[key]
+
+
+for _kind in _REPEATED:
+    _share_between_nodes(_kind)
