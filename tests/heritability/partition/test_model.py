@@ -66,7 +66,8 @@ def test_partitioned_posterior_matches_quadrature_of_the_dense_likelihood(halves
 def test_22_chromosomes_in_few_people_are_corrected_by_the_exact_likelihood():
     cohort = simulate_cohort(300, 660, random_seed=11)
     status = (cohort.phenotype > 0).astype(int)
-    fit = PartitionModel(partition_grms(cohort.genotypes), status, prevalence=0.5).sample(draws=300, retries=0)
+    model = PartitionModel(partition_grms(cohort.genotypes), status, prevalence=0.5)
+    fit = model.sample(draws=300, tune=200, chains=2, retries=0)
     whole = AnimalModel(cohort.genotypes, status, prevalence=0.5).sample().estimates
     assert len(fit.tables["partition"].loc["h2"]) == 22 and fit.draws.settings["kept_by_exact_likelihood"] > 100
     for name in ("h2", "h2_liability"):
