@@ -21,11 +21,11 @@ from .heritability.partition.model import PartitionModel as PartitionModel
 from .heritability.plots import (
     plot_grm as plot_grm,
     plot_heritability as plot_heritability,
-    plot_ladder as plot_ladder,
     plot_liability as plot_liability,
     plot_partition as plot_partition,
     plot_prevalence as plot_prevalence,
 )
+from .heritability.recipe.plots import plot_components as plot_components, plot_ladder as plot_ladder
 from .heritability.recipe.run import run_recipe as run_recipe
 from .inference.results import MaximumLikelihood as MaximumLikelihood, Posterior as Posterior
 from .inference.specification.priors import Prior as Prior

@@ -13,6 +13,7 @@ FOLDERS = {
     "meta": "bayesmr.mr.meta",
     "multivariable": "bayesmr.mr.multivariable",
     "heritability": "bayesmr.heritability",
+    "recipe": "bayesmr.heritability.recipe",
     "genetic_correlation": "bayesmr.heritability.bivariate",
 }
 
@@ -53,6 +54,8 @@ def load(path: PathLike) -> Result:
     5
     """
     kind, method, fields = read_result(path)
+    if fields["details"].get("recipe"):  # 0.1.0 saved these as plain heritability fits.
+        kind = "recipe"
     for known in registered_classes(kind, "results"):
         if getattr(known, "method", None) == method:
             return known(**fields)

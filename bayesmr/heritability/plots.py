@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
-from bayesmr.arrays import HALF_CHI_SQUARE_95, Z_95, Floats
+from bayesmr.arrays import HALF_CHI_SQUARE_95, Floats
 from bayesmr.errors import InputError, check_choice
 from bayesmr.inference.results import Posterior, Result
 from bayesmr.report.drawing import BLUE, INK, LINES, ORANGE, band, guide, intervals, legend, plain, prepared, tall
@@ -208,40 +208,5 @@ def plot_partition(fit: Result, ax: Axes | None = None) -> Axes:
         expected = fit.estimates["estimate"][name] * table["snps"] / table["snps"].sum()
         ax.plot(expected, range(len(table)), linestyle="none", marker="X", color=ORANGE, label="In proportion to SNPs")
     guide(ax, 0)
-    legend(ax)
-    return ax
-
-
-def plot_ladder(fit: Result, ax: Axes | None = None) -> Axes:
-    """Heritability as SNPs with missing calls are removed (Lee 2011, Tables 2-5). Real signal doesn't keep falling.
-
-    Parameters
-    ----------
-    fit
-        A result of `run_recipe`.
-    ax
-        Where to draw. By default, in a new figure.
-
-    Returns
-    -------
-    Axes
-        The axes drawn on.
-
-    Examples
-    --------
-    >>> cohort = bmr.simulate.simulate_cohort(300, 1100, prevalence=0.1, missing=0.004, random_seed=1)
-    >>> fit = bmr.run_recipe(cohort.genotypes, cohort.phenotype, prevalence=0.1, pcs=0, mle=True)
-    >>> ax = bmr.plot_ladder(fit)
-    """
-    table = _table(fit, "ladder", "a result of run_recipe")
-    name = "h2_adjusted" if "h2_adjusted" in table else "h2"
-    table = table.reindex(columns=[name, f"{name}_se"])
-    ax = prepared(ax, "Most missing calls in a SNP", "h2, adjusted for SNP number" if name != "h2" else "h2")
-    styles = [(-0.06, BLUE, "o"), (0.06, ORANGE, "s")]
-    for (maf, rungs), (shift, colour, marker) in zip(table.groupby("maf"), styles, strict=False):
-        places, errors = np.arange(len(rungs)), Z_95 * rungs[f"{name}_se"]
-        ax.errorbar(places + shift, rungs[name], errors, color=colour, marker=marker, label=f"MAF over {maf:g}")
-        ax.set_xticks(places, list(map(str, rungs.index.get_level_values("most_missing"))))
-    ax.set_ylim(min(0, ax.get_ylim()[0]), None)
     legend(ax)
     return ax

@@ -16,17 +16,14 @@ from bayesmr.report.drawing import draw_agreement, prepared
 from bayesmr.report.plots import plot_predictive
 
 _ESTIMATE_TABLES = {
-    "prevalence_sensitivity": ("If the prevalence were different", ""),
+    "prevalence_sensitivity": ("If the prevalence were different", "The estimate and its 95% limits, at each."),
     "partition": ("Partition", ""),
     "prior_sensitivity": ("Under other priors", "The heritability in the answer above."),
-    "fixed_effects": ("Fixed effects", ""),
+    "fixed_effects": ("Fixed effects", "Each covariate's effect on the trait as recorded."),
 }
 _DATA_TABLES = {
     "ledger": ("Who and what was left out", "One row a step."),
-    "ladder": ("Ever stricter SNP filters", "REML on each set of SNPs."),
-    "contrasts": ("Batches as the trait", "A batch label should have no heritability."),
-    "chromosome": ("With and without a chromosome", ""),
-    "grm_summary": ("The GRM's entries", "Cases and controls should look alike."),
+    "grm_summary": ("The GRM's entries", "Each person with themselves, and pairs. Groups should look alike."),
 }
 
 
@@ -57,8 +54,6 @@ class HeritabilityReport(Report[Result]):
         sentences = [f"We estimated SNP heritability in {people} with {model}.{covariates}"]
         if details.get("adjusted"):
             sentences.append("Relationships were adjusted for the finite number of SNPs, as in that paper.")
-        if details.get("recipe"):
-            sentences.append(f"Quality control followed the same paper and left {details['snps']:,} SNPs.")
         if details.get("scale") == "liability":
             sentences.append(
                 f"For {details['cases']:,} cases, {details['controls']:,} controls and a prevalence of "
@@ -72,8 +67,8 @@ class HeritabilityReport(Report[Result]):
 
     def sections(self) -> list[Section]:
         sections = [
-            Section("The estimate", [], self._estimate_pictures(), self._tables(_ESTIMATE_TABLES)),
-            Section("The data", [], self._data_pictures(), self._tables(_DATA_TABLES)),
+            Section("The estimate", [], self._estimate_pictures(), self._estimate_tables()),
+            Section("The data", [], self._data_pictures(), self._tables(*_DATA_TABLES)),
         ]
         return [section for section in sections if section.pictures or section.tables]
 
@@ -133,9 +128,6 @@ class HeritabilityReport(Report[Result]):
 
     def _data_pictures(self) -> list[Picture]:
         pictures = []
-        if "ladder" in self.fit.tables:
-            caption = "An estimate that keeps falling is partly genotyping error."
-            pictures.append(self.picture(plots.plot_ladder, "The ladder", caption))
         if "grm_histograms" in self.fit.tables:
             caption = "A shift between groups points to ancestry or to genotyping batches."
             pictures.append(self.picture(plots.plot_grm, "Relationships", caption))
@@ -143,6 +135,9 @@ class HeritabilityReport(Report[Result]):
             pictures.append(self.picture(plots.plot_grm, "Diagonal", caption, part="diagonal"))
         return pictures
 
-    def _tables(self, words: dict[str, tuple[str, str]]) -> list[TextTable]:
-        tables = self.fit.tables
-        return [text_table(tables[name], *words[name]) for name in words if len(tables.get(name, ()))]
+    def _estimate_tables(self) -> list[TextTable]:
+        return self._tables(*_ESTIMATE_TABLES)
+
+    def _tables(self, *names: str) -> list[TextTable]:
+        tables, words = self.fit.tables, _ESTIMATE_TABLES | _DATA_TABLES
+        return [text_table(tables[name], *words[name]) for name in names if len(tables.get(name, ()))]

@@ -1,6 +1,6 @@
 """What the models of one trait return, with one GRM or several."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -28,23 +28,6 @@ _MOST_TERMS_UNASKED, _MOST_WORK_UNASKED = 4e7, 3e11
 """`idata` has a log likelihood if that takes no more numbers (320 MB) and operations (a few seconds) than these."""
 _ARRAYS_TO_PREDICT = 5
 _SHOWN_IN_JSON = ["trait", "scale", "cases", "controls", "prevalence", "likelihood_ratio", "p_value", "spectrum"]
-_CAPTIONS = {
-    "ladder": "REML for SNPs with at least this MAF and at most this many missing calls",
-    "chromosome": "With and without one chromosome",
-    "contrasts": "Batch labels as the trait",
-    "grm_summary": "The GRM's entries",
-}
-_HEADINGS = {
-    "snps": "SNPs",
-    "people": "people",
-    "in_batch": "in batch",
-    "h2": "h2 (SE)",
-    "likelihood_ratio": "LR",
-    "p_value": "p",
-    "h2_adjusted": "adjusted",
-    "h2_liability_lee_adjusted": "by eq. 23",
-    "h2_liability": "h2_liability",
-}
 
 
 class Heritability(Result):
@@ -85,14 +68,6 @@ class Heritability(Result):
     def dropped(self) -> pd.DataFrame:
         """Who and which SNPs were left out, and why."""
         return self.tables["dropped"].copy()
-
-    def __repr__(self) -> str:
-        checks = recipe_tables(self.tables) if self.details.get("recipe") else []
-        return "\n\n".join([super().__repr__(), *(f"{caption}\n{table.to_string()}" for caption, table in checks)])
-
-    def _repr_html_(self) -> str:
-        checks = recipe_tables(self.tables) if self.details.get("recipe") else []
-        return super()._repr_html_() + "".join(f"<p><b>{caption}</b></p>{x.to_html()}" for caption, x in checks)
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {name: self.details[name] for name in _SHOWN_IN_JSON if name in self.details}
@@ -275,24 +250,3 @@ def _hsq_text(table: pd.DataFrame, details: Mapping[str, Any], people: int) -> s
     lines += [f"logL\t{log_likelihood:.3f}", f"logL0\t{log_likelihood - ratio / 2:.3f}", f"LRT\t{ratio:.3f}"]
     lines += [f"df\t{details['degrees_of_freedom']}", f"Pval\t{details['p_value']:.4e}", f"n\t{people}"]
     return "\n".join(lines) + "\n"
-
-
-def recipe_tables(tables: Mapping[str, pd.DataFrame]) -> Iterator[tuple[str, pd.DataFrame]]:
-    """Each table's caption, and its main columns as text."""
-    for name, caption in _CAPTIONS.items():
-        if name == "grm_summary":
-            yield caption, tables[name].set_index(["part", "group"]).map(_number, style="{:.5f}")
-        elif name in tables:
-            table = tables[name]
-            yield caption, pd.DataFrame({text: _cells(table, key) for key, text in _HEADINGS.items() if key in table})
-
-
-def _cells(table: pd.DataFrame, column: str) -> pd.Series:
-    text = table[column].map(_number, style="{:.2g}" if column == "p_value" else "{:.2f}")
-    if f"{column}_se" not in table:
-        return text
-    return (text + " (" + table[f"{column}_se"].map(_number, style="{:.2f}") + ")").mask(text == "", "")
-
-
-def _number(value: float, style: str) -> str:
-    return "" if pd.isna(value) else (style if isinstance(value, float) else "{:,}").format(value)

@@ -42,6 +42,14 @@ class Report[R: Result]:
         """Sentences on the data and the model, for a paper."""
         raise NotImplementedError
 
+    def further_methods(self) -> list[str]:
+        """Paragraphs to follow the one on the model and its fitting."""
+        return []
+
+    def notes(self) -> list[str]:
+        """Those that go straight under the estimates."""
+        return self.fit.further_notes
+
     def sections(self) -> list[Section]:
         """The evidence, which follows the estimates."""
         return []
@@ -83,7 +91,7 @@ class Report[R: Result]:
             raise InputError(f"This plot needs a fit that predicts its data, which this {self.fit.kind} fit doesn't.")
         return draw_quantiles(scores, ax)
 
-    def picture(self, plot: Callable[..., Axes], title: str, caption: str, **options: str) -> Picture:
+    def picture(self, plot: Callable[..., Axes], title: str, caption: str, **options: object) -> Picture:
         """A plot of this fit."""
         return picture(partial(plot, self.fit, **options), title, caption)
 

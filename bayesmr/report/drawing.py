@@ -45,10 +45,10 @@ def prepared(ax: Axes | None, xlabel: str, ylabel: str = "") -> Axes:
     return ax
 
 
-def legend(ax: Axes, columns: int = 3) -> None:
+def legend(ax: Axes, columns: int = 3, **style: Any) -> None:
     """Above the axes, where it can't hide data."""
     spacing: dict[str, Any] = {"borderaxespad": 0.2, "columnspacing": 1.2}
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, frameon=False, fontsize=9, **spacing)
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, frameon=False, fontsize=9, **spacing | style)
 
 
 def require(fit: object, expected: type, what: str) -> None:

@@ -56,7 +56,9 @@ def write_report(fit: Result, path: PathLike) -> None:
     estimates["meaning"] = [meanings.get(name, "") for name in estimates.index]
     loader = jinja2.PackageLoader("bayesmr.report", ".")
     template = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True).get_template("page.html")
-    page = template.render(fit=fit, review=found, estimates=text_table(estimates), sections=sections)
+    page = template.render(
+        fit=fit, review=found, notes=report.notes(), estimates=text_table(estimates), sections=sections
+    )
     write_text(path, page, inputs=fit.input_paths)
 
 
@@ -78,7 +80,7 @@ def _posterior_section(fit: Posterior, report: Report, found: Review) -> Section
 def methods_section(report: Report) -> Section:
     text = " ".join([*report.methods(), *_extension(report.fit), _inference(report), *_backend(report.fit)])
     cited = [full for citation, full in (report.references | _REFERENCES).items() if citation in text]
-    return Section("Methods", [text], references=cited)
+    return Section("Methods", [text, *report.further_methods()], references=cited)
 
 
 def repeating_section(report: Report) -> Section:

@@ -25,6 +25,7 @@ _OPTIONAL = {"contrasts": "among", "chromosome": "snps_from", "grm_summary": "pa
     click.option("--prevalence", metavar="K", help="The disease's share of the population, or a prior on it."),
     shared.covariate_options,
     shared.people_options,
+    click.option("--paper", is_flag=True, help="Make every choice as Lee et al. do, unless another option is given."),
     click.option("--pcs", type=click.IntRange(0), default=20, show_default=True, help="Principal components to fit."),
     click.option("--batch", "batches", multiple=True, metavar="FILE", help="Labels to test as traits, such as plates."),
     click.option("--chromosome", metavar="NAME", help="Also fit this chromosome alone, and the others without it."),
@@ -47,6 +48,8 @@ def command(fitting: Fitting, bfile: str, pheno: str | None, tables: str | None,
     from bayesmr.tables.writing import write_table
 
     given: dict[str, Any] = shared.given(values) | fitting.sampling | {"backend": fitting.backend}
+    if values["paper"]:
+        given |= _papers_rule_for_relatives()
     limits = shared.pop_thresholds(given)
     genotypes = bayesmr.open_genotypes(bfile)
     check_outputs(fitting, genotypes.sources, paths.values())
@@ -58,3 +61,12 @@ def command(fitting: Fitting, bfile: str, pheno: str | None, tables: str | None,
         with atomic_paths(*(paths[name] for name in names), inputs=fit.input_paths, companions=optional) as drafts:
             for name, draft in zip(names, drafts, strict=True):
                 write_table(fit.tables[name], draft)
+
+
+def _papers_rule_for_relatives() -> dict[str, Any]:
+    """The only thresholds whose defaults are not the paper's, less any that the user gave."""
+    from bayesmr.heritability.recipe.choices import PAPER_THRESHOLDS
+
+    source = click.get_current_context().get_parameter_source
+    left = [name for name in ("relatedness", "relatives") if source(name) is click.core.ParameterSource.DEFAULT]
+    return {name: getattr(PAPER_THRESHOLDS, name) for name in left}
