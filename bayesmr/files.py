@@ -235,10 +235,13 @@ def sha256(path: PathLike) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def hashes_by_name(paths: Sequence[Path]) -> dict[str, str]:
-    """Each file's SHA-256 by its name, numbered where two share one. Folders are left out, since results are shared."""
-    names = [path.name for path in paths]
+def hashes_by_name(paths: Sequence[Path], known: Mapping[Path, str] | None = None) -> dict[str, str]:
+    """Each file's SHA-256, unless ``known``, by its name, numbered where two share one.
+
+    Folders are left out, since results are shared.
+    """
+    names, hashes = [path.name for path in paths], [(known or {}).get(path) or sha256(path) for path in paths]
     return {
-        name if names.count(name) == 1 else f"{name} ({names[: place + 1].count(name)})": sha256(path)
-        for place, (name, path) in enumerate(zip(names, paths, strict=True))
+        name if names.count(name) == 1 else f"{name} ({names[: place + 1].count(name)})": hashes[place]
+        for place, name in enumerate(names)
     }

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from bayesmr.errors import InputError
-from bayesmr.files import hashes_by_name
 from bayesmr.genotypes.io.sources import GenotypeSource
 from bayesmr.ledger import Ledger
 from bayesmr.mr.data.binary import Binary
@@ -15,6 +14,7 @@ from bayesmr.mr.data.rows import ONE_ANALYSIS
 from bayesmr.mr.data.scale import Conversion, Scale, outcome_conversion
 from bayesmr.mr.data.types import COLUMNS, MRData, Provenance, check_rho, read_selection
 from bayesmr.sumstats.files.gwas import GWAS, GWASSource, as_gwas
+from bayesmr.sumstats.harmonise.hashes import input_hashes
 from bayesmr.sumstats.harmonise.result import Harmonised
 from bayesmr.sumstats.harmonise.run import harmonise_table
 from bayesmr.sumstats.harmonise.state import CLUMP_KB, PROXY_R2, SCREEN_P
@@ -158,4 +158,4 @@ def from_harmonised(
         conversion.check(se, frequency, n, "The outcome")
     ledger = Ledger().add_rows(found.dropped.variant, found.dropped.reason)
     notes = (*found.steps, *conversion.notes)
-    return conversion, Provenance(ledger, notes, found.warnings, hashes_by_name(found.inputs), found.inputs)
+    return conversion, Provenance(ledger, notes, found.warnings, input_hashes(found), found.inputs)

@@ -21,14 +21,13 @@ from bayesmr.sumstats.files.formats import Flag
 from bayesmr.sumstats.files.layout import Layout
 from bayesmr.sumstats.files.stream import Cells
 from bayesmr.sumstats.variants.alleles import read_alleles
-from bayesmr.sumstats.variants.names import chromosome_names, name_parts
+from bayesmr.sumstats.variants.names import LAST_POSITION, chromosome_names, name_parts
 from bayesmr.tables.numbers import missing_codes, without_codes
 from bayesmr.tables.table import SUMS_UP, is_summary
 
 NO_ESTIMATE = "no usable estimate or standard error"
 # The frequency at which z-scores become effects until the real one is known.
 STAND_IN_FREQUENCY = 0.5
-_LAST_POSITION = 2**40
 _COUNTS = ("position", "n", "cases", "controls", "called_alleles")
 # A cell that isn't a number stops the file in these columns. In the others, it counts as missing.
 _ESSENTIAL = (*ESTIMATES, "se", "position")
@@ -121,11 +120,11 @@ class Block:
         """From their column, or else from names like ``1:100:A:G``."""
         if self.has("chromosome") and self.has("position"):
             values = self.numbers("position")
-            self.refuse("position", np.abs(values) > _LAST_POSITION, "is not a position in base pairs.")
+            self.refuse("position", np.abs(values) > LAST_POSITION, "is not a position in base pairs.")
         else:
             text = self._named_places()["position"]
             values = pc.if_else(pc.equal(text, ""), None, text).cast(pa.float64()).to_numpy(zero_copy_only=False)
-        return np.where((values > 0) & (values <= _LAST_POSITION), np.rint(values), np.nan)
+        return np.where((values > 0) & (values <= LAST_POSITION), np.rint(values), np.nan)
 
     def holds_log_odds(self) -> bool:
         """Whether the file shows that its effects are log odds ratios."""

@@ -1,12 +1,17 @@
 """One pass over a GWAS file, keeping the few rows that an analysis needs and counting the rest."""
 
+import hashlib
+import io
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
 
 from bayesmr.arrays import Floats, Indices, Mask
 from bayesmr.errors import InputError, listing
@@ -16,17 +21,38 @@ from bayesmr.sumstats.files.associations import NO_ESTIMATE, Block, label_key
 from bayesmr.sumstats.files.checks import check_scale
 from bayesmr.sumstats.files.formats import Flag
 from bayesmr.sumstats.files.gwas import GWAS
+from bayesmr.sumstats.files.indexes import UnusableIndexError
 from bayesmr.sumstats.files.layout import Layout, open_layout
-from bayesmr.sumstats.files.stream import Cells, joined
+from bayesmr.sumstats.files.sampling import Sample, hashes, stretch_numbers, stretches
+from bayesmr.sumstats.files.stream import Cells, Index, joined
 from bayesmr.sumstats.stacking import recur_under_labels
 from bayesmr.sumstats.variants.alleles import read_letters
-from bayesmr.sumstats.variants.names import Region, Wanted, pairs_by_name, plain_names
+from bayesmr.sumstats.variants.matching import in_same_places
+from bayesmr.sumstats.variants.names import (
+    LAST_POSITION,
+    LOCUS,
+    Region,
+    Wanted,
+    pairs_by_name,
+    plain_names,
+    spans_around,
+)
 
 MOST_CANDIDATES = 1_000_000
-SAMPLE_SIZE = 100_000
+OUTSIDE = "outside the region"
 WEAK = "not past the p-value threshold"
 _ROWS_CHECKED = 2000
 _ENSEMBL_VERSION = r"^(ENS[A-Z]+[0-9]+)\.[0-9]+$"
+
+
+@dataclass(frozen=True)
+class Part:
+    """How a file was read through its index."""
+
+    index: str
+    file_rows: int
+    digest: str
+    """The SHA-256 of the cells that were kept."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,62 +73,79 @@ class Reading:
     ratios: Verdict
     """Whether the file alone shows that its betas are not odds ratios."""
     warnings: list[str]
+    part: Part | None
+    """None if the whole file was read."""
+    notes: Sequence[str] = ()
 
     @property
     def total(self) -> int:
-        """The number of rows in the file."""
+        """The number of rows that were counted: the file's, or with an index only those that it was used for."""
         return len(self.rows) + self.passed_over.total()
 
+    @property
+    def size(self) -> int:
+        """The number of rows in the file, which is an estimate if a tabix index was used."""
+        return self.total if self.part is None else self.part.file_rows
 
-def read_strongest(layout: Layout, least_z: float, region: Region | None = None) -> Reading:
-    """Keep the rows with |z| of at least ``least_z`` in the region, and a sample of all rows.
 
-    The sample, marked in the column ``sampled``, is the rows whose estimates have the lowest hashes: so it depends on
-    neither their order nor their alleles, and a short file is kept whole. ``inside`` marks the region's rows.
+def read_strongest(layout: Layout, least_z: float, region: Region | None = None, *, beyond: bool = True) -> Reading:
+    """Keep the rows with |z| of at least ``least_z`` in the region, and a `Sample` of all rows.
+
+    The columns ``sampled`` and ``inside`` mark the sample's rows and the region's. Unless the sample is wanted from
+    ``beyond`` the region too, nothing else is read of a file that has an index.
     """
-    limit = np.inf
+    return _by_index_or_whole(layout, region, lambda sweep: _strongest(sweep, least_z, region, beyond))
+
+
+def _strongest(sweep: "_Pass", least_z: float, region: Region | None, beyond: bool) -> Reading:
+    layout, sample = sweep.layout, Sample(beside_region=region is not None)
+    why = ("", NO_ESTIMATE, WEAK, OUTSIDE)
+    strong, counts = [], np.zeros(len(why), dtype=int)
 
     def reasons(cells: Cells) -> tuple[Indices, Floats]:
-        """For each row, its place in ``why`` (0 for a strong one) and its hash."""
-        beta, se = Block(cells, layout).estimates()
+        """For each row, its place in ``why`` (0 for a strong one) and its rank for the sample."""
+        block, inside = Block(cells, layout), _inside(cells, layout, region)
+        beta, se = block.estimates()
         reason = np.where(np.isnan(beta), 1, np.where(np.abs(beta) < least_z * se, 2, 0))
-        reason[~_inside(cells, layout, region)] = 3
-        mixed = pd.util.hash_array((np.abs(beta) / se).astype(np.float32).view(np.uint32).astype(np.uint64))
-        return reason, np.where(np.isnan(beta), 1.0, mixed / 2.0**64)
+        ranks = hashes(beta / se)
+        if region is not None:
+            elsewhere = stretch_numbers(block.chromosomes(), block.positions(), region) if beyond else np.inf
+            ranks += np.where(inside, -1, elsewhere)
+        return np.where(inside, reason, 3), ranks
 
-    def split(cells: Cells) -> tuple[Cells, Cells, Floats, Indices]:
-        reason, hashes = reasons(cells)
-        low = hashes <= limit
-        return cells.rows(reason == 0), cells.rows(low), hashes[low], np.bincount(reason, minlength=4)
+    def split(span: Region | None, cells: Cells) -> tuple[Cells, Cells, Floats, Indices]:
+        cells = cells.rows(_inside(cells, layout, span))
+        if span not in (None, region):
+            cells = cells.rows(~_inside(cells, layout, region))
+        reason, ranks = reasons(cells)
+        low = ranks <= sample.limit
+        return cells.rows(reason == 0), cells.rows(low), ranks[low], np.bincount(reason, minlength=len(why))
 
-    why = ("", NO_ESTIMATE, WEAK, "outside the region")
-    sweep = _Pass(layout)
-    strong, samples, hashes, counts = [], [], np.empty(0), np.zeros(4, dtype=int)
-    for block_strong, block_sample, block_hashes, block_counts in sweep.over(split):
-        strong.append(block_strong)
-        samples.append(block_sample)
-        hashes, counts = np.concatenate([hashes, block_hashes]), counts + block_counts
-        if counts[0] > MOST_CANDIDATES:
-            raise InputError(
-                f"Over {MOST_CANDIDATES:,} variants in {layout.name} pass the p-value threshold, which is the limit. "
-                "Give a smaller threshold or a region."
-            )
-        if len(hashes) > 2 * SAMPLE_SIZE:
-            samples, hashes = _lowest(samples, hashes)
-            limit = hashes.max()
-    sample = _lowest(samples, hashes)[0][0]
-    others = sample.rows(reasons(sample)[0] > 0)
-    kept = joined([*strong, others])
-    counts -= np.bincount(reasons(kept)[0], minlength=4)
+    def gather(span: Region | None) -> None:
+        for block_strong, block_sample, ranks, block_counts in sweep.over(partial(split, span), [span] if span else []):
+            strong.append(block_strong)
+            sample.add(block_sample, ranks)
+            counts[:] += block_counts
+            if counts[0] > MOST_CANDIDATES:
+                raise InputError(
+                    f"Over {MOST_CANDIDATES:,} variants in {layout.name} pass the p-value threshold, which is the "
+                    "limit. Give a smaller threshold or a region."
+                )
+
+    gather(region if sweep.index else None)
+    for stretch in stretches(sweep.index.chromosomes) if sweep.index and beyond else ():
+        own, others = counts.sum(), sweep.skipped.total()
+        if sample.full:
+            break
+        gather(stretch)
+        if counts.sum() == own and sweep.skipped.total() > others and layout.stacked_trait:
+            break  # A file of many genes has each one's variants only near it.
+    sampled = sample.cells()
+    kept = joined([*strong, sampled.rows(reasons(sampled)[0] > 0)])
+    counts -= np.bincount(reasons(kept)[0], minlength=len(why))
     reading = sweep.reading(kept, Counter(dict(zip(why, counts.tolist(), strict=True))))
-    marks = {"sampled": np.isin(kept.lines, sample.lines), "inside": _inside(kept, layout, region)}
+    marks = {"sampled": np.isin(kept.lines, sampled.lines), "inside": _inside(kept, layout, region)}
     return replace(reading, rows=reading.rows.assign(**marks).sort_values("line", ignore_index=True))
-
-
-def _lowest(samples: list[Cells], hashes: Floats) -> tuple[list[Cells], Floats]:
-    keep = np.zeros(len(hashes), dtype=bool)
-    keep[np.argsort(hashes, kind="stable")[:SAMPLE_SIZE]] = True
-    return [joined(samples).rows(keep)], hashes[keep]
 
 
 def _inside(cells: Cells, layout: Layout, region: Region | None) -> Mask:
@@ -114,8 +157,12 @@ def _inside(cells: Cells, layout: Layout, region: Region | None) -> Mask:
     return inside
 
 
-def read_wanted(layout: Layout, variants: pd.DataFrame) -> Reading:
-    """Keep the rows that share a name or a position with any of ``variants``."""
+def read_wanted(layout: Layout, variants: pd.DataFrame, region: Region | None = None) -> Reading:
+    """Keep the rows that share a name or a position with any of ``variants``.
+
+    If those were chosen from a ``region``, a file that has an index is read only around them. Should the region's
+    variants not be where they are expected, as on another genome build, their whole chromosomes are searched.
+    """
     wanted = Wanted.of(variants)
 
     def split(cells: Cells) -> tuple[Cells, int]:
@@ -123,38 +170,70 @@ def read_wanted(layout: Layout, variants: pd.DataFrame) -> Reading:
         keep = wanted.among(names, positions, lambda rows: Block(cells.rows(rows), layout).chromosomes())
         return cells.rows(keep), int((~keep).sum())
 
-    sweep = _Pass(layout)
-    blocks, unwanted = zip(*sweep.over(split), strict=True)
-    return sweep.reading(joined(blocks), Counter({"not wanted": sum(unwanted)}))
+    def read(sweep: _Pass, margin: int) -> Reading:
+        spans = spans_around(variants, margin) if sweep.index else []
+        blocks, unwanted = zip(*sweep.over(split, spans, unplaced=True), strict=True)
+        return sweep.reading(joined(blocks), Counter({"not wanted": sum(unwanted)}))
+
+    reading = _by_index_or_whole(layout, region, partial(read, margin=LOCUS))
+    if region and reading.part and not in_same_places(variants[region.holds(variants)], reading.rows):
+        return _by_index_or_whole(layout, region, partial(read, margin=LAST_POSITION))
+    return reading
+
+
+def _by_index_or_whole(layout: Layout, region: Region | None, read: Callable[["_Pass"], Reading]) -> Reading:
+    """Whatever goes wrong through an index, the whole file decides: its errors have the true line numbers."""
+    doubts = []
+    if region and {"chromosome", "position"} <= layout.columns.keys():
+        try:
+            if index := layout.stream.index(layout.columns["chromosome"], layout.columns["position"]):
+                return read(_Pass(layout, index))
+        except UnusableIndexError as error:
+            doubts = [f"{error}, so all of {layout.name} was read."]
+        except InputError:
+            pass
+    return replace(read(_Pass(layout)), notes=doubts)
 
 
 class _Pass:
     """What every pass does: skip other terms' and traits' rows, and check the file as soon as it has been seen."""
 
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
+    def __init__(self, layout: Layout, index: Index | None = None) -> None:
+        self.layout, self.index = layout, index
         self.skipped: Counter[str] = Counter()
         self.first: Cells | None = None
         self.first_rows = pd.DataFrame()
         self.ratios = Verdict.BETAS
         self.warnings: list[str] = []
 
-    def over[T](self, work: Callable[[Cells], T]) -> Iterator[T]:
+    def over[T](self, work: Callable[[Cells], T], spans: Sequence[Region], *, unplaced: bool = False) -> Iterator[T]:
+        """``work``'s result for each block: of the whole file, or with an index those that hold the ``spans``."""
+
         def job(cells: Cells) -> tuple[Cells, Counter[str], T]:
             cells, skipped = self._own_rows(cells)
             return cells, skipped, work(cells)
 
-        for cells, skipped, result in self.layout.stream.map(self.layout.used, job):
+        stream = self.layout.stream
+        if self.index is not None:
+            if self.first is None:  # The scale is judged on the same rows as without an index.
+                for cells, _ in stream.first_block().map(self.layout.used, self._own_rows):
+                    self._inspect(cells)
+                    yield work(cells.rows(np.zeros(len(cells), dtype=bool)))
+            stream = replace(stream, blocks=self.index.blocks(spans, unplaced))
+        for cells, skipped, result in stream.map(self.layout.used, job):
             self.skipped += skipped
-            if self.first is None and len(cells):
-                self.first = cells.rows(np.arange(len(cells)) % -(-len(cells) // _ROWS_CHECKED) == 0)
-                self.first_rows = Block(self.first, self.layout).associations()
-                self.ratios, self.warnings = check_scale(self.first_rows, self.layout)
+            self._inspect(cells)
             yield result
         if self.first is None:
             skipped_rows = "".join(f" {count:,} are {reason}." for reason, count in self.skipped.items())
             trait = f" for the trait {self.layout.stacked_trait!r}" if self.layout.stacked_trait else ""
             raise InputError(f"{self.layout.name} has no rows of results{trait}.{skipped_rows} Check the file.")
+
+    def _inspect(self, cells: Cells) -> None:
+        if self.first is None and len(cells):
+            self.first = cells.rows(np.arange(len(cells)) % -(-len(cells) // _ROWS_CHECKED) == 0)
+            self.first_rows = Block(self.first, self.layout).associations()
+            self.ratios, self.warnings = check_scale(self.first_rows, self.layout)
 
     def _own_rows(self, cells: Cells) -> tuple[Cells, Counter[str]]:
         skipped: Counter[str] = Counter()
@@ -175,7 +254,7 @@ class _Pass:
 
     def reading(self, kept: Cells, passed_over: Counter[str]) -> Reading:
         assert self.first is not None
-        same = np.array_equal(kept.lines, self.first.lines)
+        same = self.index is None and np.array_equal(kept.lines, self.first.lines)
         rows = self.first_rows if same else Block(kept, self.layout).associations()
         self._refuse_stacked(rows)
         if "direction" in self.layout.columns and not (self.first_rows.beta < 0).any():
@@ -185,7 +264,8 @@ class _Pass:
         first = Block(self.first, self.layout)
         scale = first.holds_log_odds(), first.case_fraction(), first.counted_case_fraction()
         passed_over += self.skipped
-        return Reading(self.layout, rows, passed_over, self.first_rows, *scale, self.ratios, self.warnings)
+        part = Part(self.index.name, self.index.rows, _digest(kept)) if self.index else None
+        return Reading(self.layout, rows, passed_over, self.first_rows, *scale, self.ratios, self.warnings, part)
 
     def _refuse_stacked(self, rows: pd.DataFrame) -> None:
         for column in self.layout.traits:
@@ -198,6 +278,13 @@ class _Pass:
                 variants = plain_names(rows) + rows.effect_allele + rows.other_allele
                 if recur_under_labels(labels.to_numpy(), variants.to_numpy(), rows.beta.abs().to_numpy()):
                     raise stacked_error(self.layout, column, labels)
+
+
+def _digest(cells: Cells) -> str:
+    text = io.BytesIO()
+    columns = {name: cells.strings(name) for name in cells.columns.column_names}
+    arrow_csv.write_csv(pa.table(columns).take(np.argsort(cells.lines)), text)
+    return hashlib.sha256(text.getvalue()).hexdigest()
 
 
 def stacked_error(layout: Layout, column: str, names: Iterable[str]) -> InputError:

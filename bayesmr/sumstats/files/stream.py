@@ -25,6 +25,8 @@ from bayesmr.arrays import Mask, Texts
 from bayesmr.errors import InputError
 from bayesmr.parallel import local_workers
 from bayesmr.progress import progress_bar
+from bayesmr.sumstats.files.indexes import BGZF_END, open_tabix, row_groups
+from bayesmr.sumstats.variants.names import Region
 from bayesmr.tables.header import COMMENT, ROWS_INSPECTED, find_header, rows_below, split_lines
 from bayesmr.tables.numbers import MISSING_TEXT, Parsed, has_decimal_commas, parse_numbers
 from bayesmr.tables.reading import decoded, read_table
@@ -43,9 +45,9 @@ _VCF_KEYS = ("ES", "SE", "LP", "AF", "SS", "NC")
 # GWAS-VCF 1.1 leaves ID empty.
 _RSID_IN_INFO = "RSID"
 _BIM_HEADER = ("chr", "snp", "cm", "bp", "bim_allele1", "bim_allele2")
-_BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 
 type _Parse = Callable[[], tuple[pa.Table, np.ndarray]]
+type _Blocks = Callable[[list[str]], Iterator[_Parse]]
 
 
 @dataclass(frozen=True)
@@ -119,19 +121,37 @@ def joined(blocks: Sequence[Cells]) -> Cells:
 
 
 @dataclass(frozen=True)
+class Index:
+    """A way to the rows of some stretches of the genome, and perhaps a few more."""
+
+    name: str
+    chromosomes: Collection[str]
+    rows: int
+    """How many the whole file has: an estimate, for text."""
+    blocks: Callable[[Sequence[Region], bool], _Blocks]
+    """For some spans, and whether rows without a position are wanted too."""
+
+
+@dataclass(frozen=True)
 class Stream:
     """A file whose header has been read."""
 
     name: str
     path: Path | None
     header: tuple[str, ...]
-    blocks: Callable[[list[str]], Iterator[_Parse]]
+    blocks: _Blocks
     """For some stored columns: one function a block, which gives its cells and their line numbers."""
     sample: pd.DataFrame = field(default_factory=pd.DataFrame)
     """The first rows, or all of a small file."""
     decimal_commas: bool = False
     preamble: str = ""
     packed: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    index: Callable[[str, str], Index | None] = lambda chromosome, position: None
+    """The file's index, if it has one, for the columns of these names."""
+
+    def first_block(self) -> "Stream":
+        """Only the start of the file."""
+        return replace(self, blocks=lambda columns: islice(self.blocks(columns), 1))
 
     def map[T](self, columns: Collection[str], work: Callable[[Cells], T]) -> Iterator[T]:
         """``work``'s result for each block, in order. Threads parse blocks while the next is decompressed."""
@@ -197,8 +217,8 @@ def _check_bgzip_end(path: Path) -> None:
     """A bgzip file cut between two blocks is valid gzip; only its end marker shows the loss."""
     with path.open("rb") as stream:
         start = stream.read(14)
-        stream.seek(max(0, path.stat().st_size - len(_BGZF_END)))
-        if start[:4] == _BGZF_END[:4] and start[12:] == b"BC" and stream.read() != _BGZF_END:
+        stream.seek(max(0, path.stat().st_size - len(BGZF_END)))
+        if start[:4] == BGZF_END[:4] and start[12:] == b"BC" and stream.read() != BGZF_END:
             raise InputError(f"{path} lacks bgzip's end marker. {_AGAIN}")
 
 
@@ -227,18 +247,34 @@ def _from_parquet(path: Path) -> Stream:
     def numbered(batch: pa.RecordBatch, first: int) -> tuple[pa.Table, np.ndarray]:
         return pa.Table.from_batches([batch]), first + np.arange(len(batch))
 
-    def blocks(columns: list[str]) -> Iterator[_Parse]:
-        first = 1
+    def blocks(columns: list[str], groups: Sequence[int] | None = None) -> Iterator[_Parse]:
         with opened() as file:
-            for batch in file.iter_batches(_BLOCK_ROWS, columns=columns):
-                yield partial(numbered, batch, first)
-                first += len(batch)
+            sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+            starts = np.cumsum([1, *sizes])
+            for run in [range(len(sizes))] if groups is None else [[group] for group in groups]:
+                first = int(starts[run[0]]) if run else 1
+                for batch in file.iter_batches(_BLOCK_ROWS, list(run), columns):
+                    yield partial(numbered, batch, first)
+                    first += len(batch)
+
+    def index(chromosome: str, position: str) -> Index | None:
+        with opened() as file:
+            groups = row_groups(file, chromosome, position)
+        chromosomes = {name for group in groups for name in group.chromosomes}
+        # Rows in no order put most chromosomes in every group, and then one pass is the quickest.
+        if len(groups) < 2 or (len(chromosomes) > 2 and all(2 * len(x.chromosomes) > len(chromosomes) for x in groups)):
+            return None
+
+        def within(spans: Sequence[Region], unplaced: bool) -> _Blocks:
+            wanted = [n for n, group in enumerate(groups) if group.touches(spans) or (unplaced and group.has_unplaced)]
+            return partial(blocks, groups=wanted)
+
+        return Index("its row groups' statistics", chromosomes, sum(group.rows for group in groups), within)
 
     with opened() as file:
-        sample = pa.Table.from_batches(islice(file.iter_batches(ROWS_INSPECTED), 1), file.schema_arrow)
-        return Stream(
-            str(path), path.resolve(), tuple(sample.column_names), blocks, sample.to_pandas(ignore_metadata=True)
-        )
+        start = pa.Table.from_batches(islice(file.iter_batches(ROWS_INSPECTED), 1), file.schema_arrow)
+        sample = start.to_pandas(ignore_metadata=True)
+        return Stream(str(path), path.resolve(), tuple(start.column_names), blocks, sample, index=index)
 
 
 @dataclass(frozen=True)
@@ -262,6 +298,20 @@ class _Text:
                     raise InputError(f"{self.path} ends in the middle of a line. {_AGAIN} If not, add a final newline.")
                 yield partial(self.parse, block, first, columns)
                 first += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+
+    def index(self, chromosome: str, position: str) -> Index | None:
+        tabix = open_tabix(self.path.absolute(), self.names.index(chromosome), self.names.index(position))
+        if tabix is None:
+            return None
+        first = 1  # The true line numbers are unknown. These keep the rows apart and in order.
+
+        def blocks(spans: Sequence[Region], columns: list[str]) -> Iterator[_Parse]:
+            nonlocal first
+            for block in tabix.text(spans):
+                start, first = first, first + block.count(b"\n")
+                yield partial(self.parse, block, start, columns)
+
+        return Index(tabix.index.name, tabix.chromosomes, tabix.rows, lambda spans, _: partial(blocks, spans))
 
     def parse(self, block: bytes, first: int, columns: list[str]) -> tuple[pa.Table, np.ndarray]:
         if self.header_line:  # Files joined end to end repeat it.
@@ -304,8 +354,8 @@ def _single_spaces(block: bytes) -> np.ndarray:
 
 
 def _from_text(path: Path, start: bytes, known: Collection[str]) -> Stream:
-    with path.open("rb") as stream:
-        strict = len(start) > SMALL_BYTES and start.startswith(stream.read(64))
+    with path.open("rb") as file:
+        strict = len(start) > SMALL_BYTES and start.startswith(file.read(64))
     if ".bim" in path.suffixes:
         return Stream(str(path), path.resolve(), _BIM_HEADER, _Text(path, " ", _BIM_HEADER, b"", 0, strict).blocks)
     lines = start.split(b"\n")[:-1]
@@ -321,4 +371,5 @@ def _from_text(path: Path, start: bytes, known: Collection[str]) -> Stream:
     body = [row for row in rows_below(rows, line).values() if len(row) == len(header)]
     sample, about = pd.DataFrame(body, columns=header, dtype="str"), decoded(b"\n".join(preamble))
     visible = tuple([*header[:9], *packed] if traits else header)
-    return Stream(str(path), path.resolve(), visible, text.blocks, sample, has_decimal_commas(body), about, packed)
+    stream = Stream(str(path), path.resolve(), visible, text.blocks, sample, has_decimal_commas(body), about, packed)
+    return replace(stream, index=text.index) if len(start) > SMALL_BYTES else stream

@@ -8,12 +8,13 @@ import pandas as pd
 
 from bayesmr.errors import InputError, counted
 from bayesmr.sumstats.estimates import GENOME_WIDE_P, SHORT_LIST, z_from_log_p
+from bayesmr.sumstats.files.associations import NO_ESTIMATE
 from bayesmr.sumstats.files.layout import Layout
-from bayesmr.sumstats.files.reading import WEAK, Reading, read_strongest
+from bayesmr.sumstats.files.reading import OUTSIDE, WEAK, Reading, read_strongest
 from bayesmr.sumstats.harmonise.state import InstrumentSettings
 from bayesmr.sumstats.variants.alleles import NO_ALLELE
 from bayesmr.sumstats.variants.matching import CONFLICT, match, refuse_conflicts
-from bayesmr.sumstats.variants.names import labels, parse_region, placed, unclumped
+from bayesmr.sumstats.variants.names import labels, placed, unclumped
 
 REPEATED = "an exact repeat of another row"
 _LONGEST_LIST = 5000
@@ -35,12 +36,12 @@ class Candidates:
     """None for a list of instruments, taken as given."""
 
 
-def find_candidates(layout: Layout, settings: InstrumentSettings, *, has_panel: bool) -> Candidates:
+def find_candidates(layout: Layout, settings: InstrumentSettings, *, has_panel: bool, for_rho: bool) -> Candidates:
     """Read an exposure file, and apply the threshold unless the file is already a list of chosen instruments."""
-    region = parse_region(settings.region) if settings.region else None
+    region = settings.span
     p_threshold = settings.p_threshold or GENOME_WIDE_P
     least_z = float(z_from_log_p(np.log(p_threshold)))
-    reading = read_strongest(layout, least_z, region)
+    reading = read_strongest(layout, least_z, region, beyond=for_rho)
     if region and not placed(reading.first_rows).any():
         raise InputError(f"{layout.name} has no positions, so a region can't be cut from it. Add them.")
     rows = reading.rows.assign(strength=lambda rows: (rows.beta / rows.se).abs())
@@ -49,14 +50,17 @@ def find_candidates(layout: Layout, settings: InstrumentSettings, *, has_panel: 
 
     rows.loc[(rows.problem == "") & (rows.effect_allele == ""), "problem"] = NO_ALLELE
     rows.loc[(rows.variant == "") & ~placed(rows), "problem"] = "no name or position"
-    rows = _without_repeats(rows, strong, layout.name, reading.total)
+    rows = _without_repeats(rows, strong, layout.name, reading.size)
     rest = rows[~strong]
-    why = rest.problem.where(rest.beta.isna(), WEAK).where(rest.inside, "outside the region")
+    why = rest.problem.where(rest.beta.isna(), WEAK).where(rest.inside, OUTSIDE)
     passed_over = reading.passed_over + Counter(why.value_counts().to_dict())
     if not strong.any():
         where = f" in {settings.region}" if region else ""
+        within = len(rows[rows.inside]) + sum(reading.passed_over[why] for why in (WEAK, NO_ESTIMATE))
+        if not within:
+            raise InputError(f"{layout.name} has no rows{where}. Check the region, and the file's genome build.")
         raise InputError(
-            f"None of the {counted(reading.total, 'row')} of {layout.name}{where} has p < {p_threshold:g}. Give a "
+            f"None of the {counted(within, 'row')} of {layout.name}{where} has p < {p_threshold:g}. Give a "
             "larger --p-threshold, or 1 if the variants were chosen elsewhere."
         )
     candidates = rows[strong].reset_index(drop=True)

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -16,7 +18,14 @@ from bayesmr.sumstats.harmonise.candidates import Candidates
 from bayesmr.sumstats.harmonise.overlap import FEWEST_VARIANTS
 from bayesmr.sumstats.harmonise.state import Harmonisation
 from bayesmr.sumstats.ld.panel import Panel
-from bayesmr.sumstats.variants.matching import CONFLICT, Strand, check_same_genome, match, refuse_conflicts
+from bayesmr.sumstats.variants.matching import (
+    CONFLICT,
+    Strand,
+    UnmatchedError,
+    check_same_genome,
+    match,
+    refuse_conflicts,
+)
 from bayesmr.sumstats.variants.names import labels, placed
 
 # With a panel, a list this short may have nothing but proxies in a file.
@@ -25,7 +34,7 @@ _MAY_ALL_BE_ABSENT = 20
 
 def pool(work: Harmonisation, found: Sequence[Candidates]) -> Counter[str]:
     """Gather the exposures' candidates, each variant once and with its greatest strength."""
-    work.source_rows = found[0].reading.total
+    work.source_rows = found[0].reading.size
     pooled, counts = found[0].rows, Counter[str]()
     for candidates in found:
         _record(work, candidates.reading)
@@ -52,7 +61,11 @@ def pool(work: Harmonisation, found: Sequence[Candidates]) -> Counter[str]:
 def place_in_panel(work: Harmonisation, panel: Panel) -> None:
     """Find the variants in the panel, and take from it the names, places and other alleles that they lack."""
     variants = work.variants
-    rows, found = panel.locate(variants, work.source.name)
+    rows, inside = np.full(len(variants), -1), variants.inside.to_numpy()
+    rows[inside], found = panel.locate(variants[inside], work.source.name)
+    if not inside.all():
+        with suppress(UnmatchedError):  # The panel may hold only the region.
+            rows[~inside] = panel.locate(variants[~inside], work.source.name)[0]
     work.panel_build_differs = found.builds_differ
     variants["panel_row"] = rows
     own = variants[rows >= 0]
@@ -67,9 +80,9 @@ def place_in_panel(work: Harmonisation, panel: Panel) -> None:
 
 def look_up(work: Harmonisation, name: str, layout: Layout) -> Reading:
     """Align one trait's estimates to the variants."""
-    reading = read_wanted(layout, work.variants)
+    reading = read_wanted(layout, work.variants, work.settings.span)
     found = _matched(work, work.variants, reading, work.strand(layout))
-    refuse_conflicts(work.live[found.reason[work.live.index] == CONFLICT], layout.name, reading.total)
+    refuse_conflicts(work.live[found.reason[work.live.index] == CONFLICT], layout.name, reading.size)
     work.traits[name] = found
     if name == "outcome" and work.panel is None:  # Its positions serve for clumping where the exposure has none.
         rows = found.row[(found.row >= 0) & ~placed(work.variants)]
@@ -115,7 +128,7 @@ def screen_against(work: Harmonisation, layout: Layout) -> None:
     live, p = work.live, work.settings.screen_p
     if live.empty:
         return
-    found = _matched(work, live, read_wanted(layout, live), "irrelevant")
+    found = _matched(work, live, read_wanted(layout, live, work.settings.span), "irrelevant")
     z = (found.beta / found.se).abs()
     name = layout.trait_name or layout.name
     failed = live.index[z >= z_from_log_p(np.log(p))]
@@ -128,9 +141,10 @@ def screen_against(work: Harmonisation, layout: Layout) -> None:
 def _matched(work: Harmonisation, variants: pd.DataFrame, reading: Reading, strand: Strand) -> pd.DataFrame:
     _record(work, reading)
     found = match(variants, reading.rows, (work.source.name, reading.layout.name), strand)
-    examples = (work.source.name, variants), (reading.layout.name, reading.first_rows)
-    if work.panel is None or len(variants) > _MAY_ALL_BE_ABSENT or (found.found.row >= 0).any():
-        check_same_genome(found, min(1, reading.total / work.source_rows), examples)
+    inside = replace(found, found=found.found[variants.inside])  # The other file may hold only the region.
+    examples = (work.source.name, variants[variants.inside]), (reading.layout.name, reading.first_rows)
+    if work.panel is None or len(inside.found) > _MAY_ALL_BE_ABSENT or (inside.found.row >= 0).any():
+        check_same_genome(inside, min(1, reading.size / work.source_rows), examples)
     work.warnings += found.warnings
     return found.found
 
@@ -146,6 +160,9 @@ def _record(work: Harmonisation, reading: Reading) -> None:
         allele = layout.columns.get("effect_allele", "A1")
     step = f"Read {counted(reading.total, 'row')} of {layout.name} ({layout.side}; {layout.format.name}): "
     step += f"effect {effect}; effect allele {allele}."
-    if step not in work.steps:
-        work.steps.append(step)
+    if reading.part:
+        step += f" They were found by {reading.part.index}; the file's other rows were not counted or checked."
+    work.steps += [text for text in (*reading.notes, step) if text not in work.steps]
+    if layout.stream.path:
+        work.digests.setdefault(layout.stream.path, []).append(reading.part.digest if reading.part else "")
     work.warnings += reading.warnings

@@ -3,10 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from bayesmr.arrays import Floats
+from bayesmr.sumstats.variants.names import placed, places_in_line
 
 FEWEST_VARIANTS = 500
+# The most that a file of one region is taken to hold: in base pairs, and where there are no positions in variants.
+_WIDEST_REGION = 10_000_000
+_MOST_IN_A_REGION = 20_000
 _VARIANCES = 1 + np.append(0, 2.0 ** np.arange(-2, 15))
 PRECISE_SE = 0.05
 _BLOCKS = 100
@@ -27,6 +32,13 @@ class Overlap:
         """The value to use: zero unless the data show otherwise, as most pairs of studies share nobody."""
         # A large standard error, as from one region in LD, is itself uncertain.
         return round(self.estimate, 3) if abs(self.estimate) > (2 if self.se <= PRECISE_SE else 5) * self.se else 0.0
+
+
+def enough_for_overlap(variants: pd.DataFrame) -> bool:
+    """Whether enough variants are left without the fullest region. One region's are a few signals repeated by LD."""
+    places = np.sort(places_in_line(variants)[placed(variants)])
+    fullest = (np.searchsorted(places, places + _WIDEST_REGION) - np.arange(len(places))).max(initial=0)
+    return max(len(places) - fullest, len(variants) - len(places) - _MOST_IN_A_REGION) >= FEWEST_VARIANTS
 
 
 def estimate_overlap(x: Floats, y: Floats) -> Overlap:

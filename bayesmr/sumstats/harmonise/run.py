@@ -21,7 +21,8 @@ from bayesmr.sumstats.files.reading import Reading, stacked_error
 from bayesmr.sumstats.harmonise.candidates import Candidates, find_candidates, mostly_associated
 from bayesmr.sumstats.harmonise.choosing import choose, ld_matrix
 from bayesmr.sumstats.harmonise.gathering import borrow_frequencies, look_up, place_in_panel, pool, screen_against
-from bayesmr.sumstats.harmonise.overlap import FEWEST_VARIANTS, PRECISE_SE, estimate_overlap
+from bayesmr.sumstats.harmonise.hashes import Hashed, part_hashes
+from bayesmr.sumstats.harmonise.overlap import PRECISE_SE, enough_for_overlap, estimate_overlap
 from bayesmr.sumstats.harmonise.result import Harmonised
 from bayesmr.sumstats.harmonise.state import CLUMP_KB, PROXY_R2, SCREEN_P, Harmonisation, InstrumentSettings
 from bayesmr.sumstats.ld.panel import Panel, open_panel
@@ -113,7 +114,10 @@ def _harmonised(
     exposures = [name for name in layouts if name != "outcome"]
     work = Harmonisation(settings, panel, next(iter(layouts.values())))
 
-    found = [find_candidates(layouts[name], settings, has_panel=work.panel is not None) for name in exposures]
+    found = [
+        find_candidates(layouts[name], settings, has_panel=panel is not None, for_rho=estimate_rho)
+        for name in exposures
+    ]
     counts = pool(work, found)
     thresholds = [candidates.p_threshold for candidates in found if candidates.p_threshold is not None]
     if work.panel is not None:
@@ -145,7 +149,7 @@ def _harmonised(
     everything = [*layouts.values(), *screen_layouts]
     paths = [layout.stream.path for layout in everything if layout.stream.path]
     paths += [Path(layout.gwas.alleles).resolve() for layout in everything if layout.gwas.alleles]
-    return Harmonised(
+    return Hashed(
         table=_table(work, correlation),
         exposures=tuple(exposures),
         dropped=lost[["label", "problem", "detail"]].set_axis(["variant", "reason", "detail"], axis=1),
@@ -162,6 +166,7 @@ def _harmonised(
         case_fraction=readings["outcome"].case_fraction,
         case_fractions={name: x.case_fraction or x.counted_case_fraction for name, x in readings.items()},
         inputs=tuple(dict.fromkeys([*paths, *(work.panel.genotypes.sources if work.panel else ())])),
+        part_hashes=part_hashes(work.digests),
     )
 
 
@@ -171,11 +176,13 @@ def _error_correlation(work: Harmonisation, wanted: bool) -> pd.DataFrame:
     variants = work.variants
     rare = (variants.eaf - 0.5).abs() > 0.5 - _LEAST_MAF_FOR_RHO
     sample = variants[variants.sampled & (variants.problem == "") & ~rare]
+    if work.settings.region:
+        sample = sample[~sample.inside]
     order = sample.sort_values(["chromosome", "position", "line"]).index
     z = pd.DataFrame({name: trait.beta / trait.se for name, trait in work.traits.items()}).loc[order]
     for first, second in combinations(names, 2) if wanted else ():
         both = z[[first, second]].dropna()
-        if len(both) < FEWEST_VARIANTS or mostly_associated(both[first]):
+        if not enough_for_overlap(sample.loc[both.index]) or mostly_associated(both[first]):
             unknown.append(f"{first} and {second}")
             continue
         overlap = estimate_overlap(both[first].to_numpy(), both[second].to_numpy())
@@ -188,7 +195,10 @@ def _error_correlation(work: Harmonisation, wanted: bool) -> pd.DataFrame:
         if overlap.se > PRECISE_SE:
             work.warnings.append(f"{step} That is imprecise: give --rho if you know how far the samples overlap.")
     if unknown:
-        work.steps.append(f"Too few unselected variants to estimate sample overlap: rho = 0 for {listing(unknown, 6)}.")
+        work.steps.append(
+            "Too few unselected variants from across the genome to estimate sample overlap: "
+            f"rho = 0 for {listing(unknown, 6)}."
+        )
     return correlation
 
 

@@ -1,6 +1,7 @@
 """How instruments are to be chosen, and the state that the steps of harmonising pass along."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import pandas as pd
 
@@ -8,6 +9,7 @@ from bayesmr.errors import InputError
 from bayesmr.sumstats.files.layout import Layout
 from bayesmr.sumstats.ld.panel import Panel
 from bayesmr.sumstats.variants.matching import Strand
+from bayesmr.sumstats.variants.names import Region, parse_region
 
 INDEPENDENT_R2 = 0.001
 REGION_R2 = 0.3
@@ -40,6 +42,11 @@ class InstrumentSettings:
             raise InputError(f"clump_kb is {self.clump_kb}; it must be above 0.")
 
     @property
+    def span(self) -> Region | None:
+        """The region, parsed."""
+        return parse_region(self.region) if self.region else None
+
+    @property
     def r2(self) -> float:
         """The r-squared at which a variant joins a clump."""
         return self.clump_r2 or (REGION_R2 if self.region else INDEPENDENT_R2)
@@ -67,6 +74,8 @@ class Harmonisation:
     steps: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     panel_build_differs: bool = False
+    digests: dict[Path, list[str]] = field(default_factory=dict)
+    """For each file, the hash of each part that was read through its index; ``""`` for a reading of it all."""
 
     @property
     def live(self) -> pd.DataFrame:

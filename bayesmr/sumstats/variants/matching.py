@@ -93,6 +93,16 @@ def _builds_differ(mine: pd.DataFrame, theirs: pd.DataFrame) -> bool:
     return bool(both.any() and moved.mean() > 0.5)
 
 
+def in_same_places(variants: pd.DataFrame, rows: pd.DataFrame) -> bool:
+    """Whether these rows show that their source puts the variants where they are expected."""
+    named = pairs_by_name(variants, rows)
+    if len(named):
+        return not _builds_differ(variants.iloc[named.left], rows.iloc[named.right])
+    if all(side.variant.str.lower().str.startswith("rs").any() for side in (variants, rows)):
+        return False
+    return 2 * pairs_by_place(variants, rows).left.nunique() > len(variants)
+
+
 def check_same_genome(found: Match, expected_share: float, sources: Sequence[tuple[str, pd.DataFrame]]) -> None:
     """Refuse a match that found nothing, or only what chance would find between two genome builds.
 

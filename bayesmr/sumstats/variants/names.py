@@ -1,7 +1,7 @@
 """Variants' names and places, and finding one table's variants in another."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +14,9 @@ from bayesmr.errors import InputError, listing
 from bayesmr.genotypes.io.chromosomes import plain_chromosomes
 
 NEIGHBOURHOOD = 100_000
+LOCUS = 1_000_000
+"""How far a signal's LD is taken to reach, in base pairs."""
+LAST_POSITION = 2**40
 _PLACED_NAME = r"(?i)^(?:chr)?(?P<chromosome>[0-9]{1,2}|XY?|Y|MT?)[:_-](?P<position>[0-9]+)(?:$|[:_-])"
 _MOST_PAIRS = 3_000_000
 _REMAINDERS = 2**22 - 3
@@ -25,10 +28,15 @@ def placed(variants: pd.DataFrame) -> Mask:
     return ((variants.chromosome != "") & variants.position.notna()).to_numpy()
 
 
+def places_in_line(variants: pd.DataFrame) -> Floats:
+    """Positions as if the chromosomes lay end to end, far apart; NaN where unknown."""
+    offsets = pd.factorize(variants.chromosome)[0] * 2.0 * LAST_POSITION
+    return np.where(placed(variants), offsets + variants.position.to_numpy(float, na_value=np.nan), np.nan)
+
+
 def has_neighbour(rows: pd.DataFrame) -> pd.Series:
     """Which variants have another position within `NEIGHBOURHOOD`."""
-    places = np.where(placed(rows), pd.factorize(rows.chromosome)[0] * 2.0**41 + rows.position, np.nan)
-    distinct, which = np.unique(places, return_inverse=True)
+    distinct, which = np.unique(places_in_line(rows), return_inverse=True)
     close = np.diff(distinct, prepend=np.nan, append=np.nan) < NEIGHBOURHOOD
     return pd.Series((close[:-1] | close[1:])[which], rows.index)
 
@@ -55,6 +63,29 @@ class Region:
     chromosome: str
     start: int
     end: int
+
+    def holds(self, variants: pd.DataFrame) -> Mask:
+        """Which of these variants lie in it."""
+        return ((variants.chromosome == self.chromosome) & variants.position.between(self.start, self.end)).to_numpy()
+
+
+def merged(spans: Iterable[Region], margin: int) -> list[Region]:
+    """The spans with a margin on each side, and joined where they then touch."""
+    joined: list[Region] = []
+    for span in sorted(spans, key=lambda span: (span.chromosome, span.start)):
+        start, end = max(0, span.start - margin), span.end + margin
+        if joined and joined[-1].chromosome == span.chromosome and start <= joined[-1].end:
+            last = joined.pop()
+            start, end = last.start, max(end, last.end)
+        joined.append(Region(span.chromosome, start, end))
+    return joined
+
+
+def spans_around(variants: pd.DataFrame, margin: int) -> list[Region]:
+    """The stretches that lie within a margin of any of these variants."""
+    known = variants[placed(variants)]
+    limits = known.position.groupby([known.chromosome, known.position // margin]).agg(["min", "max"])
+    return merged([Region(name, int(start), int(end)) for (name, _), start, end in limits.itertuples()], margin)
 
 
 def parse_region(text: str) -> Region:

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings, strategies as st
 
 from bayesmr.errors import InputError
-from bayesmr.sumstats.files import reading, stream
+from bayesmr.sumstats.files import reading, sampling, stream
 from bayesmr.sumstats.files.completeness import check_complete
 from bayesmr.sumstats.files.gwas import GWAS
 from bayesmr.sumstats.files.layout import open_layout
@@ -80,7 +80,7 @@ def test_faults_deep_in_a_file_are_placed(tmp_path):
 
 
 def test_the_sample_is_bounded_and_ignores_order_and_blocks(tmp_path, monkeypatch, streamed):
-    monkeypatch.setattr(reading, "SAMPLE_SIZE", 10)
+    monkeypatch.setattr(sampling, "SAMPLE_SIZE", 10)
     (tmp_path / "y").write_text(text(Y.sample(frac=1, random_state=1), "ssf"))
     shuffled, whole = read(tmp_path / "y", 5), read(Y, 5)
     assert set(shuffled.rows.variant) == set(whole.rows.variant)
