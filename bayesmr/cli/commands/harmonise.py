@@ -1,19 +1,21 @@
 """``bayesmr harmonise``."""
 
 import shlex
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
 import click
 
 from bayesmr.cli.options.gwas import GWASFiles, gwas_options
-from bayesmr.cli.options.reading import file_overrides
+from bayesmr.cli.options.reading import file_overrides, independent_option
 from bayesmr.cli.output import describe
 
 
 @click.command("harmonise")
 @gwas_options
 @file_overrides
+@independent_option
 @click.option("--out", required=True, metavar="FILE.tsv", help="The table. Other files go beside it.")
 def command(gwas: GWASFiles, out: str, **overrides: Any) -> None:
     """Choose instruments from GWAS files and align them, without fitting.
@@ -22,11 +24,15 @@ def command(gwas: GWASFiles, out: str, **overrides: Any) -> None:
     FILE.ld.tsv. Repeat --exposure for multivariable MR.
     """
     from bayesmr.files import beside, check_distinct_outputs, with_companions
+    from bayesmr.sumstats.ld import neighbours
     from bayesmr.sumstats.ld.matrix import labelled_ld
     from bayesmr.tables.writing import write_tables
 
     check_distinct_outputs(with_companions(out, ["dropped", "ld"]), inputs=gwas.paths)
     found = gwas.harmonise_table(**overrides)
+    if found.ld is None and (suspect := neighbours.crowded(found.table)).any():
+        warning = f"{neighbours.describe(found.table.variant[suspect])}. Without --ld, a fit will thin them."
+        found = replace(found, warnings=(*found.warnings, f"{warning} {neighbours.INDEPENDENT}"))
     companions = {"dropped": found.dropped, "ld": labelled_ld(found.table, found.ld)}
     written = write_tables(out, found.table, companions, inputs=[*gwas.paths, *found.inputs])
     if len(found.exposures) > 1:

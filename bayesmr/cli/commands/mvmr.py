@@ -7,7 +7,13 @@ import click
 import bayesmr
 from bayesmr.cli.options.fitting import Fitting, check_inputs, check_outputs, fitting_options, pairs
 from bayesmr.cli.options.gwas import GWASFiles, gwas_options
-from bayesmr.cli.options.reading import case_fraction_option, outcome_scale_option, override_options, selection_option
+from bayesmr.cli.options.reading import (
+    case_fraction_option,
+    independent_option,
+    outcome_scale_option,
+    override_options,
+    selection_option,
+)
 from bayesmr.cli.output import deliver
 from bayesmr.errors import InputError
 
@@ -23,6 +29,7 @@ from bayesmr.errors import InputError
 @outcome_scale_option
 @case_fraction_option
 @override_options
+@independent_option
 @fitting_options
 @gwas_options
 def command(
@@ -49,7 +56,7 @@ def command(
     given = pairs("--correlation", correlation, "ldl,tg=0.3")
     reading["correlations"] = {tuple(names.split(",")): click.FLOAT(value) for names, value in given.items()}
 
-    overrides = {name: reading[name] for name in ("odds_ratios", "same_strand", "missing", "pool")}
+    overrides = {name: reading[name] for name in ("odds_ratios", "same_strand", "missing", "pool", "independent")}
     source = table or gwas.harmonise_table(**overrides)
     data = bayesmr.read_multivariable(source, **reading)
     fit = fitting.fit(bayesmr.MultivariableModel(data, pleiotropy=pleiotropy, priors=fitting.priors))

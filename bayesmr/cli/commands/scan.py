@@ -74,4 +74,6 @@ def _prepare_mr(cohort: "CohortData", out: str) -> None:
     following = ["bayesmr", "mr", out, "--outcome-scale", data.scale.outcome_scale or "continuous"]
     if data.ld is not None:
         following += ["--ld", str(beside(out, "ld"))]
+    elif len(data) > 1:  # The genotypes have shown it, whatever positions the names hold.
+        following += ["--independent"]
     describe(out, "\n".join([*lines, "", f"Wrote {', '.join(map(str, written))}. Next: {shlex.join(following)}"]))

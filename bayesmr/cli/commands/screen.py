@@ -8,6 +8,7 @@ from bayesmr.cli.options.fitting import Batch, backend_option, batch_options, ml
 from bayesmr.cli.options.reading import mr_options
 from bayesmr.cli.output import checkpoint_for, describe
 from bayesmr.errors import InputError, counted, figure
+from bayesmr.files import beside
 
 
 @click.command("screen")
@@ -23,7 +24,7 @@ def command(table: str, out: str, batch: Batch, seed: int | None, **options: Any
 
     If the run is stopped, the same command takes it up where it left off.
     """
-    inputs = list(filter(None, [table, options["ld"]]))
+    inputs = list(filter(None, [table, options["ld"], beside(table, "ld")]))
     with checkpoint_for(out, inputs) as checkpoint:
         from bayesmr.mr.single.screens import screen
         from bayesmr.tables.writing import write_tables

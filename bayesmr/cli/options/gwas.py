@@ -70,7 +70,12 @@ class GWASFiles:
         return bayesmr.harmonise(exposures[0], outcome, steiger_filter=self.steiger_filter, **options, **reading)
 
     def harmonise_table(
-        self, odds_ratios: "OddsRatios | None", same_strand: bool | None, missing: "Missing", pool: bool
+        self,
+        odds_ratios: "OddsRatios | None",
+        same_strand: bool | None,
+        missing: "Missing",
+        pool: bool,
+        independent: bool,
     ) -> "Harmonised":
         """For one exposure or several."""
         from bayesmr.mr.data.from_gwas import as_stated
@@ -80,7 +85,9 @@ class GWASFiles:
         exposures, outcome, options = self._arguments()
         exposures = [as_stated(gwas, "exposure", odds_ratios, missing, pool) for gwas in exposures]
         outcome = as_stated(outcome, "outcome", odds_ratios, missing, pool)
-        return bayesmr.harmonise_table(exposures, outcome, same_strand=bool(same_strand), **options)
+        return bayesmr.harmonise_table(
+            exposures, outcome, same_strand=bool(same_strand), independent=independent, **options
+        )
 
     def _arguments(self) -> tuple[list["bayesmr.GWAS"], "bayesmr.GWAS", dict[str, Any]]:
         if not self.exposure or not self.outcome:
@@ -135,7 +142,7 @@ gwas_options = gathered(
     click.option("--p-threshold", type=float, metavar="P", help="[default: 5e-8; none for a list of instruments]"),
     click.option("--clump-r2", type=float, metavar="R2", help="[default: 0.001; 0.3 with --region]"),
     click.option("--clump-kb", type=float, metavar="KB", help="[default: 10000]"),
-    click.option("--no-clump", is_flag=True, help="Keep every variant that passes the threshold."),
+    click.option("--no-clump", is_flag=True, help="Keep all past the threshold. Neighbours need LD or --independent."),
     click.option("--region", metavar="CHR:START-END", help="A cis analysis, with LD from --reference."),
     click.option("--proxy-r2", type=float, metavar="R2", help="The least r2 of a proxy.  [default: 0.8]"),
     click.option("--no-proxies", is_flag=True, help="Drop instruments that the outcome lacks."),

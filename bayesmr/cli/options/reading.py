@@ -16,6 +16,9 @@ override_options = with_options(
     file_overrides,
     click.option("--keep-copies", is_flag=True, help="In a table, keep estimates that seem to be copies of others."),
 )
+independent_option = click.option(
+    "--independent", is_flag=True, help="The variants are not in LD, though some are within 100 kb of one another."
+)
 _SCALES = click.Choice(["log-odds", "linear-binary", "continuous"])
 outcome_scale_option = click.option("--outcome-scale", type=_SCALES, help="log-odds adds the odds ratio.")
 case_fraction_option = click.option("--case-fraction", type=float, help="Converts a linear 0/1 outcome to log odds.")
@@ -36,6 +39,7 @@ mr_options = with_options(
     ),
     click.option("--rho", type=float, help="Correlation of the two estimates' errors, from sample overlap."),
     click.option("--ld", metavar="FILE", help="Signed correlations between the variants."),
+    independent_option,
     selection_option,
     case_fraction_option,
     scale_options,

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
-import pandas as pd
 
 from bayesmr.arrays import Floats, Mask
 from bayesmr.errors import check_choice, counted
 from bayesmr.mr.data.alleles import align_traits
+from bayesmr.mr.data.neighbours import drop_neighbours
 from bayesmr.mr.data.repeats import KEEP_COPIES, REPEATED, repeated_rows, unnamed_repeats
 from bayesmr.mr.data.rows import Rows, TraitCells
 from bayesmr.mr.data.scale import Conversion, outcome_conversion
@@ -18,7 +18,6 @@ from bayesmr.sumstats.columns import ESTIMATES, LIMITS, column_names
 from bayesmr.sumstats.effects import points_down, read_effects, with_direction
 from bayesmr.sumstats.estimates import Reported, check_not_ratios, faults, judge_ratios, z_from_log_p
 from bayesmr.sumstats.variants.alignment import Alleles
-from bayesmr.sumstats.variants.names import neighbour_warnings, unclumped
 from bayesmr.tables.table import Table
 
 type OddsRatios = Literal["outcome", "exposure", "both", "neither"]
@@ -33,6 +32,7 @@ class Overrides:
     keep_copies: bool = False
     pool: bool = False
     outcome_scale: str | None = None
+    independent: bool = False
 
     def __post_init__(self) -> None:
         check_choice("odds_ratios", self.odds_ratios, [None, *get_args(OddsRatios.__value__)])
@@ -139,8 +139,6 @@ def complete_estimates(rows: Rows, traits: Sequence[str], overrides: Overrides, 
         problem = f"gives a sign, but not whose. Name the column for its trait, as direction_{traits[-1]}."
         rows.refuse(column, points_down(rows.table.text(column)), problem)
     _drop_repeats(rows, found, overrides)
-    if not has_ld:
-        rows.warnings += _neighbours(rows, traits[0])
     reported = []
     for trait, estimate, sign in zip(traits, read, found.signs, strict=True):
         p_column = rows.table.find(*column_names("p", trait))
@@ -151,6 +149,8 @@ def complete_estimates(rows: Rows, traits: Sequence[str], overrides: Overrides, 
         if not read[which].logged.any():
             where = f"{rows.table.name}, column {read[which].column!r}"
             rows.warnings += overrides.check_ratios(reported, which, where)
+    if not (has_ld or overrides.independent):
+        drop_neighbours(rows, traits, np.abs(found.beta / found.se)[:-1].max(axis=0))
     return found
 
 
@@ -174,14 +174,3 @@ def _drop_repeats(rows: Rows, found: Estimates, overrides: Overrides) -> None:
                 "chance. If they are the same variants, the interval is too narrow: remove them, or name the variants."
             )
     rows.drop(repeated, REPEATED)
-
-
-def _neighbours(rows: Rows, exposure: str) -> list[str]:
-    """A warning if the table has positions, and they show a region or an unclumped list."""
-    chromosome = rows.table.find(*column_names("chromosome"), *column_names("chromosome", exposure))
-    position = rows.table.find(*column_names("position"), *column_names("position", exposure))
-    if not (chromosome and position):
-        return []
-    columns = {"chromosome": rows.text(chromosome), "position": rows.optional(position, whole=True), "name": rows.names}
-    places = pd.DataFrame(columns)[rows.keep]
-    return neighbour_warnings(places, places["name"], "clump them, or give --ld") if unclumped(places) else []

@@ -10,6 +10,7 @@ from bayesmr.mr.data.binary import Binary
 from bayesmr.mr.data.direction import with_direction
 from bayesmr.mr.data.estimates import OddsRatios, Overrides
 from bayesmr.mr.data.ld import LDSource, read_ld, with_ld
+from bayesmr.mr.data.neighbours import refuse_neighbours
 from bayesmr.mr.data.rows import ONE_ANALYSIS
 from bayesmr.mr.data.scale import Conversion, Scale, outcome_conversion
 from bayesmr.mr.data.types import COLUMNS, MRData, Provenance, check_rho, read_selection
@@ -17,7 +18,8 @@ from bayesmr.sumstats.files.gwas import GWAS, GWASSource, as_gwas
 from bayesmr.sumstats.harmonise.hashes import input_hashes
 from bayesmr.sumstats.harmonise.result import Harmonised
 from bayesmr.sumstats.harmonise.run import harmonise_table
-from bayesmr.sumstats.harmonise.state import CLUMP_KB, PROXY_R2, SCREEN_P
+from bayesmr.sumstats.harmonise.state import PROXY_R2, SCREEN_P
+from bayesmr.sumstats.ld.neighbours import CLUMP_KB
 from bayesmr.tables.numbers import Missing
 
 
@@ -47,6 +49,7 @@ def harmonise(
     odds_ratios: OddsRatios | None = None,
     missing: Missing = None,
     pool: bool = False,
+    independent: bool = False,
 ) -> MRData:
     """Choose instruments from an exposure's GWAS, and align an outcome's GWAS to them.
 
@@ -74,6 +77,9 @@ def harmonise(
     same_strand
         All the files give alleles on one strand, so A/T and C/G variants are aligned by their letters. Otherwise
         frequencies decide, and where they can't the variant is dropped.
+    independent
+        The variants are not in LD, however close. Without this, a ``reference`` or ``ld``, a list's neighbours are
+        thinned, or refused if ``clump`` is False. A scan is clumped either way.
     rho, ld, selection, outcome_scale, case_fraction, per, exposure_name, outcome_name, odds_ratios, missing, pool
         As for `read_mr`. By default rho is estimated from the two files, ``selection`` is the threshold that was
         applied, and the scale is the one that the outcome file shows, if any.
@@ -107,7 +113,10 @@ def harmonise(
         proxy_r2=proxy_r2,
         screen_p=screen_p,
         same_strand=same_strand,
+        independent=independent,
     )
+    if ld is None and found.ld is None:
+        refuse_neighbours(found, "give --reference or --ld")
     conversion, provenance = from_harmonised(found, outcome_scale, case_fraction)
     names = exposure_name or found.trait_names["exposure"], outcome_name or found.trait_names["outcome"]
     fractions = {**found.case_fractions} | ({"outcome": case_fraction} if case_fraction else {})

@@ -1,14 +1,18 @@
 """Correlated variants: read a signed LD matrix, check it, align it to the data and prune what it makes redundant."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from xopen import xopen
 
 from bayesmr.arrays import Floats, Indices, Mask, Texts
 from bayesmr.errors import InputError, listing
+from bayesmr.files import beside
 from bayesmr.ledger import Ledger
 from bayesmr.mr.data.rows import VARIANT_NAMES, Rows
 from bayesmr.mr.data.types import MRData, Provenance
@@ -51,6 +55,16 @@ def with_ld(data: MRData, r: Floats) -> MRData:
     x, sx, _, _ = data.arrays
     reason = "stronger variants in LD with it predict it almost perfectly"
     return replace(data, ld=r).without(~_prune(r, np.abs(x / sx)), reason)
+
+
+def ld_beside(table: Table) -> Path | None:
+    """The matrix that was written with a table, known by its name and by how its header starts."""
+    if table.path is None or not (path := beside(table.path, "ld")).is_file():
+        return None
+    with suppress(OSError, EOFError), xopen(path, "rb", threads=0) as stream:
+        if re.match(rb"variant\Weffect_allele\Wother_allele\W", stream.read(64)):
+            return path
+    return None
 
 
 def read_ld(

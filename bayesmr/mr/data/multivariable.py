@@ -14,6 +14,7 @@ from bayesmr.inference.results import Result
 from bayesmr.inference.verdict import Finding
 from bayesmr.mr.data.estimates import OddsRatios, Overrides, complete_estimates, error_names, estimate_names
 from bayesmr.mr.data.from_gwas import from_harmonised
+from bayesmr.mr.data.neighbours import refuse_neighbours
 from bayesmr.mr.data.rows import ONE_ANALYSIS, VARIANT_NAMES, Rows
 from bayesmr.mr.data.scale import Scale
 from bayesmr.mr.data.types import Provenance, SummaryData, read_selection
@@ -66,6 +67,7 @@ def read_multivariable(
     missing: Missing = None,
     keep_copies: bool = False,
     pool: bool = False,
+    independent: bool = False,
 ) -> MultivariableData:
     """Read each variant's associations with several exposures and an outcome.
 
@@ -80,6 +82,8 @@ def read_multivariable(
         The error correlation of pairs of traits measured in the same people, such as ``{("ldl", "tg"): 0.3}``.
     selection, outcome_scale, case_fraction, odds_ratios, same_strand, missing, keep_copies, pool
         As for `read_mr`. The last five apply to a table.
+    independent
+        As for `read_mr`. A variant's strength is its largest z among the exposures.
 
     Returns
     -------
@@ -93,8 +97,12 @@ def read_multivariable(
     """
     pairs = dict(correlations or {})
     if isinstance(source, Harmonised):
-        if source.ld is not None:
-            raise InputError("Multivariable MR needs independent variants. Leave out --region and --clump-r2.")
+        if source.ld is not None and not independent:
+            raise InputError(
+                "Multivariable MR needs independent variants. Leave out --region, --clump-r2 and --no-clump."
+            )
+        if not independent:
+            refuse_neighbours(source, "give --reference")
         name, outcome = "The harmonised table", "outcome"
         traits = _checked_traits(source.exposures, outcome, name)
         frame = source.table[["variant", *(f"{kind}_{trait}" for trait in traits for kind in ("beta", "se"))]]
@@ -107,7 +115,8 @@ def read_multivariable(
         table = read_table(source, known=[*known, *VARIANT_NAMES], missing=missing, limit=ONE_ANALYSIS)
         name, rows = table.name, Rows.of(table)
         traits = _checked_traits(exposures or _traits_in(rows, outcome), outcome, name)
-        found = complete_estimates(rows, traits, Overrides(odds_ratios, same_strand, keep_copies, pool, outcome_scale))
+        overrides = Overrides(odds_ratios, same_strand, keep_copies, pool, outcome_scale, independent)
+        found = complete_estimates(rows, traits, overrides)
         columns = {"variant": rows.names}
         for trait, beta, se in zip((*traits[:-1], "outcome"), found.beta, found.se, strict=True):
             columns |= {f"beta_{trait}": beta, f"se_{trait}": se}
@@ -115,7 +124,8 @@ def read_multivariable(
         conversion = found.conversion(rows, outcome_scale, case_fraction, rows.sample_sizes(outcome))
         provenance = rows.provenance()
     if len(frame) < len(traits):
-        raise InputError(f"{name} has {counted(len(frame), 'variant')}; its exposures need at least {len(traits)}.")
+        problem = f"{name} has {counted(len(frame), 'variant')}; its exposures need at least {len(traits)}."
+        raise InputError(" ".join([problem, *provenance.warnings]))
     if not pairs:
         note = "The traits' errors are taken as independent. If their samples overlap, give correlations."
         provenance += Provenance(notes=(note,))

@@ -9,7 +9,7 @@ import pandas as pd
 from bayesmr.mr.data.binary import Binary
 from bayesmr.mr.data.estimates import OddsRatios, Overrides, complete_estimates, require_estimates
 from bayesmr.mr.data.groups import split_table
-from bayesmr.mr.data.ld import LDSource, read_ld
+from bayesmr.mr.data.ld import LDSource, ld_beside, read_ld
 from bayesmr.mr.data.rows import HEADER_NAMES, ONE_ANALYSIS, SIDES, Rows
 from bayesmr.mr.data.scale import Scale
 from bayesmr.mr.data.types import MRData, check_rho, read_selection
@@ -38,6 +38,7 @@ def read_mr(
     missing: Missing = None,
     keep_copies: bool = False,
     pool: bool = False,
+    independent: bool = False,
 ) -> MRData:
     """Read each variant's associations with an exposure and an outcome.
 
@@ -50,7 +51,8 @@ def read_mr(
     rho
         The correlation of the two estimates' errors, from sample overlap. Default: the ``rho`` column, or 0.
     ld
-        Signed correlations between variants, as a file, DataFrame or array.
+        Signed correlations between variants, as a file, DataFrame or array. By default, the matrix that
+        ``bayesmr harmonise`` wrote beside the table, if there is one.
     selection
         The p-value threshold that chose the variants in the exposure sample, or ``"independent"`` if another sample
         chose them. By default it is inferred from the weakest variant.
@@ -72,6 +74,9 @@ def read_mr(
         Keep unnamed rows whose numbers repeat another's to 12 digits. By default they count once.
     pool
         The rows are all one exposure and one outcome. By default, a table that seems to stack several is refused.
+    independent
+        The variants are not in LD, however close. By default, where positions show some within 100 kb of one another
+        and there is no ``ld``, only the strongest there is kept.
 
     Returns
     -------
@@ -89,9 +94,11 @@ def read_mr(
     >>> len(data), len(data.dropped)
     (5, 0)
     """
-    overrides = Overrides(odds_ratios, same_strand, keep_copies, pool, outcome_scale)
+    overrides = Overrides(odds_ratios, same_strand, keep_copies, pool, outcome_scale, independent)
     table = read_table(source, known=HEADER_NAMES, missing=missing, limit=ONE_ANALYSIS)
     rows = Rows.of(table)
+    if ld is None and not independent and (ld := ld_beside(table)):
+        rows.notes.append(f"The variants' LD was taken from {ld.name}, beside the table.")
     found = complete_estimates(rows, SIDES, overrides, has_ld=ld is not None)
     sizes = {side: rows.sample_sizes(side) for side in SIDES}
     conversion = found.conversion(rows, outcome_scale, case_fraction, sizes["outcome"])

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from bayesmr.arrays import Floats
-from bayesmr.errors import BayesMRError, InputError, check_choice
+from bayesmr.errors import BayesMRError, InputError, check_choice, listing
 from bayesmr.files import PathLike
 from bayesmr.inference.backends import BACKENDS, COMPILED, PYMC
 from bayesmr.inference.results import ESTIMATE_COLUMNS, Posterior
 from bayesmr.inference.specification.priors import Prior, PriorLike
 from bayesmr.mr.classical import Estimate
 from bayesmr.mr.data.estimates import OddsRatios
-from bayesmr.mr.data.ld import LDSource
+from bayesmr.mr.data.ld import LDSource, ld_beside
 from bayesmr.mr.data.single import read_mr, split_analyses
 from bayesmr.mr.data.types import MRData
 from bayesmr.mr.single.model import MRModel
@@ -38,8 +38,8 @@ class Analysis:
     sampling: Mapping[str, Any]
     backend: str
 
-    def __call__(self, table: Table) -> MRResult:
-        return self.fit(read_mr(table, **self.reading))
+    def __call__(self, source: Table | MRData) -> MRResult:
+        return self.fit(source if isinstance(source, MRData) else read_mr(source, **self.reading))
 
     def fit(self, data: MRData) -> MRResult:
         model = MRModel(data, **self.modelling)
@@ -61,7 +61,7 @@ def fit_each(
 
 
 def screen(
-    source: TableSource,
+    source: TableSource | Mapping[Any, MRData] | Sequence[MRData],
     by: str | Sequence[str] = (),
     *,
     pleiotropy: str | None = None,
@@ -86,13 +86,15 @@ def screen(
     missing: Missing = None,
     keep_copies: bool = False,
     pool: bool = False,
+    independent: bool = False,
 ) -> pd.DataFrame:
-    """Fit `MRModel` to each group of a long table.
+    """Fit `MRModel` to each group of a long table, or to each of many `MRData`.
 
     Parameters
     ----------
     source
-        A table as for `read_mr`, with the analyses stacked.
+        A table as for `read_mr`, with the analyses stacked. Or `MRData` from `harmonise` or `read_mr`, each with its
+        own LD, rho and scale: by name, or in a list, where they go by their traits' names or else their places.
     by
         The column or columns that tell them apart. A TwoSampleMR frame needs none.
     pleiotropy, priors
@@ -113,8 +115,8 @@ def screen(
     scheduler
         A Dask client or address to work on instead.
     rho, ld, selection, outcome_scale, case_fraction, odds_ratios, per, exposure_name, outcome_name
-        As for `read_mr`, the same for every group.
-    same_strand, missing, keep_copies, pool
+        As for `read_mr`, the same for every group of a table.
+    same_strand, missing, keep_copies, pool, independent
         Likewise.
 
     Returns
@@ -137,13 +139,15 @@ def screen(
     ['pair 1', 'pair 2']
     """
     check_choice("backend", backend, BACKENDS)
-    groups, tables = zip(*split_analyses(source, [by] if isinstance(by, str) else by), strict=True)
-    if groups[0] is None:
-        raise InputError("A screen needs the column that tells its analyses apart. Name it with by (--by).")
     reading: dict[str, object] = {"rho": rho, "ld": ld, "selection": selection, "per": per, "missing": missing}
     reading |= {"outcome_scale": outcome_scale, "case_fraction": case_fraction, "odds_ratios": odds_ratios}
     reading |= {"exposure_name": exposure_name, "outcome_name": outcome_name}
-    reading |= {"same_strand": same_strand, "keep_copies": keep_copies, "pool": pool}
+    reading |= {"same_strand": same_strand, "keep_copies": keep_copies, "pool": pool, "independent": independent}
+    tables: Sequence[Table | MRData]
+    if isinstance(source, Mapping | list | tuple):
+        groups, tables = _named_data(source, reading | {"by": by or None, "per": None if per == 1 else per})
+    else:
+        groups, tables = _groups(source, [by] if isinstance(by, str) else by)
     modelling = {"pleiotropy": pleiotropy, "priors": {name: Prior.parse(x) for name, x in (priors or {}).items()}}
     analysis = Analysis(reading, modelling, mle, {"random_seed": random_seed}, backend).integrated_by(integrator)
 
@@ -155,13 +159,48 @@ def screen(
     if checkpoint is None:
         finished = run(range(len(tables)))
     else:
-        settings = fingerprint(analysis)
-        keys = [fingerprint(settings, table.cells.columns, table.cells.to_numpy()) for table in tables]
-        finished = resume(checkpoint, keys, run, inputs=filter(None, [tables[0].path]))
+        first = tables[0]
+        beside = ld_beside(first) if isinstance(first, Table) else None
+        settings = fingerprint(analysis, beside)
+        keys = [fingerprint(settings, *_content(table)) for table in tables]
+        paths = {path for x in tables for path in ([x.path] if isinstance(x, Table) else x.provenance.input_paths)}
+        finished = resume(checkpoint, keys, run, inputs=filter(None, [*paths, beside]))
     results = screen_table(finished, pd.Index(groups, name="group"))
     if (results["error"] != "").all():
         raise InputError(f"No analysis could be fitted. The first: {results['error'].iloc[0]}")
     return results
+
+
+def _groups(source: Any, by: Sequence[str]) -> tuple[Sequence[Any], Sequence[Table]]:
+    if isinstance(source, MRData):
+        raise InputError("A screen takes many MRData, in a list or by name. For one, use MRModel.")
+    groups, tables = zip(*split_analyses(source, by), strict=True)
+    if groups[0] is None:
+        raise InputError("A screen needs the column that tells its analyses apart. Name it with by (--by).")
+    return groups, tables
+
+
+def _named_data(source: Any, table_options: Mapping[str, object]) -> tuple[Sequence[Any], Sequence[MRData]]:
+    each = list(source.values() if isinstance(source, Mapping) else source)
+    if not each:
+        raise InputError("The screen has no analyses. Give at least one.")
+    if others := [type(data).__name__ for data in each if not isinstance(data, MRData)]:
+        raise InputError(
+            f"A screen's list or mapping holds a {others[0]}. Make each an MRData with read_mr or harmonise."
+        )
+    if given := [name for name, value in table_options.items() if value is not None and value is not False]:
+        raise InputError(f"Each MRData keeps its own settings, so leave out {listing(given)}, which is for a table.")
+    if isinstance(source, Mapping):
+        return [" / ".join(map(str, key)) if isinstance(key, tuple) else key for key in source], each
+    names = [f"{data.scale.exposure} / {data.scale.outcome}" for data in each]
+    return names if len(set(names)) == len(names) else range(len(each)), each
+
+
+def _content(source: Table | MRData) -> tuple[Any, ...]:
+    """What decides an analysis's row. The GWAS files behind `MRData` are left out, as hashing them takes long."""
+    if isinstance(source, Table):
+        return source.cells.columns, source.cells.to_numpy()
+    return (replace(source, provenance=replace(source.provenance, input_paths=())),)
 
 
 def tail_probability(draws: Floats) -> float:
@@ -172,7 +211,7 @@ def tail_probability(draws: Floats) -> float:
     return float(min(1.0, 2 * np.mean(away <= 0)) if far <= 0 else 0.01 * 10 ** (-far / (near - far)))
 
 
-def _row(analysis: Analysis, table: Table) -> Row:
+def _row(analysis: Analysis, table: Table | MRData) -> Row:
     fit = analysis(table)
     effect, *converted = fit.estimates.to_numpy().tolist()
     row: Row = {"n": fit.n} | dict(zip(ESTIMATE_COLUMNS, effect, strict=True))

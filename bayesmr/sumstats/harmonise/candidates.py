@@ -12,9 +12,10 @@ from bayesmr.sumstats.files.associations import NO_ESTIMATE
 from bayesmr.sumstats.files.layout import Layout
 from bayesmr.sumstats.files.reading import OUTSIDE, WEAK, Reading, read_strongest
 from bayesmr.sumstats.harmonise.state import InstrumentSettings
+from bayesmr.sumstats.ld.neighbours import unclumped
 from bayesmr.sumstats.variants.alleles import NO_ALLELE
 from bayesmr.sumstats.variants.matching import CONFLICT, match, refuse_conflicts
-from bayesmr.sumstats.variants.names import labels, placed, unclumped
+from bayesmr.sumstats.variants.names import labels, placed
 
 REPEATED = "an exact repeat of another row"
 _LONGEST_LIST = 5000
@@ -45,7 +46,8 @@ def find_candidates(layout: Layout, settings: InstrumentSettings, *, has_panel: 
     if region and not placed(reading.first_rows).any():
         raise InputError(f"{layout.name} has no positions, so a region can't be cut from it. Add them.")
     rows = reading.rows.assign(strength=lambda rows: (rows.beta / rows.se).abs())
-    chosen = settings.p_threshold is None and region is None and _is_chosen_list(rows, reading.total, has_panel)
+    chosen = settings.p_threshold is None and region is None
+    chosen = chosen and _is_chosen_list(rows, reading.total, has_panel, settings.independent)
     strong = rows.inside & (chosen | (rows.beta.abs() >= least_z * rows.se))
 
     rows.loc[(rows.problem == "") & (rows.effect_allele == ""), "problem"] = NO_ALLELE
@@ -69,12 +71,12 @@ def find_candidates(layout: Layout, settings: InstrumentSettings, *, has_panel: 
     return Candidates(reading, labelled, sample, passed_over, None if chosen else p_threshold)
 
 
-def _is_chosen_list(rows: pd.DataFrame, total: int, has_panel: bool) -> bool:
+def _is_chosen_list(rows: pd.DataFrame, total: int, has_panel: bool, independent: bool) -> bool:
     """In a scan the typical variant is null, and in a slice of one the variants are neighbours."""
     if total > _LONGEST_LIST:
         return False
     selected = mostly_associated(rows.strength) or (total <= SHORT_LIST and not has_panel)
-    return selected and not unclumped(rows)
+    return selected and (independent or not unclumped(rows))
 
 
 def mostly_associated(z: pd.Series) -> bool:

@@ -10,16 +10,18 @@ from bayesmr.sumstats.files.layout import Layout
 from bayesmr.sumstats.harmonise.state import Harmonisation
 from bayesmr.sumstats.ld.clumping import clump
 from bayesmr.sumstats.ld.matrix import MOST_CORRELATED_VARIANTS
+from bayesmr.sumstats.ld.neighbours import CLUMP_R2, INDEPENDENT, thin, unclumped
 from bayesmr.sumstats.ld.panel import Panel
 from bayesmr.sumstats.ld.proxies import proxy_estimates
 from bayesmr.sumstats.variants.matching import ABSENT
-from bayesmr.sumstats.variants.names import neighbour_warnings, placed, unclumped
+from bayesmr.sumstats.variants.names import placed
 
 
 def choose(work: Harmonisation, outcome: Layout, *, from_scan: bool) -> None:
     """Leave one usable variant for each independent signal."""
     panel, settings = work.panel, work.settings
     obstacle, cause = _obstacles(work)
+    work.variants[CLUMP_R2] = 0.0 if settings.independent else np.nan
     blocked = obstacle.index[obstacle != ""]
     if panel is None:
         # Dropping these first lets the next strongest variant stand for a signal.
@@ -36,12 +38,21 @@ def choose(work: Harmonisation, outcome: Layout, *, from_scan: bool) -> None:
     if settings.correlated:
         work.drop(blocked, obstacle, cause=cause)
         _drop_unsigned(work, panel)
+    work.variants.loc[work.variants.panel_row >= 0, CLUMP_R2] = settings.r2 if settings.clump else 1.0
     if settings.clump:
         _clump_on_panel(work, panel, obstacle)
     lacking = work.live.index.intersection(blocked)
     if settings.proxy_r2 is not None:
         lacking = lacking.difference(_use_proxies(work, panel, outcome, lacking, settings.proxy_r2))
     work.drop(lacking, obstacle, cause=cause)
+    if not settings.correlated:
+        _thin_neighbours(work, "give a --reference that has them all")
+
+
+def _thin_neighbours(work: Harmonisation, remedy: str) -> None:
+    leads, reason, warnings = thin(work.live, remedy)
+    _drop_followers(work, leads, reason)
+    work.warnings += warnings
 
 
 def _obstacles(work: Harmonisation) -> tuple[pd.Series, pd.Series]:
@@ -59,13 +70,14 @@ def _obstacles(work: Harmonisation) -> tuple[pd.Series, pd.Series]:
 def _thin_by_distance(work: Harmonisation, *, from_scan: bool) -> None:
     live, settings = work.live, work.settings
     # Only the outcome's positions may have shown that a supposed list is a slice of a scan.
-    if not (settings.clump and (from_scan or unclumped(live))):
-        if settings.clump and len(live) > SHORT_LIST and not placed(live).any():
+    if not (settings.clump and (from_scan or (unclumped(live) and not settings.independent))):
+        if settings.clump and not settings.independent and len(live) > SHORT_LIST and not placed(live).any():
             work.warnings.append(
                 f"No file has positions, so the {len(live):,} variants were taken to be clumped already. If they "
                 "aren't, the interval is far too narrow: give --reference."
             )
-        work.warnings += neighbour_warnings(live, live.label, "give --reference")
+        if settings.clump:
+            _thin_neighbours(work, "give --reference")
         return
     unplaced = live[~placed(live)]
     if len(unplaced) == len(live) > 1:
@@ -83,7 +95,8 @@ def _thin_by_distance(work: Harmonisation, *, from_scan: bool) -> None:
     _drop_followers(work, leads, f"within {settings.clump_kb:,g} kb of a stronger variant")
     step = f"Clumped by distance alone, within {settings.clump_kb:,g} kb: {counted(len(work.live), 'variant')} left."
     work.steps.append(step)
-    work.warnings.append("Without a panel, variants were clumped by distance alone. Give --reference to clump on LD.")
+    advice = "Give --reference to clump on LD." + ("" if from_scan else f" {INDEPENDENT}")
+    work.warnings.append(f"Without a panel, variants were clumped by distance alone. {advice}")
 
 
 def _drop_followers(work: Harmonisation, leads: pd.Series, reason: str) -> None:

@@ -24,7 +24,8 @@ from bayesmr.sumstats.harmonise.gathering import borrow_frequencies, look_up, pl
 from bayesmr.sumstats.harmonise.hashes import Hashed, part_hashes
 from bayesmr.sumstats.harmonise.overlap import PRECISE_SE, enough_for_overlap, estimate_overlap
 from bayesmr.sumstats.harmonise.result import Harmonised
-from bayesmr.sumstats.harmonise.state import CLUMP_KB, PROXY_R2, SCREEN_P, Harmonisation, InstrumentSettings
+from bayesmr.sumstats.harmonise.state import PROXY_R2, SCREEN_P, Harmonisation, InstrumentSettings
+from bayesmr.sumstats.ld.neighbours import CLUMP_KB, CLUMP_R2
 from bayesmr.sumstats.ld.panel import Panel, open_panel
 from bayesmr.sumstats.stacking import effects_differ, lists_genes
 from bayesmr.sumstats.variants.alignment import NO_FREQUENCY, loss_warnings
@@ -51,6 +52,7 @@ def harmonise_table(
     proxy_r2: float | None = PROXY_R2,
     screen_p: float = SCREEN_P,
     same_strand: bool = False,
+    independent: bool = False,
 ) -> Harmonised:
     """Like `harmonise`, but for one exposure or several, and giving the plain table with its full account.
 
@@ -62,6 +64,8 @@ def harmonise_table(
         Estimate the correlations of the traits' errors, which shared samples cause.
     outcome, reference, screen, p_threshold, clump, clump_r2, clump_kb, region, proxy_r2, screen_p, same_strand
         As for `harmonise`.
+    independent
+        Likewise. With ``clump=False`` the table keeps neighbours either way, and it is a fit that needs their LD.
 
     Returns
     -------
@@ -79,7 +83,9 @@ def harmonise_table(
     >>> list(found.dropped.reason)
     ['not in the outcome']
     """
-    settings = InstrumentSettings(p_threshold, clump, clump_r2, clump_kb, region, proxy_r2, screen_p, same_strand)
+    settings = InstrumentSettings(
+        p_threshold, clump, clump_r2, clump_kb, region, proxy_r2, screen_p, same_strand, independent
+    )
     layouts = {name: open_layout(gwas, "exposure") for name, gwas in named_exposures(exposure).items()}
     layouts["outcome"] = open_layout(as_gwas(outcome), "outcome")
     screen_layouts = [open_layout(gwas, "screen") for gwas in as_several(screen)]
@@ -256,5 +262,7 @@ def _table(work: Harmonisation, correlation: pd.DataFrame) -> pd.DataFrame:
         table = table.join(trait[["beta", "se", "n"]].add_suffix(f"_{name}"))
     if len(correlation) == 2:
         table["rho"] = correlation.iloc[0, 1]
+    if live[CLUMP_R2].notna().any():
+        table[CLUMP_R2] = live[CLUMP_R2]
     outcome = work.traits["outcome"]
     return table.assign(eaf_outcome=outcome.eaf, alignment=outcome.reason, proxy=live.proxy).reset_index(drop=True)

@@ -7,17 +7,15 @@ import pandas as pd
 
 from bayesmr.errors import InputError
 from bayesmr.sumstats.files.layout import Layout
+from bayesmr.sumstats.ld.neighbours import NEGLIGIBLE_R2
 from bayesmr.sumstats.ld.panel import Panel
 from bayesmr.sumstats.variants.matching import Strand
 from bayesmr.sumstats.variants.names import Region, parse_region
 
 INDEPENDENT_R2 = 0.001
 REGION_R2 = 0.3
-CLUMP_KB = 10_000
 PROXY_R2 = 0.8
 SCREEN_P = 0.01
-# Instruments that may be more correlated than this get an LD matrix.
-_NEGLIGIBLE_R2 = 0.01
 
 
 @dataclass(frozen=True)
@@ -32,6 +30,7 @@ class InstrumentSettings:
     proxy_r2: float | None
     screen_p: float
     same_strand: bool
+    independent: bool
 
     def __post_init__(self) -> None:
         for name in "p_threshold", "clump_r2", "proxy_r2", "screen_p":
@@ -54,7 +53,7 @@ class InstrumentSettings:
     @property
     def correlated(self) -> bool:
         """Whether the instruments may be in LD."""
-        return bool(self.region) or not self.clump or self.r2 > _NEGLIGIBLE_R2
+        return bool(self.region) or not self.clump or self.r2 > NEGLIGIBLE_R2
 
 
 @dataclass

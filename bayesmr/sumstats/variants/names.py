@@ -10,10 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayesmr.arrays import Floats, Indices, Mask, Texts
-from bayesmr.errors import InputError, listing
+from bayesmr.errors import InputError
 from bayesmr.genotypes.io.chromosomes import plain_chromosomes
 
-NEIGHBOURHOOD = 100_000
 LOCUS = 1_000_000
 """How far a signal's LD is taken to reach, in base pairs."""
 LAST_POSITION = 2**40
@@ -32,28 +31,6 @@ def places_in_line(variants: pd.DataFrame) -> Floats:
     """Positions as if the chromosomes lay end to end, far apart; NaN where unknown."""
     offsets = pd.factorize(variants.chromosome)[0] * 2.0 * LAST_POSITION
     return np.where(placed(variants), offsets + variants.position.to_numpy(float, na_value=np.nan), np.nan)
-
-
-def has_neighbour(rows: pd.DataFrame) -> pd.Series:
-    """Which variants have another position within `NEIGHBOURHOOD`."""
-    distinct, which = np.unique(places_in_line(rows), return_inverse=True)
-    close = np.diff(distinct, prepend=np.nan, append=np.nan) < NEIGHBOURHOOD
-    return pd.Series((close[:-1] | close[1:])[which], rows.index)
-
-
-def unclumped(rows: pd.DataFrame) -> bool:
-    """Whether most variants have a neighbour, as in a region or an unclumped list."""
-    return bool(has_neighbour(rows).mean() > 0.5)
-
-
-def neighbour_warnings(rows: pd.DataFrame, names: pd.Series, remedy: str) -> list[str]:
-    """For variants that are near one another, and are about to be taken as independent."""
-    if not (close := has_neighbour(rows)).any():
-        return []
-    return [
-        f"{listing(names[close])} lie within {NEIGHBOURHOOD // 1000} kb of one another and were taken as independent. "
-        f"If they are in LD, the interval is too narrow: {remedy}."
-    ]
 
 
 @dataclass(frozen=True)

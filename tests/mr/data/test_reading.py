@@ -238,7 +238,7 @@ def test_exports_say_which_change_each_row_is_for(three, tmp_path):
 def test_columns_that_would_change_the_answer_are_not_passed_over(three):
     plain = three[["variant", *NUMBERS]]
     assert "'rho_xy' was not used" in bmr.read_mr(plain.assign(rho_xy=0.3)).warnings[0]
-    assert "taken as independent" in bmr.read_mr(plain.assign(chr=1, pos=[1000, 2000, 3000])).warnings[0]
+    assert "may be in LD" in bmr.read_mr(plain.assign(chr=1, pos=[1000, 2000, 3000])).warnings[0]
     assert not bmr.read_mr(plain.assign(chr=[1, 2, 3], pos=1000)).warnings
     with pytest.raises(bmr.InputError, match=r"'beta_cad'.* in a row with no outcome estimate"):
         bmr.read_studies([plain, plain.rename(columns=lambda name: name.replace("outcome", "cad"))])
