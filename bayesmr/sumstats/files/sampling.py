@@ -30,9 +30,9 @@ def stretches(chromosomes: Collection[str]) -> list[Region]:
 
 
 def hashes(z: Floats) -> Floats:
-    """Each row's rank for the sample, from 0 to 1; infinite without an estimate."""
+    """Each row's rank for the sample, from 0 to under 1. Those without an estimate come last."""
     mixed = pd.util.hash_array(np.abs(z).astype(np.float32).view(np.uint32).astype(np.uint64))
-    return np.where(np.isnan(z), np.inf, (mixed >> np.uint64(24)) / 2.0**40)
+    return np.where(np.isnan(z), 2.0**40 - 0.5, mixed >> np.uint64(24)) / 2.0**40
 
 
 def stretch_numbers(chromosomes: Texts, positions: Floats, region: Region) -> Floats:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesmr.arrays import Mask
+from bayesmr.arrays import Floats, Mask
 from bayesmr.errors import counted, listing
 from bayesmr.sumstats.ld.clumping import clump
-from bayesmr.sumstats.variants.names import LOCUS, placed, places_in_line
+from bayesmr.sumstats.variants.names import LOCUS, Columns, placed, places_in_line
 
 NEIGHBOURHOOD = 100_000
 """Variants that are closer than this, in base pairs, are taken to be in LD."""
@@ -32,23 +32,24 @@ class Thinning(NamedTuple):
     warnings: list[str]
 
 
-def has_neighbour(variants: pd.DataFrame, within: float = NEIGHBOURHOOD) -> Mask:
+def has_neighbour(variants: Columns, within: float | Floats = NEIGHBOURHOOD) -> Mask:
     """Which variants have another position this close. The alleles of one site are not each other's neighbours."""
     distinct, which = np.unique(places_in_line(variants), return_inverse=True)
-    close = np.diff(distinct, prepend=np.nan, append=np.nan) < within
-    return (close[:-1] | close[1:])[which]
+    gaps = np.diff(distinct, prepend=np.nan, append=np.nan)
+    return np.fmin(gaps[:-1], gaps[1:])[which] < within
 
 
 def unclumped(variants: pd.DataFrame) -> bool:
     """Whether most variants have a neighbour, as in a region or an unclumped list."""
-    return bool(has_neighbour(variants).mean() > 0.5)
+    return bool(2 * has_neighbour(variants).sum() > len(variants))
 
 
-def crowded(variants: pd.DataFrame) -> Mask:
+def crowded(variants: Columns) -> Mask:
     """Which variants may be in LD with another, for all that is known."""
     r2 = _stated_r2(variants)
-    near = np.where(r2 > NEGLIGIBLE_R2, has_neighbour(variants, 1000 * CLUMP_KB), has_neighbour(variants))
-    return near & ~(r2 <= NEGLIGIBLE_R2)
+    return has_neighbour(variants, np.where(r2 > NEGLIGIBLE_R2, 1000 * CLUMP_KB, NEIGHBOURHOOD)) & ~(
+        r2 <= NEGLIGIBLE_R2
+    )
 
 
 def describe(names: pd.Series) -> str:
@@ -79,5 +80,5 @@ def thin(variants: pd.DataFrame, remedy: str) -> Thinning:
     return Thinning(leads, f"within {window // 1000:,} kb of a stronger variant, and their LD is unknown", [warning])
 
 
-def _stated_r2(variants: pd.DataFrame) -> np.ndarray:
-    return variants[CLUMP_R2].to_numpy(float) if CLUMP_R2 in variants else np.full(len(variants), np.nan)
+def _stated_r2(variants: Columns) -> Floats:
+    return np.asarray(variants[CLUMP_R2], float) if CLUMP_R2 in variants else np.full(len(variants["position"]), np.nan)

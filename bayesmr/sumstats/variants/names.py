@@ -21,16 +21,19 @@ _MOST_PAIRS = 3_000_000
 _REMAINDERS = 2**22 - 3
 _CHROMOSOME_CODES = {"0": "", "NA": "", "23": "X", "24": "Y", "26": "MT", "M": "MT", "XY": "X"}
 
+type Columns = pd.DataFrame | Mapping[str, np.ndarray]
+
 
 def placed(variants: pd.DataFrame) -> Mask:
     """Which variants have a chromosome and a position."""
     return ((variants.chromosome != "") & variants.position.notna()).to_numpy()
 
 
-def places_in_line(variants: pd.DataFrame) -> Floats:
+def places_in_line(variants: Columns) -> Floats:
     """Positions as if the chromosomes lay end to end, far apart; NaN where unknown."""
-    offsets = pd.factorize(variants.chromosome)[0] * 2.0 * LAST_POSITION
-    return np.where(placed(variants), offsets + variants.position.to_numpy(float, na_value=np.nan), np.nan)
+    codes, names = pd.factorize(variants["chromosome"])
+    offsets = np.where(np.asarray(names) == "", np.nan, 2.0 * LAST_POSITION * np.arange(len(names)))
+    return np.append(offsets, np.nan)[codes] + np.asarray(variants["position"], dtype=float)
 
 
 @dataclass(frozen=True)
