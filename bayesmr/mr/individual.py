@@ -20,7 +20,6 @@ from bayesmr.mr.data.scale import Scale
 from bayesmr.mr.data.types import COLUMNS, MRData, Provenance, read_selection
 from bayesmr.people.covariates import CovariateSource, ValueSource
 from bayesmr.people.tables import Coding, PersonList, TraitType
-from bayesmr.people.traits import Trait
 from bayesmr.sumstats.ld.matrix import MOST_CORRELATED_VARIANTS
 from bayesmr.sumstats.ld.panel import Panel
 from bayesmr.tables.numbers import Missing
@@ -142,14 +141,7 @@ class CohortData:
 
     def _rho(self) -> float:
         """The traits' correlation given the covariates, times the share of people that their scans have in common."""
-
-        def residuals(trait: Trait) -> Floats:
-            kept, values = self.sample.complete(trait), np.zeros(len(trait.values))
-            basis = self.sample.covariates.design(kept).basis
-            values[kept] = project_out(basis, trait.values[kept])
-            return values / np.linalg.norm(values)
-
-        exposure, outcome = map(residuals, self.sample.traits)
+        exposure, outcome = map(self.sample.residuals, self.sample.traits)
         return float(np.clip(exposure @ outcome, -_LARGEST_RHO, _LARGEST_RHO))
 
     def _ld(self, rows: np.ndarray) -> Floats | None:
@@ -178,6 +170,7 @@ def read_cohort(
     exclude: SnpList | None = None,
     chromosomes: ChromosomeList | None = None,
     autosomes: int | None = None,
+    structure: str = "refuse",
 ) -> CohortData:
     """Read one cohort's genotypes, exposure and outcome for MR.
 
@@ -201,6 +194,8 @@ def read_cohort(
         The instruments, which should have been chosen in another sample. By default, all the variants.
     keep, remove, exclude, chromosomes, autosomes : optional
         Which people and SNPs to use, as for `compute_grm`.
+    structure : {"refuse", "adjust", "ignore"}
+        What to do about relatives and ancestry, as for `scan`. They are sought among all the file's SNPs.
 
     Returns
     -------
@@ -218,7 +213,8 @@ def read_cohort(
     """
     options = SubsetOptions(keep, remove, extract, exclude, chromosomes, autosomes)
     coding = Coding(case, missing, trait_type)
-    sample = read_individual_data(genotypes, phenotypes, [exposure, outcome], covariates, factors, coding, options)
+    traits: list[str | int | None] = [exposure, outcome]
+    sample = read_individual_data(genotypes, phenotypes, traits, covariates, factors, coding, options, structure)
     if sample.traits[0].name == sample.traits[1].name:
         raise InputError(f"The exposure and the outcome are both {sample.traits[0].name}. Name two columns.")
     if len(sample.genotypes.variants) > MOST_CORRELATED_VARIANTS:

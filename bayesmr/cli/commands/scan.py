@@ -27,6 +27,13 @@ if TYPE_CHECKING:
 @shared.extract_option
 @shared.chromosome_option
 @shared.autosomes_option
+@click.option(
+    "--structure",
+    type=click.Choice(["refuse", "adjust", "ignore"]),
+    default="refuse",
+    show_default=True,
+    help="If relatives or ancestry inflate the statistics. adjust keeps unrelated people, and fits the axes.",
+)
 @click.option("--out", required=True, metavar="FILE.tsv", help="The table to write.")
 def command(
     bfile: str, pheno: str, trait: str | None, exposure: str | None, outcome: str | None, out: str, **options: Any

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, stdtr
+from scipy.special import ndtr, ndtri, stdtr
 
-from bayesmr.arrays import Mask
-from bayesmr.errors import InputError, counted
+from bayesmr.arrays import Floats, Mask, project_out
+from bayesmr.errors import InputError, check_choice, counted
+from bayesmr.genotypes.association.confounding import Confounding, genome_wide_grm, genomic_inflation
 from bayesmr.genotypes.association.regression import linear_fits, logistic_fits
 from bayesmr.genotypes.io.dataset import Genotypes
 from bayesmr.genotypes.io.sources import GenotypeSource, open_genotypes
@@ -20,8 +21,9 @@ from bayesmr.people.traits import Trait, read_traits
 from bayesmr.progress import progress_bar
 from bayesmr.tables.numbers import Missing
 
-_FEWEST_PEOPLE = 5
-_LEAST_SE = 1e-150
+STRUCTURE_CHOICES = ("refuse", "adjust", "ignore")
+_FEWEST_PEOPLE, _FEWEST_FOR_LAMBDA = 5, 100
+_LEAST_SE, _LEAST_P = 1e-150, 1e-300
 """A perfect fit gets a p-value of 0 without a division by zero."""
 
 
@@ -48,6 +50,15 @@ class IndividualData:
                 )
         return kept
 
+    def residuals(self, trait: Trait) -> Floats:
+        """After the covariates, at unit length; zero for those who aren't `complete`."""
+        kept, values = self.complete(trait), np.zeros(len(trait.values))
+        values[kept] = project_out(self.covariates.design(kept).basis, trait.values[kept])
+        return values / np.linalg.norm(values)
+
+    def noting(self, note: str) -> "IndividualData":
+        return replace(self, notes=(*self.notes, note))
+
 
 def read_individual_data(
     genotypes: GenotypeSource,
@@ -57,8 +68,10 @@ def read_individual_data(
     factors: CovariateSource,
     coding: Coding,
     options: SubsetOptions,
+    structure: str,
 ) -> IndividualData:
     """Match tables to genotypes. A trait's coding is judged from everyone, before any are left out."""
+    check_choice("structure", structure, STRUCTURE_CHOICES)
     everyone = open_genotypes(genotypes)
     subset = options.apply(everyone)
     rows = everyone.people.positions(subset.genotypes.people)
@@ -68,7 +81,44 @@ def read_individual_data(
     notes = [*(f"Left out {line}." for line in subset.ledger.lines()), *table.notes, *adjusters.notes]
     notes += [note for trait in found for note in trait.notes]
     sources = (*subset.genotypes.sources, *adjusters.sources, *table.sources)
-    return IndividualData(subset.genotypes, found, adjusters.among(rows), subset.ledger, tuple(notes), sources)
+    data = IndividualData(subset.genotypes, found, adjusters.among(rows), subset.ledger, tuple(notes), sources)
+    if structure == "ignore":
+        return data.noting("Relatives and ancestry were not looked for, as asked.")
+    return _without_confounding(data, everyone.select(people=rows), options.autosomes, adjust=structure == "adjust")
+
+
+def _without_confounding(
+    data: IndividualData, genome: Genotypes, autosomes: int | None, *, adjust: bool
+) -> IndividualData:
+    """Refused, or adjusted, if relatives or ancestry inflate it. ``genome`` also has the SNPs that aren't scanned."""
+    analysed = np.any([data.complete(trait) for trait in data.traits], axis=0)
+    try:
+        grm = genome_wide_grm(genome.select(people=analysed), autosomes, to_adjust=adjust)
+    except InputError as error:
+        reason = str(error).removesuffix(".")
+        if adjust:
+            raise InputError(f"Can't look for relatives and ancestry: {reason}. Leave out --structure.") from error
+        return data.noting(f"Relatives and ancestry were not looked for: {reason}.")
+    residuals = {trait.name: data.residuals(trait)[analysed] for trait in data.traits}
+    statuses = np.column_stack([trait.values for trait in data.traits])[analysed][:, [x.binary for x in data.traits]]
+    found = Confounding(grm, data.covariates.design(analysed).basis, residuals, statuses)
+    if not adjust or found.structure.breeding:
+        return data.noting(found.require_none())
+
+    found.require_heritable()
+    axes, kept = found.axes.reindex(data.genotypes.people.index), np.ones(len(analysed), dtype=bool)
+    kept[analysed] = found.unrelated()
+    rows, relatives = np.flatnonzero(kept), data.genotypes.people.labels[~kept]
+    return replace(
+        data,
+        genotypes=data.genotypes.select(people=rows),
+        traits=tuple(replace(trait, values=trait.values[rows]) for trait in data.traits),
+        covariates=data.covariates.including(axes).among(rows),
+        left_out=data.left_out.add("relatives", "person", "a close relative was kept", relatives),
+    ).noting(
+        f"Fitted {counted(axes.shape[1], 'axis', 'axes')} of ancestry, and left out "
+        f"{counted(len(relatives), 'person', 'people')} so that no close relatives remain."
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +129,11 @@ class Scan:
     left_out: Ledger
     notes: tuple[str, ...]
     sources: tuple[Path, ...]
+
+    @property
+    def genomic_inflation(self) -> float:
+        """Lambda: the variants' median chi-square, over its value with no association."""
+        return genomic_inflation(ndtri(np.maximum(self.table.p / 2, _LEAST_P)))
 
 
 def scan(
@@ -97,10 +152,11 @@ def scan(
     exclude: SnpList | None = None,
     chromosomes: ChromosomeList | None = None,
     autosomes: int | None = None,
+    structure: str = "refuse",
 ) -> Scan:
     """Regress a trait on each variant in turn: logistically if it is binary, otherwise linearly.
 
-    People are taken to be unrelated. Where a variant separates cases from controls, the regression is Firth's.
+    Where a variant separates cases from controls, the regression is Firth's.
 
     Parameters
     ----------
@@ -120,13 +176,22 @@ def scan(
         What the trait is, where its values leave that open.
     keep, remove, extract, exclude, chromosomes, autosomes : optional
         Which people and SNPs to use, as for `compute_grm`.
+    structure : {"refuse", "adjust", "ignore"}
+        What to do about close relatives, and axes of ancestry that the covariates miss. By default the scan is refused
+        if they would inflate its statistics by over 5%. ``"adjust"`` keeps unrelated people and fits the axes.
 
     Returns
     -------
     Scan
         Its ``table``, which `harmonise` reads, has a row a variant: its name, place and alleles, eaf, beta, se, p and
         n. For a binary trait, beta is a log odds ratio and there is n_cases. The column fit names the method, or says
-        why there is no estimate. ``left_out`` lists the SNPs and people not used, and ``notes`` sums up.
+        why there is no estimate. ``left_out`` lists the SNPs and people not used, ``genomic_inflation`` is lambda,
+        and ``notes`` sums up.
+
+    Raises
+    ------
+    InputError
+        If relatives or ancestry would inflate the statistics.
 
     Examples
     --------
@@ -137,9 +202,12 @@ def scan(
     """
     options = SubsetOptions(keep, remove, extract, exclude, chromosomes, autosomes)
     coding = Coding(case, missing, trait_type)
-    data = read_individual_data(genotypes, phenotypes, [trait], covariates, factors, coding, options)
+    data = read_individual_data(genotypes, phenotypes, [trait], covariates, factors, coding, options, structure)
     found = scan_trait(data, data.traits[0])
-    return replace(found, notes=(*data.notes, *found.notes))
+    notes = [*data.notes, *found.notes]
+    if found.table.p.count() >= _FEWEST_FOR_LAMBDA:
+        notes.append(f"Genomic inflation (lambda) is {found.genomic_inflation:.3f}; a polygenic trait raises it too.")
+    return replace(found, notes=tuple(notes))
 
 
 def scan_trait(data: IndividualData, trait: Trait) -> Scan:

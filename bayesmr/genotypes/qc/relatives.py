@@ -11,7 +11,7 @@ from bayesmr.errors import InputError, check_choice
 from bayesmr.genotypes.grm.matrix import GRM, ROWS_AT_ONCE
 from bayesmr.genotypes.grm.pca import principal_components
 from bayesmr.genotypes.io.dataset import slices
-from bayesmr.genotypes.structure.relatives import CLEAR_OF_NOISE, SECOND_DEGREE, Noise
+from bayesmr.genotypes.structure.relatives import CLEAR_OF_NOISE, SECOND_DEGREE, Noise, Relatives
 
 PAPER_CUTOFF = 0.05
 RULES = ("keep-most", "drop-both")
@@ -25,6 +25,7 @@ _COMPONENTS, _FEWEST_FOR_ANCESTRY = 10, 100
 """The principal components that may be ancestry, and the people it takes to estimate them."""
 _LEAST_MEDIAN_SHIFT, _MOST_CEILING_LEFT = 1 / 25, 0.8
 """As shares of the ceiling: how far a component of ancestry moves the median pair, and what all of them may leave."""
+_FAMILIES_AT_ONCE = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,6 +145,22 @@ def prune_relatives(
             "group of another ancestry, whose members all seem related."
         )
     return Pruning(kept, cutoff, closest, tuple(notes))
+
+
+def unrelated_people(relatives: Relatives, is_case: Mask) -> Mask:
+    """As many people as possible, and then as many cases, with none of these pairs among them."""
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import connected_components
+
+    kept = np.ones(relatives.people, dtype=bool)
+    links = csr_array((np.ones(len(relatives), bool), (relatives.first, relatives.second)), (len(kept), len(kept)))
+    links = links + links.T
+    # Ties must not follow the file's order, which may put one whole study before another.
+    related = np.random.default_rng(0).permutation(np.flatnonzero(links.sum(axis=1)))
+    batch = np.unique(connected_components(links)[1][related], return_inverse=True)[1] // _FAMILIES_AT_ONCE
+    for members in (related[batch == number] for number in np.unique(batch)):
+        kept[members] = _unrelated_set(links[members][:, members].toarray(), is_case[members])
+    return kept
 
 
 def _unrelated_set(links: Mask, is_case: Mask) -> Mask:

@@ -64,12 +64,13 @@ class Structure:
 
         ``covariates`` is an orthonormal basis with the intercept in its span; axes that it holds are left out.
         With ``apart_from``, such as case status, an axis must stand out among people who have the same value of it.
+        It may have several columns, and NaN where one is missing.
         """
         if apart_from is None:
             vectors = self._axes
         else:
-            centred = apart_from - apart_from.mean()
-            vectors = self._find(centred[:, None] / np.linalg.norm(centred))
+            centred = np.nan_to_num(apart_from - np.nanmean(apart_from, axis=0)).reshape(len(apart_from), -1)
+            vectors = self._find(np.linalg.qr(centred)[0])
         basis = np.full((len(vectors), 1), len(vectors) ** -0.5) if covariates is None else covariates
         vectors = vectors[:, np.linalg.norm(project_out(basis, vectors), axis=0) ** 2 > 1 - _ALREADY_FITTED]
         return pd.DataFrame(vectors, self.grm.people.index, [f"PC{number + 1}" for number in range(vectors.shape[1])])
