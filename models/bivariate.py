@@ -36,6 +36,14 @@ def bivariate(grm, phenotypes, design):
     return model
 
 
+def bivariate_pcgc(estimates, covariance):
+    """For a sample chosen by disease: PCGC's estimates of the liabilities' genetic variances and covariance."""
+    with pm.Model() as model:
+        h2, rg = pm.Uniform("h2", 0, 1, shape=2), pm.Uniform("rg", -1, 1)
+        pm.MvNormal("pcgc", pt.stack([h2[0], h2[1], rg * pt.sqrt(h2.prod())]), cov=covariance, observed=estimates)
+    return model
+
+
 if __name__ == "__main__":
     import arviz as az
 

@@ -20,7 +20,7 @@ from bayesmr.inference.compiled.density import Density
 from bayesmr.inference.model import Model
 from bayesmr.simulate import multivariable_data, simulate_cohort, study_data, summary_data
 from models.animal import animal_marginal
-from models.bivariate import bivariate
+from models.bivariate import bivariate, bivariate_pcgc
 from models.liability import liability
 from models.multi_study import multi_study_marginal
 from models.multivariable import multivariable
@@ -156,6 +156,17 @@ def two_traits(second):
     model = bmr.BivariateModel(grm, table.to_numpy(), covariates=design[:, 1])
     constant = (table.count().sum() - 4) * stats.norm.logpdf(0)
     return Case(model, bivariate(grm, table.to_numpy(), design), constant=constant)
+
+
+@case(bmr.BivariateModel, "shared controls")
+def two_diseases(_):
+    grm, _, _, traits = cohort()
+    group = np.argsort(np.argsort(traits["usual"])) % 3
+    model = bmr.BivariateModel(grm, np.array([[0, 0], [1, np.nan], [np.nan, 1]])[group], prevalence=(0.01, 0.05))
+    slopes = model._arrays.slopes
+    constant = stats.multivariate_normal.logpdf(np.zeros(3), cov=slopes.covariance)
+    plain, extremes = bivariate_pcgc(slopes.estimates, slopes.covariance), [{"h2": 1e-5}, {"rg": -0.9999}]
+    return Case(model, plain, {"h2": 0.4, "rg": 0.3}, extremes, constant=constant)
 
 
 def by_name(program, point):

@@ -26,7 +26,8 @@ def heritability_draws(fit: Posterior) -> dict[str, Floats]:
     """By scale or trait, but for any that an extended model holds fixed."""
     curves = {label: fit.draws[name] for name, label in _SCALES.items() if name in fit.draws.values}
     if "traits" in fit.details:
-        curves = {plain(trait): fit.draws["h2"][..., side] for side, trait in enumerate(fit.details["traits"])}
+        by_trait = fit.draws.values.get("heritability", fit.draws["h2"])
+        curves = {plain(trait): by_trait[..., side] for side, trait in enumerate(fit.details["traits"])}
     return {label: draws for label, draws in curves.items() if np.ptp(draws)}
 
 

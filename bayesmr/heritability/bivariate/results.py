@@ -1,20 +1,30 @@
 """What the bivariate model returns."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
 from bayesmr.arrays import Floats
+from bayesmr.errors import InputError
 from bayesmr.heritability import held_out
+from bayesmr.heritability.bivariate import diseases
 from bayesmr.heritability.bivariate.arrays import UNIDENTIFIED, BivariateArrays
+from bayesmr.heritability.bivariate.pair import Pair
+from bayesmr.heritability.bivariate.regression import PairRegression
 from bayesmr.heritability.cohort.cohort import outlier_findings
 from bayesmr.heritability.components.anchoring import approximation_findings
 from bayesmr.heritability.results import MixedModelPosterior, p_text
 from bayesmr.inference.results import MaximumLikelihood, Result, estimate_table, summarise
 from bayesmr.inference.sampling import Draws
 from bayesmr.inference.verdict import Finding, two_modes, unnamed
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+type Fitted = BivariateArrays | PairRegression
 
 _CLEARLY_ABOVE_ZERO = 2
 """In standard errors."""
@@ -27,9 +37,11 @@ class Correlation(Result):
     ----------
     estimates
         ``rg`` and ``genetic_covariance``; ``h2``, ``vg`` and ``ve`` with ``_1`` and ``_2`` for the two traits; and, if
-        anyone has both, ``re`` and ``residual_covariance``.
+        anyone has both, ``re`` and ``residual_covariance``. For a sample chosen by disease, ``rg`` and each trait's
+        ``h2`` alone, which for a disease with a prevalence is ``h2_liability_1`` or ``h2_liability_2``.
     tables
-        ``ledger`` and ``dropped`` for who has neither trait, and ``missing_one_trait``.
+        ``ledger`` and ``dropped`` for who has neither trait, ``missing_one_trait`` and, for a sample chosen by disease,
+        ``other_prevalences``.
     details
         ``traits``, ``people`` and ``in_both``; and ``probability_positive``, or the test of rg = 0.
     """
@@ -40,65 +52,81 @@ class Correlation(Result):
 class CorrelationPosterior(Correlation, MixedModelPosterior):
     """The posterior of the bivariate model."""
 
+    def _with_predictions(self, predict: Callable[[], "xr.Dataset"]) -> "xr.DataTree":
+        if "prevalences" in self.details and not self.extension:
+            raise InputError("In a sample chosen by disease, rg comes from a regression that predicts nobody's values.")
+        return super()._with_predictions(predict)
+
 
 class CorrelationMaximumLikelihood(Correlation, MaximumLikelihood):
-    """The REML fit of the bivariate model."""
+    """The maximum-likelihood fit of the bivariate model."""
 
 
-def title(arrays: BivariateArrays) -> str:
-    first, second = (f"{trait.name} ({len(trait.members):,} people)" for trait in arrays.traits)
-    return f"Genetic correlation of {first} and {second}, with {arrays.overlap:,} in both"
+def title(pair: Pair) -> str:
+    first, second = (f"{trait.name} ({len(trait.members):,} people)" for trait in pair.traits)
+    return f"Genetic correlation of {first} and {second}, with {pair.overlap:,} in both"
 
 
-def posterior(arrays: BivariateArrays, draws: Draws, error: float) -> CorrelationPosterior:
-    """From draws, and the ``error`` of the expansion behind them."""
-    rows = {name: summarise(values) for name, values in arrays.reported(draws.values).items()}
-    fields = _result_fields(arrays, rows, "credible")
-    anchored = arrays.anchors.behind(draws)
-    identified = anchored.expansion.is_identified(unused=0 if arrays.overlap else 1)
-    doubts = approximation_findings(error) + ([] if identified else [Finding("Identification", "failed", UNIDENTIFIED)])
-    fields["findings"] = (*doubts, *two_modes(draws["rg"]), *fields["findings"])
-    fields["details"] |= {"expansion_error": error, "probability_positive": float((draws["rg"] > 0).mean())}
-    if not draws.extension:
-        fields["held_out"] = held_out.of_components(arrays.observations, arrays.spreads, anchored, draws)
+def posterior(fitted: Fitted, draws: Draws, error: float, findings: list[Finding]) -> CorrelationPosterior:
+    """From draws, the ``error`` of any expansion behind them, and what was found of the sample."""
+    rows = {name: summarise(values) for name, values in fitted.reported(draws.values).items()}
+    fields = _result_fields(fitted, rows, "credible", [*two_modes(draws["rg"]), *findings])
+    fields["details"]["probability_positive"] = float((draws["rg"] > 0).mean())
+    if isinstance(fitted, BivariateArrays):
+        anchored, pair = fitted.anchors.behind(draws), fitted.pair
+        identified = anchored.expansion.is_identified(unused=0 if pair.overlap else 1)
+        doubts = [] if identified else [Finding("Identification", "failed", UNIDENTIFIED)]
+        fields["findings"] = (*approximation_findings(error), *doubts, *fields["findings"])
+        fields["details"]["expansion_error"] = error
+        if not draws.extension:
+            fields["held_out"] = held_out.of_components(pair.observations, fitted.spreads, anchored, draws)
     return CorrelationPosterior(draws=draws, **fields)
 
 
-def maximum_likelihood(arrays: BivariateArrays, rows: dict[str, Floats], ratio: float) -> CorrelationMaximumLikelihood:
-    """From what `fit_reml` returns."""
-    fields, p_value = _result_fields(arrays, rows, "confidence"), float(chdtrc(1, ratio))
+def maximum_likelihood(
+    fitted: Fitted, rows: dict[str, Floats], ratio: float, findings: list[Finding]
+) -> CorrelationMaximumLikelihood:
+    """From what `fit_reml` or `fit_regression` returns, and what was found of the sample."""
+    fields, p_value = _result_fields(fitted, rows, "confidence", findings), float(chdtrc(1, ratio))
     fields["details"] |= {"likelihood_ratio": ratio, "p_value": p_value}
     fields["notes"] = (f"Likelihood ratio against rg = 0: {ratio:.2f} (two-sided {p_text(p_value)}).", *fields["notes"])
     return CorrelationMaximumLikelihood(**fields)
 
 
-def _result_fields(arrays: BivariateArrays, rows: dict[str, Floats], interval: str) -> dict[str, Any]:
-    estimates, either, names = estimate_table(rows), arrays.either, [trait.name for trait in arrays.traits]
-    notes = [f"Names that end in _1 are for {names[0]}, and those in _2 for {names[1]}."]
-    warnings = [warning for trait in arrays.traits for warning in trait.design.warnings]
-    findings = [*unnamed([*warnings, *either.reading_warnings]), *either.sample.relative_findings()]
-    lacking = []
-    for number, trait in enumerate(arrays.traits, 1):
-        lacking.append(pd.DataFrame({"trait": trait.name, "id": np.delete(either.sample.people.labels, trait.members)}))
+def _result_fields(fitted: Fitted, rows: dict[str, Floats], interval: str, found: list[Finding]) -> dict[str, Any]:
+    pair, estimates = fitted.pair, estimate_table(rows)
+    either, names, rg = pair.either, [trait.name for trait in pair.traits], estimates.loc["rg"]
+    warnings = [warning for trait in pair.traits for warning in trait.design.warnings]
+    findings, lacking = [*found, *unnamed([*warnings, *either.reading_warnings])], []
+    for trait, h2 in zip(pair.traits, estimates.filter(regex="^h2", axis=0).itertuples(), strict=True):
+        without = np.setdiff1d(np.flatnonzero(pair.used), trait.members)
+        lacking.append(pd.DataFrame({"trait": trait.name, "id": either.sample.people.labels[without]}))
         findings += outlier_findings(trait.name, trait.values)
-        if trait.on_observed_scale:
-            notes.append(
-                f"{trait.name} has two values, so h2_{number} is on the observed 0/1 scale; rg is about the same on "
-                "the liability scale."
-            )
-        if (h2 := estimates.loc[f"h2_{number}"]).estimate < _CLEARLY_ABOVE_ZERO * h2.se:
+        if h2.estimate < _CLEARLY_ABOVE_ZERO * h2.se:
             text = f"The heritability of {trait.name} is not clearly above zero, so rg means little."
             findings.append(Finding("Heritability", "warning", text))
         else:
             findings.append(Finding("Heritability", "passed", f"That of {trait.name} is clearly above zero."))
-    fields, rg = either.result_fields(), estimates.loc["rg"]
+    fields = either.result_fields()
     fields["tables"]["missing_one_trait"] = pd.concat(lacking, ignore_index=True)
+    details = {"traits": names, "people": [len(x.members) for x in pair.traits], "in_both": pair.overlap}
+    details["covariates"] = pair.design(np.flatnonzero(pair.used)).names[1:]
+    notes = [f"Names that end in _1 are for {names[0]}, and those in _2 for {names[1]}."]
+    if isinstance(fitted, PairRegression):
+        notes += diseases.notes(fitted)
+        findings += diseases.findings(fitted)
+        details |= diseases.details(fitted)
+        fields["tables"]["other_prevalences"] = fitted.other_prevalences
+    else:
+        notes += diseases.observed_scale_notes(pair)
+        findings += diseases.unstated_sampling_findings(pair)
     return fields | {
-        "title": title(arrays),
+        "title": title(pair),
         "headline": f"The genetic correlation of {names[0]} and {names[1]} is {rg.estimate:.3f} (95% {interval} "
         f"interval {rg.lower:.3f} to {rg.upper:.3f}).",
+        "n": int(pair.used.sum()),
         "estimates": estimates,
         "notes": (*notes, *either.notes),
         "findings": tuple(findings),
-        "details": {"traits": names, "people": [len(x.members) for x in arrays.traits], "in_both": arrays.overlap},
+        "details": details,
     }

@@ -6,7 +6,7 @@ from itertools import batched
 
 import numpy as np
 
-from bayesmr.arrays import Floats, project_out
+from bayesmr.arrays import Floats, Mask, project_out
 from bayesmr.heritability.liability.threshold import Risk, orthonormal
 from bayesmr.heritability.spectrum.projected import ScaledGRM, random_signs, row_blocks
 
@@ -59,6 +59,41 @@ def pcgc(grms: Sequence[ScaledGRM], status: Floats, basis: Floats, risk: Risk) -
     return Slopes(estimates, covariance / (1 + risk.variance) ** 2)
 
 
+def joint_pcgc(grm: ScaledGRM, scores: Floats, contrasts: Floats, basis: Floats, used: Mask) -> Slopes:
+    """Two traits' genetic variances and then their covariance, G, however people were chosen by their phenotypes.
+
+    A person's ``scores`` s are the slopes of the log chance of their phenotypes in the two liabilities' means. A SNP
+    with the effects b then has the mean s'b in them, so E A_ij is proportional to s_i' G s_j. The ``contrasts``, which
+    are orthogonal to ``basis``, are the instruments for s: each compares only people who have that trait. All three
+    are zero for those who are not ``used``.
+    """
+    scores = project_out(basis, scores)
+    weights = contrasts @ np.linalg.inv(scores.T @ contrasts)
+    regressor = _Regressor(grm, used.astype(float), basis, int(used.sum()) - basis.shape[1])
+    images = regressor.multiply(weights)
+    products = np.einsum("kjc,jb->kcbj", np.stack([scores, weights]), weights).reshape(-1, len(used))
+    on_scores, on_weights = _row_products([regressor], products).reshape(2, 2, 2, -1)
+    expected = np.einsum("ia,id,cbi->abdc", weights, scores, on_scores, optimize=True).reshape(4, 4)
+    if np.linalg.svdvals(expected)[-1] < (_NO_INFORMATION / len(used)) ** 2:
+        return Slopes(np.zeros(3), np.eye(3) / _NO_INFORMATION)
+    inverse = np.linalg.inv(expected)
+    genetic = inverse @ (weights.T @ images).ravel()
+
+    unexplained = images - np.einsum("id,dc,cbi->ib", scores, genetic.reshape(2, 2), on_scores, optimize=True)
+    half = weights[:, :, None] * unexplained[:, None]
+    pairs = np.einsum("ia,ic,bdi->abcd", weights, weights, on_weights, optimize=True)
+    pairs = (pairs + pairs.swapaxes(2, 3)).reshape(4, 4)
+    covariance = _pair_covariance((half + half.mT).reshape(-1, 4), (pairs + pairs[[0, 2, 1, 3]]) / 2)
+    distinct = [0, 3, 1]
+    return Slopes(genetic[distinct], inverse[distinct] @ covariance @ inverse[distinct].T)
+
+
+def _pair_covariance(influence: Floats, pairs: Floats) -> Floats:
+    """What people add beyond independent pairs is a variance itself, and can't be negative."""
+    sizes, directions = np.linalg.eigh(influence.T @ influence - 2 * pairs)
+    return pairs + (directions * np.maximum(sizes, 0)) @ directions.T
+
+
 def _pair_regression(
     grms: Sequence[ScaledGRM], residuals: Floats, slopes: Floats, basis: Floats, strata: Floats, batches: int
 ) -> Slopes:
@@ -89,9 +124,7 @@ def _pair_regression(
         members = informative & (strata == stratum)
         influence[members] -= influence[members].mean(axis=0)
     pairs = 2 * np.einsum("i,ikl->kl", z**2, by_person_weighted)
-    # What people add beyond independent pairs is a variance itself, and can't be negative.
-    sizes, directions = np.linalg.eigh(influence.T @ influence - 2 * pairs)
-    return Slopes(estimates, inverse @ (pairs + (directions * np.maximum(sizes, 0)) @ directions.T) @ inverse)
+    return Slopes(estimates, inverse @ _pair_covariance(influence, pairs) @ inverse)
 
 
 class _Regressor:

@@ -33,7 +33,9 @@ def liability_factor(prevalence: Any, case_share: Any = None) -> Any:
     sample = population if case_share is None else np.asarray(case_share, dtype=float)
     if not ((population > 0) & (population < 1) & (sample > 0) & (sample < 1)).all():
         raise InputError("The prevalence and the share of cases must lie between 0 and 1: write 0.5% as 0.005.")
-    return (population * (1 - population)) ** 2 / (np.exp(2 * _log_density(ndtri(population))) * sample * (1 - sample))
+    return (population * (1 - population)) ** 2 / (
+        np.exp(2 * normal_log_density(ndtri(population))) * sample * (1 - sample)
+    )
 
 
 def read_prevalence(prevalence: Prevalence) -> tuple[float, Prior | None]:
@@ -68,6 +70,8 @@ class Risk:
     variance_se: float
     decided: int
     """People whose status the covariates give away. Their Z and u are zero."""
+    liabilities: Floats
+    """Each person's expected liability, less the threshold, in the SDs that the covariates leave."""
 
 
 def fit_risk(status: Floats, basis: Floats, prevalence: float) -> Risk:
@@ -100,7 +104,9 @@ def fit_risk(status: Floats, basis: Floats, prevalence: float) -> Risk:
     variance = max(float(shares @ deviations**2 - error), 0.0)
     gradient = 2 * (shares * deviations) @ centred
     variance_se = np.sqrt(gradient @ covariance @ gradient + shares**2 @ (deviations**2 - variance) ** 2)
-    return Risk(residuals, slopes, variance, float(variance_se), int((~used).sum()))
+    liabilities = _FARTHEST_LIABILITY * (2.0 * status - 1)
+    liabilities[used] = liability
+    return Risk(residuals, slopes, variance, float(variance_se), int((~used).sum()), liabilities)
 
 
 def orthonormal(columns: Floats) -> Floats:
@@ -131,9 +137,9 @@ def _working_values(status: Floats, liability: Floats, prevalence: float) -> tup
     log_risk, log_spared = log_ndtr(liability), log_ndtr(-liability)
     log_odds = log_risk - log_spared + logit(status.mean()) - logit(prevalence)
     sign = 2 * status - 1
-    slopes = np.exp(_log_density(liability) - log_risk - log_spared) * np.sqrt(expit(log_odds) * expit(-log_odds))
+    slopes = np.exp(normal_log_density(liability) - log_risk - log_spared) * np.sqrt(expit(log_odds) * expit(-log_odds))
     return sign * np.exp(-sign * log_odds / 2), slopes, float(-np.logaddexp(0, -sign * log_odds).sum())
 
 
-def _log_density(value: Floats) -> Floats:
+def normal_log_density(value: Floats) -> Floats:
     return -0.5 * (value**2 + np.log(2 * np.pi))

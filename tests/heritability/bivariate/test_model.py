@@ -76,3 +76,14 @@ def test_a_traits_h2_is_the_same_beside_any_mixture_of_it_and_another(small, two
     assert mixed.corr().one.other > 0.99
     plain, close = (BivariateModel(small.grm, traits).mle().estimates.loc["h2_1"] for traits in (two_traits, mixed))
     np.testing.assert_allclose(close, plain, atol=0.005)
+
+
+def test_ancestry_is_fitted_by_default_and_fails_reml(small, two_traits):
+    group = np.where(np.arange(300) < 150, 1.0, -1.0)
+    matrix, shifted = small.matrix + 0.1 * np.outer(group, group), two_traits + np.outer(group, [3, 60])
+    model = BivariateModel(matrix, shifted.to_numpy())
+    fit, told = model.sample(), BivariateModel(matrix, shifted.to_numpy(), covariates=group).mle()
+    assert fit.details["covariates"] == ["PC1"] and told.verdict["Ancestry"].level == "passed"
+    assert abs(fit.estimates.estimate.rg - told.estimates.estimate.rg) < told.estimates.se.rg
+    reml = model.mle()
+    assert reml.verdict["Ancestry"].level == "failed" and not reml.details["covariates"]
