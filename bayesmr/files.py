@@ -29,7 +29,7 @@ def check_output(path: PathLike, *, inputs: Iterable[PathLike] = ()) -> None:
     target, folder = Path(path), _real(path).parent
     try:
         mode = target.stat().st_mode
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         mode = None
     except OSError as error:
         raise InputError(f"Can't write {path}: {error.strerror}. Choose another name.") from error

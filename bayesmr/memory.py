@@ -79,5 +79,5 @@ def _room_in_cgroups() -> Iterator[int]:
                 statistics = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
                 reclaimable = sum(int(statistics.get(name, 0)) for name in cache)
                 yield int((folder / limit).read_text()) - int((folder / use).read_text()) + reclaimable
-            except (OSError, ValueError):  # No such group here, or its limit is "max".
+            except OSError, ValueError:  # No such group here, or its limit is "max".
                 continue

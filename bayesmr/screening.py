@@ -114,7 +114,7 @@ def run_each[Item, Out](
         workers = 1
     size = 1 if workers == 1 and scheduler is None else _ANALYSES_A_TASK
     run = partial(_run, task)
-    chunks = parallel_map(run, batched(items, size), workers=workers, scheduler=scheduler, processes=True)
+    chunks = parallel_map(run, batched(items, size, strict=False), workers=workers, scheduler=scheduler, processes=True)
     with progress_bar("Fitting", count, unit="analysis") as bar:
         for chunk, results in chunks:
             bar.clear()

@@ -1,10 +1,10 @@
 """Install from a wheel and from a git URL, with no extras and no compiler, and run the demo outside the checkout.
 
-    python benchmarks/installing.py python3.12 python3.13
+    python benchmarks/installing.py python3.14
 
 Each install has an empty home folder, so the demo's time includes compiling its models. Only commits are installed.
 
-    python benchmarks/installing.py --lowest python3.12
+    python benchmarks/installing.py --lowest python3.14
 
 installs the lowest versions that pyproject.toml allows, with every extra, and runs the demo and the tests of whatever
 the demo leaves out. It needs uv on the PATH, and plink2 for the genotype formats.

@@ -83,7 +83,7 @@ def text_table(table: pd.DataFrame, title: str = "", caption: str = "") -> TextT
     flat = table.reset_index(drop=not any(table.index.names))
     if len(flat) > MOST_ROWS:
         caption += f" The first {MOST_ROWS} of {len(flat):,} rows are shown; the saved fit has them all."
-    rows = [list(map(_cell, flat.columns, row)) for row in flat[:MOST_ROWS].itertuples(index=False)]
+    rows = [list(map(_cell, flat.columns, row, strict=True)) for row in flat[:MOST_ROWS].itertuples(index=False)]
     header = [str(name).replace("_", " ") for name in flat.columns]
     return TextTable(title, caption.strip(), header, rows, [dtype.kind in "fiu" for dtype in flat.dtypes])
 

@@ -163,7 +163,7 @@ def diagonal_notes(people: People, diagonal: np.ndarray, called: np.ndarray) -> 
     limit = max(_OUTLYING_RATIO * middle, middle + _OUTLYING_DEVIATIONS * np.median(abs(diagonal - middle)))
     far = np.argsort(-diagonal)[: int((diagonal > limit).sum())]
     if len(far):
-        names = listing(map("{} ({:.3g})".format, people.labels[far], diagonal[far]))
+        names = listing(map("{} ({:.3g})".format, people.labels[far], diagonal[far], strict=True))
         notes.append(
             f"{counted(len(far), 'person has', 'people have')} a diagonal far above the median, {middle:.3g}: {names}. "
             "Rare alleles, another ancestry or poor calls do this; raise --maf, or leave them out with --remove."

@@ -49,7 +49,7 @@ def _library(name: str, extra: str, path: Path) -> Any:
 def _reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except Exception as error:  # These libraries raise anything, down to a bare Exception.
         reason = error.args[0].decode() if error.args and isinstance(error.args[0], bytes) else str(error)

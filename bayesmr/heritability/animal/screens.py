@@ -217,7 +217,7 @@ class TraitScreen:
             else:
                 groups[np.packbits(self.cohort.select(trait)[0]).tobytes()].append((position, trait))
         for group in groups.values():
-            for batch in batched(group, _TRAITS_A_PASS):
+            for batch in batched(group, _TRAITS_A_PASS, strict=False):
                 yield from [(position, attempt(announced, position, trait)) for position, trait in batch]
 
 

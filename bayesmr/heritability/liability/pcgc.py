@@ -172,7 +172,7 @@ def _row_products(regressors: Sequence[_Regressor], weights: Floats) -> Floats:
 def _probed_row_products(regressors: Sequence[_Regressor], weights: Floats, batches: int) -> Floats:
     """The same sums for one row of weights, as the mean of (B_k v)_i (B_l v)_i over random v_j = +-sqrt(w_j)."""
     products = np.zeros((len(weights), len(regressors), len(regressors)))
-    for some in batched(range(batches), _BATCHES_A_PASS):
+    for some in batched(range(batches), _BATCHES_A_PASS, strict=False):
         probes = np.sqrt(weights)[:, None] * np.hstack([random_signs(len(weights), _PROBES, batch) for batch in some])
         images = np.stack([regressor.multiply(probes) for regressor in regressors], axis=1)
         products += images @ images.mT

@@ -115,6 +115,6 @@ def _write(path: Path, content: bytes) -> bool:
     try:
         with atomic_paths(path) as (draft,):
             draft.write_bytes(content)
-    except (InputError, OSError):
+    except InputError, OSError:
         return False
     return True

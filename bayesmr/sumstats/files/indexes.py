@@ -52,7 +52,7 @@ class Tabix:
             for contig, chromosome in zip(self.contigs, chromosome_names(pa.array(self.contigs)), strict=True):
                 for span in merged([span for span in spans if span.chromosome == chromosome], _SLACK):
                     start, end = (min(place, _LAST_TABIX_POSITION) for place in (span.start, span.end))
-                    for lines in batched(file.fetch(contig, start, end), _LINES_AT_ONCE):
+                    for lines in batched(file.fetch(contig, start, end), _LINES_AT_ONCE, strict=False):
                         yield "\n".join([*lines, ""]).encode("latin-1")
 
 

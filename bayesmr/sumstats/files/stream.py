@@ -205,7 +205,7 @@ def _decompressed(path: Path) -> Iterator[BinaryIO]:
     try:
         with xopen(path, "rb", threads=0) as stream:
             yield stream
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except (FileNotFoundError, PermissionError) as error:
         raise InputError(f"Can't read {path}: {error.strerror}. Check the path.") from error
