@@ -19,6 +19,7 @@ from .heritability.animal.screens import screen_traits as screen_traits
 from .heritability.bivariate.model import BivariateModel as BivariateModel
 from .heritability.partition.model import PartitionModel as PartitionModel
 from .heritability.plots import (
+    plot_dependence as plot_dependence,
     plot_grm as plot_grm,
     plot_heritability as plot_heritability,
     plot_liability as plot_liability,

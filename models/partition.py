@@ -8,15 +8,18 @@ import pymc as pm
 from scipy.linalg import null_space
 
 
-def partition(grms, phenotype, design, *, most_h2=1.0):
-    """``design`` has a row a person, and includes the intercept. The variance is relative to that of least squares."""
+def partition(grms, phenotype, design, *, most_h2=1.0, snps=1):
+    """``design`` has a row a person, and includes the intercept. The variance is relative to that of least squares.
+
+    ``snps`` has each GRM's number of SNPs, where those are known.
+    """
     contrasts = null_space(design.T)
     y = contrasts.T @ phenotype
     relationships = np.array([contrasts.T @ grm @ contrasts / np.diag(grm).mean() for grm in grms])
 
     with pm.Model() as model:
         h2 = pm.Uniform("h2", 0, most_h2)
-        weight = pm.Gamma("weight", 1, 1, shape=len(grms))  # Their shares are Dirichlet(1, ..., 1).
+        weight = pm.Gamma("weight", 1, 1, shape=len(grms)) * np.asarray(snps)
         h2_part = pm.Deterministic("h2_part", h2 * weight / weight.sum())
         variance = pm.math.exp(pm.Flat("log_variance"))
 

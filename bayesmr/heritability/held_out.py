@@ -69,8 +69,14 @@ def of_one_grm(people: pd.DataFrame, coefficients: pd.DataFrame, draws: Draws) -
 
 def _interpolate(coefficients: pd.DataFrame, draws: Draws) -> tuple[Floats, Floats]:
     errors, log_variances = np.split(coefficients.to_numpy(dtype=float).T, 2)
-    powers, log_total = _powers_of_h2(draws["h2"], draws["h2"]), draws["log_variance"][..., None]
+    h2 = single_grm_h2(draws)
+    powers, log_total = _powers_of_h2(h2, h2), draws["log_variance"][..., None]
     return powers @ errors * typical_sd(np.exp(log_total)), powers @ log_variances + log_total
+
+
+def single_grm_h2(draws: Draws) -> Floats:
+    """People are predicted with the GRM of equal weights. Older fits have no other."""
+    return draws.values.get("h2_lee", draws["h2"])
 
 
 def typical_sd(variances: Floats) -> float:
@@ -94,7 +100,7 @@ def without_eigenvectors(observed: Observations, grm: ScaledGRM, draws: Draws) -
     """The same for one GRM. Lanczos's probes give P's diagonal to a few percent, which would lower elpd by several."""
     if grm.matrix is None or len(grm) > MOST_TO_DECOMPOSE:
         return None
-    everyone, h2, total = np.arange(len(grm)), draws["h2"][..., None], np.exp(draws["log_variance"])
+    everyone, h2, total = np.arange(len(grm)), single_grm_h2(draws)[..., None], np.exp(draws["log_variance"])
     components = GRMBlock(grm.matrix, grm.scale), ResidualPairs(everyone, everyone)
     model = MixedModel(components, observed.basis, project_out(observed.basis, observed.values))
     variances = np.concatenate([h2, 1 - h2], axis=-1) * total[..., None]

@@ -211,3 +211,36 @@ def plot_partition(fit: Result, ax: Axes | None = None) -> Axes:
     guide(ax, 0)
     legend(ax)
     return ax
+
+
+def plot_dependence(fit: Result, ax: Axes | None = None) -> Axes:
+    """The enrichment of each quarter of the SNPs, by minor allele frequency and by LD score, with 95% intervals.
+
+    Parameters
+    ----------
+    fit
+        A posterior of `AnimalModel` that learned its weights from genotypes.
+    ax
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> cohort = bmr.simulate.simulate_cohort(200, 400, random_seed=1)
+    >>> ax = bmr.plot_dependence(bmr.AnimalModel(cohort.genotypes, cohort.phenotype).sample())
+    """
+    table = _table(fit, "dependence", "a posterior from genotypes, with learned weights")
+    ax = prepared(ax, "Quarter of the SNPs", "Enrichment")
+    styles = {"maf": ("By minor allele frequency", -0.06, BLUE, "o"), "ld_score": ("By LD score", 0.06, ORANGE, "s")}
+    for name, (label, shift, colour, marker) in styles.items():
+        part = table.loc[name]
+        errors = abs(part[["lower", "upper"]].to_numpy().T - part["estimate"].to_numpy())
+        ax.errorbar(np.arange(len(part)) + shift, part["estimate"], errors, color=colour, marker=marker, label=label)
+    ax.axhline(1, color=INK, linewidth=0.8, linestyle=":")
+    ax.set_xticks(range(4), ["Lowest", "Second", "Third", "Highest"])
+    legend(ax)
+    return ax

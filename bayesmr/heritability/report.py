@@ -17,7 +17,8 @@ from bayesmr.report.plots import plot_predictive
 
 _ESTIMATE_TABLES = {
     "prevalence_sensitivity": ("If the prevalence were different", "The estimate and its 95% limits, at each."),
-    "partition": ("Partition", ""),
+    "partition": ("Partition", "Enrichment is a part's share of the heritability over its share of the SNPs."),
+    "dependence": ("By frequency and LD", "The enrichment of each quarter of the SNPs; from and to give its range."),
     "prior_sensitivity": ("Under other priors", "The heritability in the answer above."),
     "fixed_effects": ("Fixed effects", "Each covariate's effect on the trait as recorded."),
 }
@@ -33,6 +34,10 @@ class HeritabilityReport(Report[Result]):
     observations = "People's values"
     meanings: ClassVar = {
         "h2": "Heritability of the trait as recorded",
+        "h2_lee": "h2 with one GRM of equal weights, as in Lee 2011",
+        "frequency_slope": "0 if all frequencies contribute alike; 1 if alleles have like effects",
+        "ld_slope": "0 if LD doesn't matter; 1 if shares go as 1 / LD score",
+        "c2": "First-degree relatives' correlation beyond the SNPs",
         "vg": "Genetic variance",
         "ve": "Residual variance",
         "h2_liability": "Heritability of liability (recommended)",
@@ -52,6 +57,19 @@ class HeritabilityReport(Report[Result]):
         covariates = f" Covariates were {listing(details['covariates'], 8)}." if details.get("covariates") else ""
         model = f"the linear mixed model of Lee et al. 2011 (eq. 9) and {matrices}"
         sentences = [f"We estimated SNP heritability in {people} with {model}.{covariates}"]
+        if axes := details.get("ancestry_axes"):
+            chosen = counted(axes, "principal component was", "principal components were")
+            sentences.append(f"{chosen} chosen for standing out from the noise in the matrix's eigenvalues.")
+        if pairs := details.get("relative_pairs"):
+            sentences.append(
+                f"Close relatives ({counted(pairs, 'pair')}) had a further covariance, in proportion to their "
+                "relationship, which was not counted as heritability."
+            )
+        if details.get("weights") == "learned":
+            sentences.append(
+                "Each SNP's share of heritability was linear in its heterozygosity and in the inverse of its LD score "
+                "(within 1 Mb), with both slopes estimated jointly with the heritability."
+            )
         if details.get("adjusted"):
             sentences.append("Relationships were adjusted for the finite number of SNPs, as in that paper.")
         if details.get("scale") == "liability":
@@ -118,6 +136,9 @@ class HeritabilityReport(Report[Result]):
             pictures.append(self.picture(plots.plot_liability, "The liability model", caption))
             caption = "The dotted line is the stated prevalence."
             pictures.append(self.picture(plots.plot_prevalence, "Prevalence", caption))
+        if "dependence" in fit.tables:
+            caption = "A quarter's share of the heritability over its share of the SNPs. One GRM assumes 1 throughout."
+            pictures.append(self.picture(plots.plot_dependence, "Frequency and LD", caption))
         if "partition" in fit.tables:
             pictures.append(self.picture(plots.plot_partition, "Partition", "Fitted jointly, with 95% intervals."))
         # The page itself shows the predictive scores of a posterior.

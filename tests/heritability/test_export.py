@@ -193,7 +193,7 @@ def test_draws_of_the_latent_form_give_the_whole_result():
     model = model_of("animal")
     fit = model.result_from(few_draws(model.to_pymc(latent=True)))
     assert not fit.extension and fit.tables.keys() == fit_of("animal").tables.keys()
-    assert list(fit.summary().index) == ["h2", "vg", "ve"]
+    assert list(fit.summary().index) == ["h2", "vg", "ve", "h2_lee"]
 
 
 @pytest.mark.parametrize(("kind", "name"), [("partition", "h2"), ("bivariate", "rg")])

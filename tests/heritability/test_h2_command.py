@@ -75,7 +75,7 @@ def test_many_traits_share_a_decomposition_and_none_aborts_the_rest(small, run, 
         np.linalg, "eigh", lambda matrix, **options: sizes.append(len(matrix)) or eigh(matrix, **options)
     )
     table = screen_traits(small.grm, traits, prevalence={"disease": 0.1}, mle=True)
-    assert [size for size in sizes if size > 100] == [300, 250]
+    assert [size for size in sizes if size > 100] == [300, 300, 250, 250]  # For ancestry, and for the fit.
     assert list(table.index) == list(traits) and "same value" in table.error["flat"]
     assert table.h2["some"] == pytest.approx(AnimalModel(small.grm, traits, trait="some").mle().estimates.estimate.h2)
     assert table.h2_liability.notna().tolist() == list(table.index == "disease")

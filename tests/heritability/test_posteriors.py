@@ -81,6 +81,7 @@ def test_two_grms(small, status):
     shares = midpoints(0, 1, 40)
     grids = [animal_grid(share * first + (1 - share) * rest, small.design, status) for share in shares]
     h2, log_density = grids[0][0], np.hstack([np.logaddexp.reduce(grid[2], axis=1, keepdims=True) for grid in grids])
+    log_density -= 2 * np.log(220 * (1 - shares) + 440 * shares)  # The prior, from exponential weights.
     assert_reports(fit, "h2", Reference.of_grid(h2, log_density))
     for k, share in enumerate([shares, 1 - shares]):
         assert_matches(fit.draws["h2_part"][..., k], Reference.of_grid(h2 * share, log_density))

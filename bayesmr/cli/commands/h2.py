@@ -8,9 +8,10 @@ import click
 
 from bayesmr.cli.options.cohort import cohort_options, open_inputs
 from bayesmr.cli.options.fitting import Fitting, check_outputs, fitting_options, with_options
-from bayesmr.cli.options.genotypes import one_or_by_name
+from bayesmr.cli.options.genotypes import one_or_by_name, partition_option
 from bayesmr.cli.output import checkpoint_for, deliver
 from bayesmr.errors import BayesMRError, InputError, counted
+from bayesmr.heritability.cohort.choices import POPULATIONS, RELATIVES, WEIGHTS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     click.option("--grm", multiple=True, metavar="PREFIX", help="GCTA's or PLINK's GRM; repeat it to partition h2."),
     click.option("--mgrm", metavar="FILE", help="A list of GRMs, one prefix a line, to partition h2 among."),
     cohort_options,
-    click.option("--partition", type=click.Choice(["chromosome", "maf"]), help="With --bfile, split h2 this way."),
+    partition_option,
     click.option("--trait", multiple=True, metavar="NAME|NUMBER", help="The trait; repeat for more.  [default: 1]"),
     click.option("--all-traits", is_flag=True, help="Fit every column of --pheno."),
     click.option(
@@ -33,6 +34,27 @@ if TYPE_CHECKING:
         metavar="K",
         help="A disease's share of the population: 0.005, or a prior such as 'Beta(50, 9950)'. "
         "With several traits, repeat it as TRAIT=K.",
+    ),
+    click.option(
+        "--population",
+        type=click.Choice(POPULATIONS),
+        default="auto",
+        show_default=True,
+        help="related: relatedness is the design, as in animals and plants, and the model is one plain GRM.",
+    ),
+    click.option(
+        "--relatives",
+        type=click.Choice(RELATIVES),
+        default="component",
+        show_default=True,
+        help="Whether close relatives get a component, which keeps shared environment out of h2.",
+    ),
+    click.option(
+        "--weights",
+        type=click.Choice(WEIGHTS),
+        default="learned",
+        show_default=True,
+        help="With --bfile: whether a SNP's share of h2 may depend on its frequency and LD.",
     ),
     click.option("--spectrum", type=click.Choice(["auto", "exact", "lanczos"]), default="auto", show_default=True),
     click.option(

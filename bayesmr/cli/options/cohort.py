@@ -23,7 +23,12 @@ cohort_options = with_options(
     shared.coding_options,
     shared.covariate_options,
     shared.people_options,
-    click.option("--pcs", type=click.IntRange(0), default=0, metavar="N", help="Add N principal components."),
+    click.option(
+        "--pcs",
+        type=click.IntRange(0),
+        metavar="N",
+        help="Add N principal components.  [default: the axes of ancestry that stand out]",
+    ),
     shared.adjust_option,
     shared.snp_options,
 )
@@ -74,7 +79,7 @@ def _read_grms(prefixes: Sequence[str]) -> "Mapping[str, GRMSource]":
 def _from_genotypes(
     genotypes: "Genotypes", pheno: str, options: dict[str, Any], values: dict[str, Any]
 ) -> "Mapping[str, GRMSource]":
-    from bayesmr.heritability.cohort.cohort import check_partition
+    from bayesmr.heritability.cohort.cohort import MOST_GRMS, check_partition
     from bayesmr.heritability.cohort.routes import DeferredGRM
     from bayesmr.parallel import connected
     from bayesmr.people.covariates import read_values
@@ -86,7 +91,7 @@ def _from_genotypes(
 
     read_values(pheno, genotypes.people)  # A fault in it shouldn't wait for the GRMs.
     lists = {name: values[name] for name in ("keep", "remove")}
-    grms = bayesmr.partition_grms(genotypes, arguments.pop("partition"), **lists, **arguments)
+    grms = bayesmr.partition_grms(genotypes, arguments.pop("partition"), **lists, **arguments, most_groups=MOST_GRMS)
     check_partition(len(grms))
     values.update(dict.fromkeys(lists))
     return grms

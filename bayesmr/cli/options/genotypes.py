@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 import click
@@ -19,6 +20,12 @@ adjust_option = click.option("--adjust", is_flag=True, help="Allow for the numbe
 extract_option = click.option("--extract", metavar="FILE", help="Use only these SNPs.")
 chromosome_option = click.option("--chr", "chromosomes", metavar="LIST", help="As 1-5,7.  [default: the autosomes]")
 autosomes_option = click.option("--autosomes", type=click.IntRange(1), metavar="N", help="How many the species has.")
+partition_option = click.option(
+    "--partition",
+    metavar="chromosome|maf|ld|ldms|FILE",
+    help="A GRM for each group of SNPs. ld is by quarters of LD score, ldms by those and MAF, and a file has a label "
+    "for each SNP.",
+)
 
 
 def one_or_by_name(option: str, given: Sequence[str], example: str) -> str | dict[str, str] | None:
@@ -95,6 +102,8 @@ threshold_options = with_options(
 def input_files(values: dict[str, Any]) -> list[str]:
     """The tables and lists that these options name."""
     single = [values.get(name) for name in ("pheno", "keep", "remove", "extract", "exclude")]
+    if (annotation := values.get("partition")) and Path(annotation).is_file():
+        single.append(annotation)
     repeated = [path for name in ("covariates", "factors", "batches") for path in values.get(name, ())]
     return list(filter(None, [*single, *repeated]))
 

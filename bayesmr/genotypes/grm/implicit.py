@@ -17,7 +17,7 @@ from bayesmr.genotypes.grm.compute import GRMOptions, diagonal_notes
 from bayesmr.genotypes.io.bed import CONVERT_TO_BED, BedStore
 from bayesmr.genotypes.io.dataset import ArrayStore, slices
 from bayesmr.genotypes.io.sources import GenotypeSource, Ids
-from bayesmr.genotypes.io.subsets import DEFAULT_MAF, ChromosomeList, SnpList, SubsetOptions
+from bayesmr.genotypes.io.subsets import DEFAULT_MAF, ChromosomeList, SnpList, Subset, SubsetOptions
 from bayesmr.genotypes.kernels.calls import decode, person_totals
 from bayesmr.genotypes.kernels.packing import CODE_DOSAGES, padded
 from bayesmr.ledger import Ledger
@@ -30,6 +30,8 @@ from bayesmr.progress import progress_bar
 _SNPS_A_TASK = 2048
 _TILE_SNPS, _TILE_PEOPLE = 512, 960
 """Calls are decoded 2 MB at a time, so that they are still in the processor's cache when they are multiplied."""
+_LOADINGS, _FEWEST_COLUMNS = 2**23, 8
+"""SNPs times columns that are held at once."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +71,7 @@ class ImplicitGRM:
         columns = given.reshape(len(self), -1)
         scale, squares = self._scale[:, None], self._totals[1, :, None]
         missed = self.diagonal[:, None] - scale**2 * squares
-        return (self._products(None, columns)[0] + missed * columns).reshape(given.shape)
+        return (self.products(None, columns)[0] + missed * columns).reshape(given.shape)
 
     def loadings(self, columns: Floats) -> Floats:
         """Z' columns, a row a SNP, where Z Z' is the GRM but for its diagonal."""
@@ -81,7 +83,7 @@ class ImplicitGRM:
         parts = zip(self._chunks, self._by_chunk(weights), strict=True)
         squares = sum(self._each(partial(_weighted_squares, self._places), list(parts)))
         diagonals = squares / np.maximum(self._totals[0], 1)
-        return WeightedGRMs(partial(self._products, weights), diagonals, diagonals - self._scale**2 * squares)
+        return WeightedGRMs(self, weights, diagonals, diagonals - self._scale**2 * squares)
 
     def pairs(self, first: Indices, second: Indices) -> Floats:
         """Entries off the diagonal."""
@@ -117,7 +119,8 @@ class ImplicitGRM:
         rows = np.ones((1, self.snps)) if weights is None else weights
         return np.split(rows.astype(np.float32), self._starts[1:-1], axis=1)
 
-    def _products(self, weights: Floats | None, columns: Floats) -> Floats:
+    def products(self, weights: Floats | None, columns: Floats) -> Floats:
+        """Z diag(w) Z' columns, for each row w of the weights."""
         scale, count = self._scale[:, None], 1 if weights is None else len(weights)
         task = partial(_chunk_product, (scale * columns).astype(np.float32), self._places)
         total = np.zeros((len(self), count * columns.shape[1]))
@@ -130,13 +133,23 @@ class ImplicitGRM:
 class WeightedGRMs:
     """Several GRMs of the same SNPs, whose products take one pass over the genotypes between them."""
 
-    _products: Callable[[Floats], Floats]
+    _grm: ImplicitGRM
+    _weights: Floats
     diagonals: Floats
     _missed: Floats
 
+    @property
+    def snps(self) -> int:
+        return self._grm.snps
+
     def __matmul__(self, columns: Floats) -> Floats:
         """Indexed by GRM, person and column."""
-        return self._products(columns) + self._missed[:, :, None] * columns
+        return self._grm.products(self._weights, columns) + self._missed[:, :, None] * columns
+
+    def quadratic(self, columns: Floats) -> Floats:
+        """v'K v, indexed by GRM and column: a third of the work of the products."""
+        parts = (columns[:, some] for some in slices(columns.shape[1], max(_FEWEST_COLUMNS, _LOADINGS // self.snps)))
+        return np.hstack([self._weights @ self._grm.loadings(part) ** 2 + self._missed @ part**2 for part in parts])
 
 
 def implicit_grm(
@@ -187,6 +200,12 @@ def implicit_grm(
     """
     options = GRMOptions(maf, diagonal, workers, scheduler)
     subset = SubsetOptions(keep, remove, extract, exclude, chromosomes, autosomes).apply(source, ids)
+    return subset_implicit_grm(subset, options)
+
+
+def subset_implicit_grm(subset: Subset, options: GRMOptions) -> ImplicitGRM:
+    """`implicit_grm` of people and SNPs that are already chosen."""
+    maf, diagonal = options.maf, options.diagonal
     genotypes, people = subset.genotypes, subset.genotypes.people
     size, count = len(people), len(genotypes.variants)
     frequency = np.empty(count)

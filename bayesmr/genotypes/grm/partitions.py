@@ -1,20 +1,25 @@
-"""Several GRMs of the same people for about the work of one: by chromosome or MAF, and nested sets of SNPs."""
+"""Several GRMs of the same people for about the work of one: of groups of SNPs, and of nested sets of them."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesmr.arrays import Floats, Indices
-from bayesmr.errors import InputError, check_choice
+from bayesmr.errors import InputError, listing
+from bayesmr.files import PathLike
 from bayesmr.genotypes.grm.chunks import read_chunks
 from bayesmr.genotypes.grm.compute import GRMOptions, subset_grm, working_memory
+from bayesmr.genotypes.grm.ld_scores import ld_scores
 from bayesmr.genotypes.grm.matrix import GRM, grm_size
 from bayesmr.genotypes.grm.triangle import mirror_lower, row_start
 from bayesmr.genotypes.io import subsets
+from bayesmr.genotypes.io.annotations import read_annotation
 from bayesmr.genotypes.io.chromosomes import plain_chromosomes
 from bayesmr.genotypes.io.dataset import Genotypes
 from bayesmr.genotypes.io.sources import GenotypeSource, open_genotypes
@@ -26,6 +31,9 @@ from bayesmr.people.tables import PersonList
 LADDER_MISSING, LADDER_MAF = (200, 20, 7, 4), (0.01, 0.05)
 """The SNP filters in Tables 2 to 5 of Lee et al. (2011)."""
 MAF_EDGES = (0.05, 0.1, 0.2, 0.3, 0.4)
+LDMS_MAF_EDGES = (0.01, 0.1)
+_LD_QUANTILES = (0.25, 0.5, 0.75)
+GROUPINGS = ("chromosome", "maf", "ld", "ldms")
 _SNPS_AT_ONCE = 4096
 _GRMS_IN_PROGRESS = 3
 """Beside one for each MAF, `nested_grms` holds the newest SNPs' GRM, the sum of those, and a merger."""
@@ -109,10 +117,10 @@ def nested_grms(
 
 def partition_grms(
     source: GenotypeSource,
-    by: str | ArrayLike = "chromosome",
+    by: PathLike | pd.DataFrame | ArrayLike = "chromosome",
     *,
     maf: float = DEFAULT_MAF,
-    maf_edges: Sequence[float] = MAF_EDGES,
+    maf_edges: Sequence[float] | None = None,
     diagonal: str = "standard",
     keep: PersonList | None = None,
     remove: PersonList | None = None,
@@ -122,6 +130,7 @@ def partition_grms(
     autosomes: int | None = None,
     workers: int | None = None,
     scheduler: Scheduler = None,
+    most_groups: int | None = None,
 ) -> dict[str, GRM]:
     """One GRM for each group of SNPs, for `PartitionModel`.
 
@@ -129,23 +138,28 @@ def partition_grms(
     ----------
     source : path, array, DataFrame or Genotypes
         Anything that `open_genotypes` takes.
-    by : {"chromosome", "maf"} or array
-        How to group the SNPs. An array has a label for each of the source's variants.
+    by : {"chromosome", "maf", "ld", "ldms"}, path, DataFrame or array
+        How to group the SNPs. ``"ld"`` is by quarters of their LD scores, and ``"ldms"`` by those and by MAF. An array
+        has a label for each of the source's variants. A table has SNPs' names: alone, with a label each, or with a
+        column of 0s and 1s for each group. The SNPs that it leaves out are the group ``other``.
     maf : float
         SNPs with a lower minor allele frequency are left out.
     maf_edges : sequence of float
-        With ``by="maf"``, bins start at ``maf`` and at each of these.
+        Bins of MAF start at ``maf`` and at each of these: by default 0.05, 0.1, 0.2, 0.3 and 0.4, or for ``"ldms"``
+        0.01 and 0.1.
     diagonal : {"standard", "yang"}
         As for `compute_grm`.
     keep, remove, extract, exclude, chromosomes, autosomes : optional
         Which people and SNPs to use, as for `compute_grm`.
     workers, scheduler : optional
         Where the work runs, as for `compute_grm`.
+    most_groups : int, optional
+        Refuse more than so many, before any is computed.
 
     Returns
     -------
     dict of str to GRM
-        For each group that has a SNP, named as ``chr1``, as ``maf0.01-0.05`` or by its label.
+        For each group that has a SNP, named as ``chr1``, ``maf0.01-0.05``, ``ld1`` (the lowest) or by its label.
 
     Examples
     --------
@@ -156,31 +170,61 @@ def partition_grms(
     options = GRMOptions(0, diagonal, workers, scheduler)
     subsets.check_maf(maf)
     genotypes = open_genotypes(source)
-    if isinstance(by, str):
-        check_choice("by", by, ("chromosome", "maf"))
-    elif np.shape(by) != (len(genotypes.variants),):
-        raise InputError(f"by has {np.size(by):,} labels for {len(genotypes.variants):,} variants. Give one each.")
-    else:
-        genotypes = replace(genotypes, variants=genotypes.variants.assign(group=np.asarray(by).astype(str)))
+    grouping = by if isinstance(by, str) and by in GROUPINGS else None
+    if not grouping:
+        genotypes = _labelled(genotypes, by)
     subset = SubsetOptions(keep, remove, extract, exclude, chromosomes, autosomes).apply(genotypes)
     frequency = _frequency_and_missing(subset.genotypes)[0]
     subset = subset.without_rare(frequency, maf)
     frequency = frequency[subsets.common_enough(frequency, maf)]
     variants = subset.genotypes.variants
-    if not isinstance(by, str):
+    if not grouping:
         place, names = pd.factorize(variants["group"])
-    elif by == "chromosome":
+    elif grouping == "chromosome":
         place, names = pd.factorize("chr" + plain_chromosomes(variants["chromosome"]))
+    elif grouping == "maf":
+        place, names = _maf_bins(frequency, maf, MAF_EDGES if maf_edges is None else maf_edges)
     else:
-        edges = [maf, *sorted({edge for edge in maf_edges if maf < edge < 0.5}), 0.5]
-        passed = (subsets.common_enough(frequency, edge) for edge in edges[1:-1])
-        place = sum(passed, np.zeros(len(frequency), dtype=int))
-        names = [f"maf{low:g}-{high:g}" for low, high in pairwise(edges)]
+        place, names = _ld_bins(subset.genotypes, options)
+        if grouping == "ldms":
+            within, ranges = _maf_bins(frequency, maf, LDMS_MAF_EDGES if maf_edges is None else maf_edges)
+            place, names = place * len(ranges) + within, [f"{name}-{each}" for name in names for each in ranges]
+    if most_groups is not None and len(set(place)) > most_groups:
+        raise InputError(f"The SNPs fall in {len(set(place)):,} groups, and {most_groups} is the most. Merge some.")
     _require_room(subset.genotypes, len(set(place)), workers, "Use fewer people or fewer groups.")
     members = {names[group]: place == group for group in np.unique(place)}
     return {
         name: subset_grm(subset.without_snps(~own, "group", f"not in {name}"), options) for name, own in members.items()
     }
+
+
+def _labelled(genotypes: Genotypes, by: PathLike | pd.DataFrame | ArrayLike) -> Genotypes:
+    """With each variant's ``group``."""
+    if isinstance(by, str | os.PathLike):
+        if not Path(by).exists():
+            raise InputError(f"Can't partition by {str(by)!r}. Give {listing(GROUPINGS)} or an annotation file's path.")
+        genotypes = replace(genotypes, sources=(*genotypes.sources, Path(by).resolve()))
+    if isinstance(by, str | os.PathLike | pd.DataFrame):
+        by = read_annotation(by, genotypes)
+    if np.shape(by) != (len(genotypes.variants),):
+        raise InputError(f"by has {np.size(by):,} labels for {len(genotypes.variants):,} variants. Give one each.")
+    return replace(genotypes, variants=genotypes.variants.assign(group=np.asarray(by).astype(str)))
+
+
+def _maf_bins(frequency: Floats, maf: float, inner: Sequence[float]) -> tuple[Indices, list[str]]:
+    edges = [maf, *sorted({edge for edge in inner if maf < edge < 0.5}), 0.5]
+    place = np.zeros(len(frequency), dtype=np.intp)
+    for edge in edges[1:-1]:
+        place += subsets.common_enough(frequency, edge)
+    return place, [f"maf{low:g}-{high:g}" for low, high in pairwise(edges)]
+
+
+def _ld_bins(genotypes: Genotypes, options: GRMOptions) -> tuple[Indices, list[str]]:
+    from bayesmr.genotypes.grm.implicit import subset_implicit_grm  # Not sooner: Numba is slow to import.
+
+    scores = ld_scores(subset_implicit_grm(Subset(genotypes), options))
+    names = [f"ld{number + 1}" for number in range(len(_LD_QUANTILES) + 1)]
+    return np.searchsorted(np.quantile(scores, _LD_QUANTILES), scores), names
 
 
 def merge_grms(grms: Sequence[GRM], *, without: Sequence[GRM] = ()) -> GRM:

@@ -22,7 +22,7 @@ from bayesmr.tables.reading import NoRowsError, read_table
 type SnpList = PathLike | Iterable[str] | Mask
 type ChromosomeList = Iterable[object] | str | int
 
-_SNP_NAMES = ("variant", "SNP", "rsid", "variant_id", "marker", "ID")
+SNP_NAMES = ("variant", "SNP", "rsid", "variant_id", "marker", "ID")
 DEFAULT_MAF = 0.01
 """The least minor allele frequency, in Lee et al. (2011)."""
 _MAF_ROUNDING = 1e-12
@@ -106,8 +106,8 @@ class SubsetOptions:
 def _listed_snps(source: SnpList, genotypes: Genotypes, *, required: bool) -> Mask:
     names = genotypes.variants["variant"]
     if isinstance(source, str | os.PathLike):
-        table = read_table(source, known=_SNP_NAMES, header_required=False)
-        named = table.find(*_SNP_NAMES)
+        table = read_table(source, known=SNP_NAMES, header_required=False)
+        named = table.find(*SNP_NAMES)
         listed = list((table.cells[[named]] if named else table.cells).to_numpy().ravel())
     else:
         values = np.asarray(source if hasattr(source, "dtype") else list(source))
@@ -118,11 +118,15 @@ def _listed_snps(source: SnpList, genotypes: Genotypes, *, required: bool) -> Ma
         listed = list(values.astype(str))
     found = names.isin(listed).to_numpy()
     if not found.any() and (required or listed):
-        raise InputError(
-            f"None of the listed SNPs ({listing(listed, 3)}) is in {genotypes.name} ({listing(names, 3)}). "
-            "Name them as the genotype file does."
-        )
+        raise no_snp_found(listed, genotypes)
     return found
+
+
+def no_snp_found(listed: Iterable[str], genotypes: Genotypes) -> InputError:
+    return InputError(
+        f"None of the listed SNPs ({listing(listed, 3)}) is in {genotypes.name} "
+        f"({listing(genotypes.variants['variant'], 3)}). Name them as the genotype file does."
+    )
 
 
 def minor(frequency: Floats) -> Floats:

@@ -11,7 +11,7 @@ from bayesmr.errors import InputError, check_choice
 from bayesmr.genotypes.grm.matrix import GRM, ROWS_AT_ONCE
 from bayesmr.genotypes.grm.pca import principal_components
 from bayesmr.genotypes.io.dataset import slices
-from bayesmr.genotypes.structure.relatives import CLEAR_OF_NOISE, SECOND_DEGREE, Noise, Relatives
+from bayesmr.genotypes.structure.relatives import Noise, Relatives
 
 PAPER_CUTOFF = 0.05
 RULES = ("keep-most", "drop-both")
@@ -63,18 +63,6 @@ class NetRelationships:
         if self.ancestry is None:
             return block.copy()
         return block - np.minimum(self.ancestry[rows] @ self.ancestry.T, np.float32(self.narrowing))
-
-
-def close_pairs(grm: GRM) -> int:
-    """How many pairs are second-degree relatives or closer, and clear of the GRM's noise."""
-    least = SECOND_DEGREE * float(grm.matrix.diagonal().mean())
-    net = NetRelationships.of(grm, least)
-    least = max(least, CLEAR_OF_NOISE * net.ceiling)
-    close = 0
-    for rows in slices(len(grm), ROWS_AT_ONCE):
-        block = net.rows(rows) > least
-        close += int(np.count_nonzero(block[:, : rows.start]) + np.count_nonzero(np.tril(block[:, rows], -1)))
-    return close
 
 
 def _ceiling(matrix: Floats32, ancestry: Floats32) -> float:

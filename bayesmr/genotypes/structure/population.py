@@ -1,5 +1,6 @@
 """Telling people who are unrelated, but for ancestry and some families, from a population bred by design."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -34,12 +35,12 @@ _ALREADY_FITTED = 0.95
 class Structure:
     """A sample's ancestry and relatives. Each is worked out when first asked for, and neither depends on a trait.
 
-    ``grm`` is a `GRM` or an `implicit_grm`. With a `GRM`, ``calls`` may be the `implicit_grm` of the same people and
+    ``grm`` is a `GRM` or an `implicit_grm`. With a `GRM`, ``calls`` may give the `implicit_grm` of the same people and
     SNPs: only genotypes can tell an axis of ancestry from a long stretch of LD.
     """
 
     grm: "GRM | ImplicitGRM"
-    calls: "ImplicitGRM | None" = field(default=None, kw_only=True)
+    calls: "Callable[[], ImplicitGRM] | None" = field(default=None, kw_only=True)
 
     @cached_property
     def breeding(self) -> bool:
@@ -75,11 +76,6 @@ class Structure:
         vectors = vectors[:, np.linalg.norm(project_out(basis, vectors), axis=0) ** 2 > 1 - _ALREADY_FITTED]
         return pd.DataFrame(vectors, self.grm.people.index, [f"PC{number + 1}" for number in range(vectors.shape[1])])
 
-    @property
-    def knows_snps(self) -> bool:
-        """Whether stretches of LD are told from ancestry."""
-        return self._calls is not None
-
     @cached_property
     def _axes(self) -> Floats:
         return self._find(None)
@@ -106,7 +102,9 @@ class Structure:
 
     @property
     def _calls(self) -> "ImplicitGRM | None":
-        return self.calls if isinstance(self.grm, GRM) else self.grm
+        if isinstance(self.grm, GRM):
+            return self.calls() if self.calls else None
+        return self.grm
 
     @cached_property
     def _diagonal(self) -> Floats:

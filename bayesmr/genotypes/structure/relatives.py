@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import NormalDist
 from typing import TYPE_CHECKING
 
@@ -20,13 +21,16 @@ from bayesmr.genotypes.kernels.packing import pack_dosages
 from bayesmr.parallel import in_order, parallel_map
 
 if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
     from bayesmr.genotypes.grm.implicit import ImplicitGRM
 
 type _Pairs = tuple[Indices, Indices, Floats]
 
-SECOND_DEGREE, THIRD_DEGREE = 0.177, 0.0884
+FIRST_DEGREE = 0.5
+_SECOND_DEGREE, _THIRD_DEGREE = 0.177, 0.0884
 """The geometric means of 1/4, 1/8 and 1/16, which part each degree of relatives from the next."""
-_FALSE_PAIRS, CLEAR_OF_NOISE = 0.01, 1.25
+_FALSE_PAIRS, _CLEAR_OF_NOISE = 0.01, 1.25
 """How many unrelated pairs pass the ceiling in an average sample, and the multiple of it that almost none does."""
 _MOST_PAIRS_A_PERSON = 50
 """The search stops here: so many are no longer a few relatives among unrelated people."""
@@ -72,7 +76,7 @@ class Relatives:
     @property
     def close(self) -> int:
         """How many pairs are of the second degree or closer."""
-        return int((self.relationship > SECOND_DEGREE).sum())
+        return int((self.relationship > _SECOND_DEGREE).sum())
 
     @property
     def countless(self) -> bool:
@@ -87,21 +91,21 @@ class Relatives:
 
     def __matmul__(self, columns: Floats) -> Floats:
         """The matrix that has these pairs' relationships, and zeros elsewhere and on its diagonal, times columns."""
-        product = np.zeros(columns.shape)
-        for rows, others in (self.first, self.second), (self.second, self.first):
-            np.add.at(product, rows, self.relationship[:, None] * columns[others])
-        return product
+        return self._triangle @ columns + self._triangle.T @ columns
+
+    @cached_property
+    def _triangle(self) -> "csr_array":
+        from scipy.sparse import csr_array
+
+        return csr_array((self.relationship, (self.first, self.second)), (self.people, self.people))
 
     def family_sizes(self) -> Indices:
         """For each person, how many people are linked to them by steps of the second degree or closer, and they."""
-        close = self.relationship > SECOND_DEGREE
-        if not close.any():
+        if not self.close:
             return np.ones(self.people, dtype=np.intp)
-        from scipy.sparse import coo_array
         from scipy.sparse.csgraph import connected_components
 
-        links = coo_array((self.relationship[close], (self.first[close], self.second[close])), (self.people,) * 2)
-        family = connected_components(links, directed=False)[1]
+        family = connected_components(self._triangle > _SECOND_DEGREE, directed=False)[1]
         return np.bincount(family)[family]
 
 
@@ -111,7 +115,7 @@ def find_relatives(grm: "GRM | ImplicitGRM", diagonal: Floats, ancestry: Floats)
     few = np.unique(np.linspace(0, size - 1, _PEOPLE_FOR_NOISE).astype(np.intp))
     among_few = grm.matrix[np.ix_(few, few)] if isinstance(grm, GRM) else grm.subset(few) @ np.eye(len(few))
     noise = _noise(among_few / scale, ancestry[few])
-    least = max(THIRD_DEGREE + noise.middle, CLEAR_OF_NOISE * noise.ceiling(size))
+    least = max(_THIRD_DEGREE + noise.middle, _CLEAR_OF_NOISE * noise.ceiling(size))
     if isinstance(grm, GRM):
         stripes = slices(size, ROWS_AT_ONCE)
         blocks = ((grm.matrix[rows, : rows.stop] / np.float32(scale), rows, slice(0, rows.stop)) for rows in stripes)
@@ -165,7 +169,7 @@ def _screened(grm: "ImplicitGRM", scale: float, ancestry: Floats, few: Indices) 
         return sums / (np.float32(scale) * np.maximum(len(snps) - (0 if lost is None else lost), 1, dtype=np.float32))
 
     least = _noise(relationships(few, None), ancestry[few]).ceiling(size, _FALSE_CANDIDATES_A_PERSON * size)
-    least, everyone, stripes = max(least, THIRD_DEGREE * 3 / 4), np.arange(size), slices(size, _SCREENING_PEOPLE)
+    least, everyone, stripes = max(least, _THIRD_DEGREE * 3 / 4), np.arange(size), slices(size, _SCREENING_PEOPLE)
 
     def candidates(place: tuple[slice, slice]) -> _Pairs:
         rows, columns = place

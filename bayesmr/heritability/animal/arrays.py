@@ -12,7 +12,8 @@ from bayesmr.heritability.animal.likelihood import log_likelihood, variances
 from bayesmr.heritability.animal.mle import REML, fit_reml
 from bayesmr.heritability.liability.disease import Disease
 from bayesmr.heritability.results import UNIDENTIFIED_SE, likelihood_ratio_test
-from bayesmr.heritability.spectrum.quadrature import UNCONSTRAINED, Range, Spectrum, grid_mass
+from bayesmr.heritability.spectrum.departures import SHARED, SLOPES, Departures
+from bayesmr.heritability.spectrum.quadrature import Range, Spectrum, grid_mass
 from bayesmr.inference.results import summarise
 from bayesmr.inference.sampling import Draws, Sampling, sample
 from bayesmr.inference.specification.priors import Prior
@@ -44,8 +45,13 @@ class AnimalArrays:
     parameters: tuple[Parameter, ...]
     mean_diagonal: float
     disease: Disease | None
-    pcgc: tuple[float, float]
-    """For a disease, the estimate of h2_liability and its standard error."""
+    pcgc_data: dict[str, float]
+    """For a disease, the PCGC estimate, its standard error, and how h2 times each slope moves it."""
+    departures: Departures | None
+
+    @property
+    def pcgc(self) -> tuple[float, float]:
+        return self.pcgc_data["pcgc"], self.pcgc_data["pcgc_se"]
 
     @cached_property
     def program(self) -> Program:
@@ -55,9 +61,9 @@ class AnimalArrays:
             if lower >= upper:
                 raise InputError(f"This GRM allows h2 up to {upper:.3g}, which is below the prior {h2.prior}.")
             h2 = replace(h2, prior=Prior("Uniform", lower, upper))
-        data: dict[str, Any] = {**self.spectrum.data, "mean_diagonal": self.mean_diagonal}
-        if self.disease:
-            data["pcgc"], data["pcgc_se"] = self.pcgc
+        data: dict[str, Any] = {**self.spectrum.data, "mean_diagonal": self.mean_diagonal, **self.pcgc_data}
+        if self.departures:
+            data |= self.departures.data(self.spectrum, [each.prior.width for each in others if each.name in SLOPES])
         options = {"liability": bool(self.disease)}
         return Program((h2, *others), log_likelihood, data, options=options, derived=variances)
 
@@ -65,12 +71,25 @@ class AnimalArrays:
         return self.describe(sample(self.program, self._start, sampling))
 
     def describe(self, draws: Draws) -> AnimalFit[Draws]:
-        rows = {name: summarise(draws[name]) for name in ("h2", "vg", "ve")}
-        if not self.disease:
-            return AnimalFit(rows, None, draws)
-        liability = self.disease.draws(draws)
-        rows |= {name: summarise(values) for name, values in liability.items()}
-        return AnimalFit(rows, summarise(draws["h2_liability"]), draws.including(**liability))
+        draws = draws.including(h2_lee=self._single_grm_draws(draws))
+        rows, central = {name: summarise(draws[name]) for name in ("h2", "vg", "ve", "h2_lee")}, None
+        if self.disease:
+            liability, central = self.disease.draws(draws), summarise(draws["h2_liability"])
+            rows |= {name: summarise(values) for name, values in liability.items()}
+            draws = draws.including(**liability)
+        rows |= {name: summarise(draws[name]) for name in (self.departures.names if self.departures else ())}
+        return AnimalFit(rows, central, draws)
+
+    def _single_grm_draws(self, draws: Draws) -> Floats:
+        """The paper's posterior, under the same prior as h2, in the order of what each draw implies for one GRM."""
+        if not self.departures or draws.extension:
+            return draws.values.get("h2_lee", draws["h2"])
+        (grid, profile), implied = self._grid, draws["h2_lee"]
+        middles = (grid[1:] + grid[:-1]) / 2
+        density = (profile[1:] + profile[:-1]) / 2 + self.program.priors["h2"].log_density(middles)
+        below = np.append(0, np.cumsum(np.exp(density - density.max())))
+        ranks = (implied.argsort(axis=None).argsort().reshape(implied.shape) + 0.5) / implied.size
+        return np.interp(ranks, below / below[-1], grid)
 
     def mle(self, backend: str) -> AnimalFit[REML]:
         if self.spectrum.null_se > UNIDENTIFIED_SE:
@@ -85,8 +104,13 @@ class AnimalArrays:
     def tests(self) -> dict[str, Any]:
         """The likelihood's peak, where it would be without bounds, and the test of h2 = 0."""
         spectrum, best = self.spectrum, self.spectrum.peak(self.wanted)
-        free = spectrum.peak(UNCONSTRAINED) if best in spectrum.within(self.wanted) else best
+        free, se = spectrum.unconstrained(self.wanted)
         ratio = 2 * float(spectrum.profile(best) - spectrum.profile(0.0))
+        if departures := self.departures:
+            if SHARED in departures.names:  # Relatives' likeness is then no evidence. Wald's test stands in.
+                apart, added, _ = departures.corrected(free, (SHARED,))
+                ratio = min(ratio, max(apart, 0) ** 2 / (se**2 + added))
+            free = departures.corrected(free, departures.names)[0]
         return {"h2_reml": best, "h2_unconstrained": free} | likelihood_ratio_test(ratio)
 
     def findings(self, h2: Floats) -> list[Finding]:
@@ -126,8 +150,10 @@ class AnimalArrays:
         grid, profile = self._grid
         h2 = rng.choice(grid[1:-1], p=grid_mass(profile[1:-1] / 4))
         spread = 3 / np.sqrt(self.spectrum.weights.sum())
-        start = {"h2": h2, "log_variance": rng.normal(np.log(self.spectrum.variance(h2)), spread)}
+        start: dict[str, Any] = {"h2": h2, "log_variance": rng.normal(np.log(self.spectrum.variance(h2)), spread)}
         if self.disease:
             ceiling = self.disease.ceiling
             start["h2_liability"] = np.clip(rng.normal(*self.pcgc), 0.02 * ceiling, 0.98 * ceiling)
+        for name in self.departures.names if self.departures else ():
+            start[name] = rng.uniform(0.01, 0.2) if name == SHARED else rng.normal(0, 0.3)
         return start

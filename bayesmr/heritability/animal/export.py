@@ -5,6 +5,7 @@ from typing import Any
 import pymc as pm
 import pytensor.tensor as pt
 
+from bayesmr.heritability.animal import likelihood
 from bayesmr.heritability.cohort.cohort import AnalysedTrait
 from bayesmr.heritability.export import (
     Covariance,
@@ -21,12 +22,16 @@ from bayesmr.inference.exported.building import Export
 def observe(export: Export, trait: AnalysedTrait) -> None:
     v, observed, sample = export.values, Observations.of(trait), trait.sample
     y = observed_data(observed)
+    single, further = likelihood.single_grm(pt, v)
+    total = pt.exp(single["log_variance"])
+    vg, ve = single["h2"] * total / v["mean_diagonal"], (1 - single["h2"]) * total
+    if "score" in v:
+        pm.Potential("further_components", further)
     if export.latent:
-        genetic = standard_deviation(v["vg"]) * standard_genetic_values(sample.grm)
+        genetic = standard_deviation(vg) * standard_genetic_values(sample.grm)
         genetic = pm.Deterministic("genetic_value", genetic, dims="person")
-        observe_given_latents(
-            export, observed, y, genetic, standard_deviation(v["ve"]), sample.design.names, sample.design.to_effects
-        )
+        sd = standard_deviation(pt.maximum(ve, 0))
+        observe_given_latents(export, observed, y, genetic, sd, sample.design.names, sample.design.to_effects)
     else:
         exact = sample.decomposition.exact
         contrasts, squares = pt.constant(exact.vectors), pt.constant(exact.squares)
@@ -42,6 +47,7 @@ def observe(export: Export, trait: AnalysedTrait) -> None:
 
         pm.modelcontext(None).add_coord("contrast", range(len(exact.values)))
         eigenvalues = pm.Data("eigenvalues", exact.values * sample.grm.scale, dims="contrast")
-        observe_restricted(export, observed, y, contrasts, covariance, v["vg"] * eigenvalues + v["ve"])
+        observe_restricted(export, observed, y, contrasts, covariance, vg * eigenvalues + ve)
     if "pcgc" in v:
-        pm.Normal("pcgc", v["h2_liability"], v["pcgc_se"], observed=pm.Data("observed_pcgc", v["pcgc"].data))
+        estimate = pm.Data("observed_pcgc", v["pcgc"].data)
+        pm.Normal("pcgc", likelihood.expected_pcgc(v), v["pcgc_se"], observed=estimate)

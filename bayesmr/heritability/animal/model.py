@@ -1,7 +1,7 @@
 """The animal model with one GRM: Lee et al. (2011), eq. 9."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,9 +10,11 @@ from bayesmr.heritability.animal import results
 from bayesmr.heritability.animal.arrays import AnimalArrays
 from bayesmr.heritability.cohort.cohort import MatchedCohort, open_cohort
 from bayesmr.heritability.cohort.routes import GRMSource
+from bayesmr.heritability.liability.departures import scale_ratio, slope_responses
 from bayesmr.heritability.liability.threshold import Prevalence
 from bayesmr.heritability.observations import MOST_TO_DECOMPOSE, Observations, with_proper_variance
 from bayesmr.heritability.results import HeritabilityMaximumLikelihood, HeritabilityPosterior
+from bayesmr.heritability.spectrum.departures import SHARED, SLOPES
 from bayesmr.heritability.spectrum.projected import Solution
 from bayesmr.heritability.spectrum.quadrature import UNCONSTRAINED, Range
 from bayesmr.heritability.trait_model import Priors, TraitModel
@@ -35,7 +37,12 @@ class AnimalModel(TraitModel):
 
         y = X b + u + e,    u ~ N(0, vg A),    e ~ N(0, ve I),    h2 = m vg / (m vg + ve)
 
-    for the covariates X and the GRM A, whose mean diagonal is m. With a prevalence, ``h2_liability`` is estimated by
+    for the covariates X and the GRM A, whose mean diagonal is m. That alone gives ``h2_lee``, and is what `mle` fits.
+    Unless relatedness is the sample's design, the posterior also fits the axes of ancestry that stand out, gives close
+    relatives a further correlation ``c2``, and from genotypes learns how a SNP's share of ``h2`` depends on its
+    frequency and LD.
+
+    With a prevalence, ``h2_liability`` is estimated by
     PCGC regression, which holds however cases were sampled, and ``h2_liability_lee`` by the paper's eq. 23.
 
     Parameters
@@ -61,13 +68,21 @@ class AnimalModel(TraitModel):
     keep, remove
         People to use, and to leave out: a file, a table, IIDs or (FID, IID) pairs.
     pcs
-        How many of the GRM's principal components to add as covariates.
+        How many of the GRM's principal components to add as covariates. By default, the axes of ancestry that stand
+        out and that the covariates miss.
+    population
+        ``"related"`` where relatedness is the design, as in animals and plants, or ``"unrelated"``, in place of the
+        guess from the relationships.
+    relatives
+        ``"ignore"`` gives close relatives no component, so that h2 includes what they share.
+    weights
+        ``"equal"`` weights SNPs alike, as a ready-made GRM does.
     adjust
         Adjust the GRM for its finite number of SNPs, as the paper and GCTA's ``--grm-adj 0`` do.
     spectrum
         ``"exact"``, ``"lanczos"``, or ``"auto"`` for the faster of those that is accurate to 0.05 standard errors.
     priors
-        Replacements for the uniform priors on ``h2`` and ``h2_liability``, as ``{"h2": "Beta(2, 5)"}``.
+        Replacements for any of the model's `priors`, as ``{"h2": "Beta(2, 5)"}``.
 
     Raises
     ------
@@ -104,13 +119,17 @@ class AnimalModel(TraitModel):
         trait_type: TraitType = None,
         keep: PersonList | None = None,
         remove: PersonList | None = None,
-        pcs: int = 0,
+        pcs: int | None = None,
+        population: str = "auto",
+        relatives: str = "component",
+        weights: str = "learned",
         adjust: bool = False,
         spectrum: str = "auto",
         priors: Priors = None,
     ) -> None:
         if not isinstance(grm, MatchedCohort):
-            grm = open_cohort({"GRM": grm}, covariates, factors, missing, keep, remove, pcs, adjust, spectrum)
+            chosen: dict[str, Any] = {"population": population, "relatives": relatives, "weights": weights}
+            grm = open_cohort({"GRM": grm}, covariates, factors, missing, keep, remove, pcs, adjust, spectrum, **chosen)
         super().__init__(grm, phenotype, trait, Coding(case, missing, trait_type), prevalence, priors)
 
     def _sample(self, sampling: Sampling) -> HeritabilityPosterior:
@@ -122,7 +141,7 @@ class AnimalModel(TraitModel):
         Observations.of(self.trait).require_at_most(MOST_TO_DECOMPOSE, "multiplies by the GRM's eigenvectors")
         if sample.grm.matrix is None:
             raise InputError("A PyMC model needs the GRM in memory. Give the model what compute_grm returns.")
-        program = self._arrays(sample.decomposition.exact.solve(values), self._range).program
+        program = self._arrays(sample.decomposition.exact.solve(values), self._adjusted.range).program
         return with_proper_variance(program, 2 * np.log(sample.design.residual_sd(values)))
 
     def _observe(self, export: "Export") -> None:
@@ -134,7 +153,9 @@ class AnimalModel(TraitModel):
         return results.posterior(self, self.arrays, self._solution, self.arrays.describe(draws))
 
     def mle(self, *, constrained: bool = True, backend: str = COMPILED) -> HeritabilityMaximumLikelihood:
-        """Fit by restricted maximum likelihood (REML).
+        """Fit GCTA's model by restricted maximum likelihood (REML): one GRM, and the covariates that were given.
+
+        The verdict fails where ancestry, relatives, or frequency and LD would have moved the default's estimate.
 
         Parameters
         ----------
@@ -162,30 +183,38 @@ class AnimalModel(TraitModel):
         """
         if self.disease:
             self.disease.require_fixed_prevalence()
-        solution = self._solution if constrained else self._solve(UNCONSTRAINED)
-        arrays = self._arrays(solution, self._range if constrained else UNCONSTRAINED)
-        return fitted(lambda used: results.maximum_likelihood(self, arrays, solution, arrays.mle(used)), backend)
+        plain = self.plain
+        solution = plain._solution
+        if not constrained:
+            solution = plain.trait.sample.decomposition.solve(plain.trait.values, UNCONSTRAINED)
+        arrays = plain._arrays(solution, plain._adjusted.range if constrained else UNCONSTRAINED)
+        return fitted(lambda used: results.maximum_likelihood(plain, arrays, solution, arrays.mle(used)), backend)
 
     @cached_property
     def arrays(self) -> AnimalArrays:
         """The model without the GRM. The first use decomposes it."""
-        return self._arrays(self._solution, self._range)
+        return self._arrays(self._solution, self._adjusted.range)
 
     @cached_property
     def program(self) -> Program:
         return self.arrays.program
 
     @property
-    def _range(self) -> Range:
-        return 0.0, self.disease.observed_ceiling if self.disease else 1.0
+    def _solution(self) -> Solution:
+        return self._adjusted.solution
 
     @cached_property
-    def _solution(self) -> Solution:
-        return self._solve(self._range)
-
-    def _solve(self, wanted: Range) -> Solution:
-        return self.trait.sample.decomposition.solve(self.trait.values, wanted)
+    def _pcgc_data(self) -> dict[str, float]:
+        if not (self.disease and self._pcgc):
+            return {}
+        data, sample = dict(zip(("pcgc", "pcgc_se"), self._pcgc.total, strict=True)), self.trait.sample
+        if self.learns_weights and sample.related.further and self._departures:
+            h2, se = self._solution.spectrum.unconstrained(self._adjusted.range)
+            ratio = scale_ratio(self.disease, data["pcgc"], self._departures.corrected(h2, (SHARED,))[0], se)
+            responses = ratio * slope_responses(self.disease, sample.grm, sample.related.further)
+            data |= {f"pcgc_by_{name}": float(each) for name, each in zip(SLOPES, responses, strict=True)}
+        return data
 
     def _arrays(self, solution: Solution, wanted: Range) -> AnimalArrays:
-        pcgc = self._pcgc.total if self._pcgc else (float("nan"), float("nan"))
-        return AnimalArrays(solution.spectrum, wanted, self.parameters, self.trait.sample.grm.scale, self.disease, pcgc)
+        scale, pcgc = self.trait.sample.grm.scale, self._pcgc_data
+        return AnimalArrays(solution.spectrum, wanted, self.parameters, scale, self.disease, pcgc, self._departures)

@@ -12,14 +12,16 @@ from bayesmr.heritability.animal.arrays import AnimalArrays, AnimalFit
 from bayesmr.heritability.animal.mle import REML
 from bayesmr.heritability.cohort.cohort import AnalysedTrait
 from bayesmr.heritability.cohort.grm_summary import summarise_grm
+from bayesmr.heritability.cohort.relatedness import relative_features
 from bayesmr.heritability.liability.disease import Disease
 from bayesmr.heritability.liability.pcgc import haseman_elston
 from bayesmr.heritability.observations import Observations
+from bayesmr.heritability.spectrum.departures import SHARED, SLOPES
 from bayesmr.heritability.spectrum.lanczos_solver import MOST_ERROR
 from bayesmr.heritability.spectrum.projected import Projected, Solution
 from bayesmr.heritability.spectrum.quadrature import UNCONSTRAINED, Spectrum, grid_mass
 from bayesmr.heritability.trait_model import EFFECTS_LEFT_OUT, TraitModel
-from bayesmr.inference.results import estimate_table
+from bayesmr.inference.results import estimate_table, summarise
 from bayesmr.inference.sampling import Draws
 from bayesmr.inference.verdict import Finding
 from bayesmr.people.covariates import Design
@@ -66,7 +68,7 @@ def maximum_likelihood(
 
 def _result_fields(model: TraitModel, arrays: AnimalArrays, solution: Solution, found: AnimalFit) -> dict[str, Any]:
     if isinstance(fit := found.fit, Draws):
-        interval, h2, variance = "credible", fit["h2"].ravel(), np.exp(fit["log_variance"]).ravel()
+        interval, h2, variance = "credible", fit["h2_lee"].ravel(), np.exp(fit["log_variance"]).ravel()
     else:
         interval, h2, variance = "confidence", np.array([fit.h2]), np.array([fit.variance])
     trait, sample, details = model.trait, model.trait.sample, _fit_details(model.trait, arrays)
@@ -76,7 +78,10 @@ def _result_fields(model: TraitModel, arrays: AnimalArrays, solution: Solution, 
     tables["likelihood"] = pd.DataFrame({"h2": grid, "log_likelihood": profile - profile.max()})
     if sample.grm.matrix is not None:
         tables |= _grm_tables(trait)
-        details["close_pairs"] = sample.close_pairs
+    if sample.related.choices.population != "related":
+        details["close_pairs"] = sample.related.structure.relatives.close
+    if isinstance(fit, Draws) and model.learns_weights:
+        tables["dependence"] = dependence_table(sample.related.features, fit)
     if model.disease:
         details["pcgc"], details["pcgc_se"] = arrays.pcgc
     fields = model.result_fields(found.rows, found.central, interval, details, _fit_notes(details, found.rows))
@@ -90,17 +95,31 @@ def _findings(model: TraitModel, arrays: AnimalArrays, found: AnimalFit) -> tupl
 
 def _grm_tables(trait: AnalysedTrait) -> dict[str, pd.DataFrame]:
     groups = {"cases": trait.values == 1, "controls": trait.values == 0}
-    return summarise_grm(np.asarray(trait.sample.grm.matrix), groups) if trait.binary else trait.sample.grm_summary
+    return summarise_grm(np.asarray(trait.sample.grm.matrix), groups) if trait.binary else trait.sample.related.summary
 
 
 def _prior_sensitivity(arrays: AnimalArrays, found: AnimalFit[Draws]) -> pd.DataFrame:
     """The posterior of h2, or for a disease h2_liability, under other priors stretched over its range."""
+    if arrays.departures:
+        return _reweighted(arrays, found)
     if arrays.disease and found.central is not None:
         top, reported = arrays.disease.ceiling, found.central
         h2 = np.linspace(0, top, _GRID_POINTS)
         profile = -0.5 * ((h2 - arrays.pcgc[0]) / arrays.pcgc[1]) ** 2
     else:
         (h2, profile), top, reported = arrays.spectrum.grid(arrays.wanted), arrays.wanted[1], found.rows["h2"]
+    return _under_other_priors(reported, h2, profile, top)
+
+
+def _reweighted(arrays: AnimalArrays, found: AnimalFit[Draws]) -> pd.DataFrame:
+    """With further components there is no closed form, so the draws stand for the likelihood."""
+    name, top = ("h2_liability", arrays.disease.ceiling) if arrays.disease else ("h2", arrays.wanted[1])
+    h2, prior = np.sort(found.fit[name], axis=None), arrays.program.priors[name]
+    flattening = np.nan_to_num(-prior.log_density(h2), posinf=0)
+    return _under_other_priors(found.rows[name], h2, flattening, top)
+
+
+def _under_other_priors(reported: Floats, h2: Floats, profile: Floats, top: float) -> pd.DataFrame:
     share = np.clip(h2 / top, 1e-9, 1 - 1e-9)
     rows = {"as fitted": reported}
     for name, (alpha, beta) in _OTHER_PRIORS.items():
@@ -108,6 +127,17 @@ def _prior_sensitivity(arrays: AnimalArrays, found: AnimalFit[Draws]) -> pd.Data
         median, lower, upper = np.interp([0.5, 0.025, 0.975], np.cumsum(mass) - mass / 2, h2)
         rows[name] = np.array([median, np.sqrt(mass @ (h2 - mass @ h2) ** 2), lower, upper])
     return estimate_table(rows).rename_axis("prior")
+
+
+def dependence_table(features: pd.DataFrame, draws: Draws) -> pd.DataFrame:
+    """The enrichment of each quarter of the SNPs, by frequency and by LD score: its share of h2 over that of SNPs."""
+    slopes, relative, parts = np.stack([draws[name] for name in SLOPES], -1), relative_features(features), {}
+    for name, values in features.items():
+        quarters = [some for some in np.array_split(np.argsort(values.to_numpy(), kind="stable"), 4) if len(some)]
+        rows = {str(n): summarise(1 + slopes @ relative[:, some].mean(axis=1)) for n, some in enumerate(quarters, 1)}
+        ends = {"from": [values[some[0]] for some in quarters], "to": [values[some[-1]] for some in quarters]}
+        parts[name] = estimate_table(rows).assign(**ends)
+    return pd.concat(parts, names=["by", "quarter"])
 
 
 def _fit_details(trait: AnalysedTrait, arrays: AnimalArrays) -> dict[str, Any]:
@@ -130,7 +160,7 @@ def _fit_details(trait: AnalysedTrait, arrays: AnimalArrays) -> dict[str, Any]:
 def _components_hold_status(trait: AnalysedTrait, disease: Disease, spectrum: Spectrum) -> bool:
     """Whether the user's covariates predict much of status along what is nearly an eigenvector of the GRM."""
     sample = trait.sample
-    if sample.cohort.pcs or disease.ceiling > 1 - _LIABILITY_WORTH_A_WARNING or not disease.oversampled:
+    if sample.components is not None or disease.ceiling > 1 - _LIABILITY_WORTH_A_WARNING or not disease.oversampled:
         return False
     direction = sample.design.basis.T @ (trait.values - trait.values.mean())
     leaving = np.linalg.norm(sample.decomposition.projected.coupling @ direction) / np.linalg.norm(direction)
@@ -143,8 +173,9 @@ def _fit_notes(details: dict[str, Any], rows: dict[str, Floats]) -> list[str]:
     if details["null_se"] > results.UNIDENTIFIED_SE:
         return []
     regression = f"h2 = {details['haseman_elston']:.3f} (SE {details['haseman_elston_se']:.3f})"
-    notes = [f"{results.ratio_note(details)} Haseman-Elston regression gives {regression}."]
-    if details["h2_reml"] == 0:
+    single = " on the GRM alone" if set(rows) & {*SLOPES, SHARED} else ""
+    notes = [f"{results.ratio_note(details)} Haseman-Elston regression{single} gives {regression}."]
+    if details["h2_unconstrained"] <= 0:
         notes.append(
             f"The likelihood is highest at h2 = 0, so quote the upper limit. Unconstrained, REML gives "
             f"{details['h2_unconstrained']:.3f}: pool that value, not zero, in a meta-analysis."
@@ -164,8 +195,6 @@ def _fit_notes(details: dict[str, Any], rows: dict[str, Floats]) -> list[str]:
         route = "" if details["from_grm"] else ", straight from the genotypes"
         error = max(details["spectrum_error"], 0.001)
         notes.append(f"Lanczos spectrum{route}: h2 is within about {error:.3f} standard errors of the exact fit.")
-    if not details["from_grm"]:
-        notes.append("With no GRM, close relatives could not be looked for. They raise h2: remove them beforehand.")
     return notes
 
 

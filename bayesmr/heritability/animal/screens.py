@@ -19,6 +19,7 @@ from bayesmr.heritability.cohort.cohort import MatchedCohort, open_cohort
 from bayesmr.heritability.cohort.routes import DeferredGRM, GRMSource, open_relationships
 from bayesmr.heritability.liability.threshold import Prevalence
 from bayesmr.heritability.results import Heritability
+from bayesmr.heritability.spectrum.departures import SHARED, SLOPES
 from bayesmr.heritability.trait_model import Priors
 from bayesmr.inference.backends import BACKENDS, COMPILED, with_fallback
 from bayesmr.inference.diagnostics import Diagnostics
@@ -36,6 +37,7 @@ type Prevalences = Prevalence | Mapping[str, Prevalence] | None
 
 _TRAITS_A_PASS = 32
 """Each holds its Lanczos vectors in memory until it is fitted."""
+_POINT_ESTIMATES = ("h2_lee", "h2_liability_lee", "vg", "ve", *SLOPES, SHARED)
 _TESTS = ("h2_unconstrained", "likelihood_ratio", "p_value")
 
 
@@ -52,7 +54,10 @@ def screen_traits(
     trait_type: TraitType = None,
     keep: PersonList | None = None,
     remove: PersonList | None = None,
-    pcs: int = 0,
+    pcs: int | None = None,
+    population: str = "auto",
+    relatives: str = "component",
+    weights: str = "learned",
     adjust: bool = False,
     spectrum: str = "auto",
     mle: bool = False,
@@ -67,7 +72,7 @@ def screen_traits(
 
     Parameters
     ----------
-    grm, covariates, factors, missing, keep, remove, pcs, adjust, spectrum, priors
+    grm, covariates, factors, missing, keep, remove, pcs, population, relatives, weights, adjust, spectrum, priors
         As for `AnimalModel`.
     phenotypes
         A file or DataFrame, matched to the GRM by ID; or an array in the GRM's order.
@@ -108,7 +113,10 @@ def screen_traits(
         source = open_relationships(grm)
         if isinstance(source, DeferredGRM):
             source = DeferredGRM(source.genotypes, options={"workers": workers, "scheduler": client})
-        opened = open_cohort({"GRM": source}, covariates, factors, missing, keep, remove, pcs, adjust, spectrum)
+        model: dict[str, Any] = {"population": population, "relatives": relatives, "weights": weights}
+        opened = open_cohort(
+            {"GRM": source}, covariates, factors, missing, keep, remove, pcs, adjust, spectrum, **model
+        )
         table = read_values(phenotypes, opened.people, Coding(case, missing, trait_type))
         sampling = None if mle else {"random_seed": random_seed}
         chosen = TraitScreen(opened, table, choose_traits(table, traits, prevalence), priors, sampling, backend)
@@ -208,8 +216,10 @@ class TraitScreen:
 
         def announced(position: int, trait: Trait) -> AnimalModel:
             model = AnimalModel(self.cohort, trait, prevalence=prevalences[position], priors=self.priors)
-            model.trait.sample.decomposition.expect(model.trait.values)
-            return model
+            fitted = model.plain if self.sampling is None else model
+            for trait_on_sample in (model.trait, fitted.trait):
+                trait_on_sample.sample.decomposition.expect(model.trait.values)
+            return fitted
 
         for position in positions:
             if isinstance(trait := traits[position], BayesMRError):
@@ -256,6 +266,6 @@ def _row(people: int, estimates: Row, details: Row, verdict: Verdict, checks: Di
     row = {"n": people, "scale": details["scale"]}
     for name in filter(estimates.__contains__, ("h2", "h2_liability")):
         row |= dict(zip((name, f"{name}_se", f"{name}_lower", f"{name}_upper"), estimates[name].tolist(), strict=True))
-    row |= {name: float(estimates[name][0]) for name in ("h2_liability_lee", "vg", "ve") if name in estimates}
+    row |= {name: float(estimates[name][0]) for name in _POINT_ESTIMATES if name in estimates}
     row |= {name: details[name] for name in (*_TESTS, "backend")} | verdict_cells(verdict)
     return row | (sampler_cells(checks) if checks else {})

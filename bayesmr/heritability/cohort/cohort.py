@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -14,18 +14,16 @@ import pandas as pd
 from bayesmr.arrays import Floats, Mask, project_out
 from bayesmr.errors import InputError, check_choice, counted, figure
 from bayesmr.files import hashes_by_name
-from bayesmr.genotypes.grm.adjustment import adjust_grm
-from bayesmr.genotypes.grm.compute import diagonal_notes
 from bayesmr.genotypes.grm.matrix import GRM
 from bayesmr.genotypes.grm.pca import principal_components
-from bayesmr.genotypes.qc.relatives import close_pairs
-from bayesmr.heritability.cohort.grm_summary import summarise_grm
-from bayesmr.heritability.cohort.routes import DeferredGRM, GRMSource, Relationships, contents, open_relationships
+from bayesmr.heritability.cohort.choices import AS_IN_THE_PAPER, Choices
+from bayesmr.heritability.cohort.relatedness import Relatedness
+from bayesmr.heritability.cohort.routes import GRMSource, Relationships, contents, open_relationships
+from bayesmr.heritability.spectrum.departures import DepartureSolver
 from bayesmr.heritability.spectrum.projected import Projected, ScaledGRM
 from bayesmr.heritability.spectrum.solvers import METHODS, Decomposition
 from bayesmr.inference.verdict import Finding
 from bayesmr.ledger import Ledger, Step
-from bayesmr.memory import require_memory
 from bayesmr.people.covariates import REDUNDANT, Covariates, CovariateSource, Design, order_warnings, read_covariates
 from bayesmr.people.ids import People
 from bayesmr.people.tables import Exclusion, PersonList, list_exclusions
@@ -36,9 +34,6 @@ from bayesmr.tables.numbers import Missing
 FEWEST_PEOPLE = 10
 MOST_GRMS = 40
 _CHOICES_OF_SNPS = ("group", "chromosomes", "extract", "exclude")
-_MOST_CLOSE_PAIRS_A_PERSON = 0.005
-_PAIRS_FOR_SNP_COUNT = 10_000
-"""The largest count among this many pairs stands for a GRM's number of SNPs."""
 _WIDEST_SPAN = 1e100
 """Beyond this, or under its inverse, a variance's own variance leaves the range of floats."""
 _FAR_OUT = 1.25
@@ -53,11 +48,12 @@ class Sample:
 
     cohort: "MatchedCohort"
     kept: Mask
+    related: Relatedness
     chosen_components: pd.DataFrame | None = None
 
-    @cached_property
+    @property
     def people(self) -> People:
-        return self.cohort.people[self.kept]
+        return self.related.people
 
     @cached_property
     def design(self) -> Design:
@@ -65,81 +61,70 @@ class Sample:
 
     @cached_property
     def components(self) -> pd.DataFrame | None:
-        """The principal components that were asked for."""
-        if self.chosen_components is not None or not self.cohort.pcs:
-            return self.chosen_components
-        return principal_components(self.total, self.cohort.pcs).scores
+        """The principal components that were asked for, or else the axes of ancestry that stand out."""
+        if self.chosen_components is not None:
+            found = self.chosen_components
+        elif self.cohort.pcs is None:
+            found = self.axes
+        else:
+            return principal_components(self.total, self.cohort.pcs).scores if self.cohort.pcs else None
+        return found if found.shape[1] else None
+
+    @cached_property
+    def axes(self) -> pd.DataFrame:
+        """Those of ancestry that the covariates miss. Where relatedness is the design, there are none."""
+        if self.related.breeding:
+            return pd.DataFrame(index=self.people.index)
+        return self.related.structure.axes(self.cohort.covariates.design(self.kept).basis)
+
+    @cached_property
+    def with_axes(self) -> "Sample":
+        return self if self.cohort.pcs is None or not self.axes.shape[1] else replace(self, chosen_components=self.axes)
+
+    @cached_property
+    def without_axes(self) -> "Sample":
+        """With only the components that were asked for."""
+        if self.cohort.pcs is not None or not self.axes.shape[1]:
+            return self
+        return replace(self, chosen_components=self.axes.iloc[:, :0])
 
     @property
     def total(self) -> Any:
-        """The GRM, or implicit GRM, of all the SNPs, up to a factor."""
-        grms = list(self.relationships.values())
-        weighted = (_snps(grm, self.cohort.grms[name]) * grm.matrix for name, grm in self.relationships.items())
-        return grms[0] if len(grms) == 1 else GRM(reduce(np.add, weighted), self.people)
+        """The GRM, or implicit GRM, of all the SNPs."""
+        return self.related.total
 
-    @cached_property
+    @property
     def relationships(self) -> dict[str, Any]:
         """Each GRM, or implicit GRM, of these people."""
-        return {name: self._among(grm) for name, grm in self.cohort.grms.items()}
+        return self.related.relationships
 
-    @cached_property
+    @property
     def grms(self) -> dict[str, ScaledGRM]:
-        return {
-            name: ScaledGRM.of(grm.matrix) if isinstance(grm, GRM) else ScaledGRM(grm.__matmul__, grm.diagonal)
-            for name, grm in self.relationships.items()
-        }
+        return self.related.grms
 
     @property
     def grm(self) -> ScaledGRM:
-        """The GRM of a model that has one."""
-        return next(iter(self.grms.values()))
+        """Of all the SNPs."""
+        return self.related.grm
 
     @cached_property
     def decomposition(self) -> Decomposition:
         return Decomposition(Projected(self.grm, self.design.basis), self.cohort.spectrum)
 
     @cached_property
-    def grm_summary(self) -> dict[str, pd.DataFrame]:
-        """Over everyone."""
-        return summarise_grm(np.asarray(self.grm.matrix), {"everyone": np.ones(len(self.people), dtype=bool)})
+    def departures(self) -> DepartureSolver | None:
+        return DepartureSolver(self.decomposition, further) if (further := self.related.further) else None
 
-    @cached_property
-    def close_pairs(self) -> int | None:
-        """None where there is no matrix to look at."""
-        return None if self.grm.matrix is None else close_pairs(self.total)
-
-    def relative_findings(self, *, liability: bool = False) -> list[Finding]:
-        if not self.close_pairs or self.close_pairs <= _MOST_CLOSE_PAIRS_A_PERSON * len(self.people):
+    def relative_findings(self) -> list[Finding]:
+        """For a model that gives close relatives no component."""
+        if self.related.breeding or not self.related.relatives_matter:
             return []
-        further = " The liability scale also assumes distant relatives." if liability else ""
         text = (
-            f"The sample has {counted(self.close_pairs, 'pair')} of close relatives, so h2 also reflects untyped "
-            f"variants and shared environment.{further} For SNP heritability, prune them with bayesmr qc."
+            f"The sample has {counted(len(self.related.structure.relatives), 'pair')} of close relatives, so h2 also "
+            "reflects untyped variants and shared environment. The default fit of bayesmr h2 gives them a component "
+            "of their own, and bayesmr qc prunes them."
         )
         return [Finding("Relatives", "warning", text)]
-
-    def _among(self, source: Relationships) -> Any:
-        cohort = self.cohort
-        dense = cohort.adjust or cohort.spectrum == "exact" or cohort.needs_matrix
-        grm = source.compute(cohort.eligible, self.people, dense=dense) if isinstance(source, DeferredGRM) else source
-        places = grm.people.positions(self.people)
-        if not isinstance(grm, GRM):
-            if dense:
-                raise InputError(
-                    "The adjustment for the number of SNPs, the exact spectrum and models with several components "
-                    "all need a GRM in memory. Compute one, or leave them out."
-                )
-            return grm.subset(places)
-        copies = 0.0 if self.people == grm.people else 1.0
-        if cohort.adjust:  # A subset then takes the triangle of SNP counts too, and the adjusted GRM is another copy.
-            copies = 1.5 * copies + 1
-        job = f"The GRM of the {len(places):,} people analysed"
-        require_memory(4 * copies * len(places) ** 2, job, "Compute the GRM for those people alone.")
-        grm = grm.subset(places, counts=cohort.adjust)
-        if grm.snps is None and len(cohort.grms) == 1:  # It was made elsewhere, so nobody has looked at its diagonal.
-            diagonal = grm.matrix.diagonal()
-            grm = replace(grm, notes=(*grm.notes, *diagonal_notes(grm.people, diagonal, diagonal != 0)))
-        return adjust_grm(grm).grm if cohort.adjust else grm
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,9 +187,12 @@ class MatchedCohort:
     sources: tuple[Path, ...]
     spectrum: str = "auto"
     adjust: bool = False
-    pcs: int = 0
+    pcs: int | None = 0
+    """None for the axes of ancestry that stand out."""
     needs_matrix: bool = False
+    choices: Choices = AS_IN_THE_PAPER
     _latest: dict[bytes, Sample] = field(default_factory=dict, init=False)
+    _known_ld: dict[Any, Floats] = field(default_factory=dict, init=False)
     _hashes: dict[tuple[Path, ...], dict[str, str]] = field(default_factory=dict)
 
     @property
@@ -230,7 +218,8 @@ class MatchedCohort:
     def fingerprint(self) -> str:
         """A hash of all that a trait's fit depends on, apart from the trait."""
         grms = [(grm.people, contents(grm, counts=self.adjust)) for grm in self.grms.values()]
-        return fingerprint(grms, self.covariates.columns, self.exclusions, self.spectrum, self.adjust, self.pcs)
+        settings = self.spectrum, self.adjust, self.pcs, self.choices
+        return fingerprint(grms, self.covariates.columns, self.exclusions, *settings)
 
     def select(self, trait: Trait) -> tuple[Mask, Ledger]:
         """Who can be analysed for this trait, and why the others can't."""
@@ -259,9 +248,11 @@ class MatchedCohort:
         kept, ledger = self.require(trait)
         if kept.tobytes() not in self._latest:
             self._latest.clear()
-            self._latest[kept.tobytes()] = Sample(self, kept)
+            dense, people = self.adjust or self.spectrum == "exact" or self.needs_matrix, self.people[kept]
+            related = Relatedness(self.grms, self.eligible, people, self.choices, dense, self.adjust, self._known_ld)
+            self._latest[kept.tobytes()] = Sample(self, kept, related)
         sample, values = self._latest[kept.tobytes()], trait.values[kept]
-        check_variation(trait.name, values, sample.design)
+        check_variation(trait.name, values, sample.design if self.pcs else self.covariates.design(kept))
         table = trait.table
         notes = (*(table.notes if table else ()), *trait.notes, *self.covariates.notes)
         sources = (*self.sources, *(table.sources if table else ()))
@@ -277,12 +268,14 @@ def open_cohort(
     missing: Missing = None,
     keep: PersonList | None = None,
     remove: PersonList | None = None,
-    pcs: int = 0,
+    pcs: int | None = None,
     adjust: bool = False,
     spectrum: str = "auto",
     needs_matrix: bool = False,
+    **chosen: str,
 ) -> MatchedCohort:
-    """Read and match everything but the trait."""
+    """Read and match everything but the trait. ``chosen`` are the fields of `Choices`."""
+    choices = Choices(**chosen)
     check_choice("spectrum", spectrum, METHODS)
     opened = {str(name): open_relationships(grm) for name, grm in grms.items()}
     people = next(iter(opened.values())).people
@@ -292,19 +285,13 @@ def open_cohort(
     read = read_covariates(people, covariates, factors, missing)
     lists = [Path(source).resolve() for source in (keep, remove) if isinstance(source, str | os.PathLike)]
     sources = (*(path for grm in opened.values() for path in grm.sources), *read.sources, *lists)
-    return MatchedCohort(opened, read, tuple(exclusions), sources, spectrum, adjust, pcs, needs_matrix)
+    return MatchedCohort(opened, read, tuple(exclusions), sources, spectrum, adjust, pcs, needs_matrix, choices)
 
 
 def check_partition(count: int) -> None:
     """Refuse too few or too many GRMs."""
     if not 2 <= count <= MOST_GRMS:
         raise InputError(f"A partition takes 2 to {MOST_GRMS} GRMs, and there are {count}. Split the SNPs another way.")
-
-
-def _snps(grm: GRM, source: Relationships) -> np.float32:
-    """A GRM's files hold only each pair's number of SNPs."""
-    counts = getattr(source, "pair_counts", None)
-    return np.float32(grm.snps or (1 if counts is None else counts[:_PAIRS_FOR_SNP_COUNT].max()))
 
 
 def _is_listed(step: Step, steps: Iterable[Step]) -> bool:

@@ -38,6 +38,7 @@ class DeferredGRM:
     options: Mapping[str, Any] = field(default_factory=dict)
     """For `compute_grm`."""
     _latest: dict[bytes, "GRM | ImplicitGRM"] = field(default_factory=dict, init=False)
+    _calls: dict[GRM, "ImplicitGRM"] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         check_choice("route", self.route, ROUTES)
@@ -62,9 +63,21 @@ class DeferredGRM:
         as_matrix = self.route == "grm" or (self.route == "auto" and (dense or _fits(len(places))))
         if places.tobytes() not in self._latest:
             self._latest.clear()
+            self._calls.clear()
             compute: Any = compute_grm if as_matrix else implicit_grm
             self._latest[places.tobytes()] = compute(self.genotypes.select(people=places), **self.options)
         return self._latest[places.tobytes()]
+
+    def calls(self, eligible: People, analysed: People, *, dense: bool) -> "ImplicitGRM":
+        """The genotypes behind what `compute` gives."""
+        from bayesmr.genotypes.grm.implicit import implicit_grm
+
+        if not isinstance(grm := self.compute(eligible, analysed, dense=dense), GRM):
+            return grm
+        if grm not in self._calls:
+            chosen = self.genotypes.select(people=self.people.positions(grm.people))
+            self._calls[grm] = implicit_grm(chosen, **self.options)
+        return self._calls[grm]
 
 
 def open_relationships(source: Any) -> Relationships:

@@ -11,6 +11,7 @@ from scipy.linalg import get_lapack_funcs, solve_triangular
 from bayesmr.arrays import Floats, Floats32, Indices
 from bayesmr.errors import FitError, InputError
 from bayesmr.genotypes.grm.triangle import mirror_lower
+from bayesmr.genotypes.structure.relatives import FIRST_DEGREE, Relatives
 from bayesmr.heritability.spectrum.projected import random_signs, row_blocks
 from bayesmr.memory import require_memory
 
@@ -78,7 +79,25 @@ class ResidualPairs:
         return float(symmetric[self.rows, self.columns] @ np.where(self.rows == self.columns, 1.0, 2.0))
 
 
-type Component = GRMBlock | ResidualPairs
+@dataclass(frozen=True, eq=False)
+class RelativePairs:
+    """Close relatives' further correlation: 1 at the first degree, in proportion at others, and 0 on the diagonal."""
+
+    relatives: Relatives
+
+    def multiply(self, vectors: Matrix) -> Matrix:
+        return ((self.relatives @ vectors.T).T / FIRST_DEGREE).astype(vectors.dtype)
+
+    def add_to(self, lower_triangle: Matrix, weight: float) -> None:
+        pairs = self.relatives
+        lower_triangle[pairs.first, pairs.second] += weight * pairs.relationship / FIRST_DEGREE
+
+    def inner(self, symmetric: Matrix) -> float:
+        pairs = self.relatives
+        return 2 * float(symmetric[pairs.first, pairs.second] @ pairs.relationship) / FIRST_DEGREE
+
+
+type Component = GRMBlock | ResidualPairs | RelativePairs
 
 
 @dataclass(frozen=True, eq=False)

@@ -76,7 +76,8 @@ class Disease:
 
     def draws(self, draws: Draws) -> dict[str, Floats]:
         """Draws on the liability scale. A case-control sample says nothing of the prevalence: it keeps its prior."""
-        h2, h2_liability, rng = draws["h2"], draws["h2_liability"], np.random.default_rng(draws.settings["seed"])
+        h2, h2_liability = draws.values.get("h2_lee", draws["h2"]), draws["h2_liability"]
+        rng = np.random.default_rng(draws.settings["seed"])
         if self.prior is None:
             return self.at(self.prevalence, h2, h2_liability)
         prevalence = np.clip(self.prior.quantile(rng.random(h2.shape)), 1e-12, 1 - 1e-12)

@@ -8,15 +8,18 @@ from typing import Any
 import numpy as np
 
 from bayesmr.arrays import Floats, project_out
+from bayesmr.genotypes.structure.relatives import Relatives
 from bayesmr.heritability.cohort.cohort import AnalysedTrait
 from bayesmr.heritability.components.anchoring import STARTING_H2, Anchors
-from bayesmr.heritability.components.expansion import GRMBlock, MixedModel, ResidualPairs
+from bayesmr.heritability.components.expansion import GRMBlock, MixedModel, RelativePairs, ResidualPairs
 from bayesmr.heritability.liability.pcgc import Slopes
 from bayesmr.heritability.partition import likelihood
-from bayesmr.inference.specification.program import Parameter, Program
+from bayesmr.heritability.spectrum.departures import SHARED
+from bayesmr.inference.specification.program import Parameter, Program, Values
 
 UNIDENTIFIED = "The GRMs can't be told apart, or from the residual: one repeats the others or has no relationships."
 _START = {"h2": STARTING_H2, "h2_liability": STARTING_H2, "log_variance": 0, "weight": 1, "liability_weight": 1}
+_START |= {SHARED: 0.1}
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +30,13 @@ class PartitionArrays:
     parameters: tuple[Parameter, ...]
     pcgc: Slopes | None
     """For a disease, each GRM's share of liability."""
+    relatives: Relatives | None
+
+    @property
+    def snp_shares(self) -> Floats | None:
+        """None unless every GRM's number of SNPs is known."""
+        snps = self.trait.sample.related.snps
+        return snps / snps.sum() if (snps > 0).all() else None
 
     @property
     def names(self) -> list[str]:
@@ -51,15 +61,20 @@ class PartitionArrays:
         basis, everyone = self.trait.sample.design.basis, np.arange(len(self.trait))
         genetic = [GRMBlock(np.asarray(grm.matrix), grm.scale) for grm in self.trait.sample.grms.values()]
         standardised = project_out(basis, self.trait.values) / self.spread
-        return MixedModel([*genetic, ResidualPairs(everyone, everyone)], basis, standardised)
+        shared = [RelativePairs(self.relatives)] if self.relatives else []
+        return MixedModel([*genetic, *shared, ResidualPairs(everyone, everyone)], basis, standardised)
 
     @cached_property
     def anchors(self) -> Anchors:
-        return Anchors(self.mixed_model, likelihood.variances, self.program, _START)
+        return Anchors(self.mixed_model, self._variances, self.program, _START)
+
+    def _variances(self, xp: Any, values: Values) -> Any:
+        return likelihood.variances(xp, {**self.program({}).data, **values})
 
     def program(self, expansion: Mapping[str, Any]) -> Program:
         mirror = np.eye(len(self.names))[0] - len(self.names) ** -0.5
         data = {**expansion, "units": self.units, "mirror": mirror / np.linalg.norm(mirror)}
+        data["snp_shares"] = np.ones(len(self.names)) if self.snp_shares is None else self.snp_shares
         parts = ["h2_part", "vg_part"]
         if self.pcgc:
             data |= {"pcgc": self.pcgc.estimates, "pcgc_whitening": self.pcgc.whitening}

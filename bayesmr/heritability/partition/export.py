@@ -4,6 +4,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from bayesmr.errors import InputError
 from bayesmr.heritability.export import (
     observe_components,
     observe_given_latents,
@@ -20,6 +21,8 @@ from bayesmr.inference.exported.building import Export
 def observe(export: Export, arrays: PartitionArrays) -> None:
     v, observed, sample = export.values, Observations.of(arrays.trait), arrays.trait.sample
     y = observed_data(observed)
+    if export.latent and arrays.relatives:
+        raise InputError("Relatives' residuals are correlated. Leave out latent=True, or give relatives='ignore'.")
     if export.latent:
         parts = standard_deviation(v["vg_part"])[:, None] * standard_genetic_values(
             *sample.grms.values(), dim="component"

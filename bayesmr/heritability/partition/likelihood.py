@@ -3,12 +3,14 @@
 from typing import Any
 
 from bayesmr.heritability.components.likelihood import expanded_log_likelihood
+from bayesmr.heritability.spectrum.departures import SHARED
 from bayesmr.inference.specification.program import Values
 
 
 def variances(xp: Any, values: Values) -> Any:
-    """Each GRM's variance, and then the residual one."""
-    shares = xp.concatenate([_split(values, "h2", "weight"), 1 - values["h2"][..., None]], axis=-1)
+    """Each GRM's variance, any further covariance of relatives, and then the residual variance."""
+    shared = [values[SHARED][..., None]] if SHARED in values else []
+    shares = xp.concatenate([_split(values, "h2", "weight"), *shared, 1 - values["h2"][..., None]], axis=-1)
     return shares * xp.exp(values["log_variance"])[..., None]
 
 
@@ -22,8 +24,9 @@ def log_likelihood(xp: Any, values: Values, *, liability: bool) -> Any:
 
 
 def derived(xp: Any, values: Values, *, liability: bool) -> dict[str, Any]:
-    each = variances(xp, values) * values["units"]
-    found = {"vg": each[..., :-1].sum(axis=-1), "ve": each[..., -1], "vg_part": each[..., :-1]}
+    total = xp.exp(values["log_variance"])
+    each = _split(values, "h2", "weight") * total[..., None] * values["units"][:-1]
+    found = {"vg": each.sum(axis=-1), "ve": (1 - values["h2"]) * total * values["units"][-1], "vg_part": each}
     found["h2_part"] = _split(values, "h2", "weight")
     return found | ({"h2_liability_part": _split(values, "h2_liability", "liability_weight")} if liability else {})
 
@@ -35,4 +38,5 @@ def coordinates(xp: Any, values: Values, *, liability: bool) -> tuple[dict[str, 
 
 
 def _split(values: Values, total: str, weight: str) -> Any:
-    return values[total][..., None] * values[weight] / values[weight].sum(axis=-1, keepdims=True)
+    sizes = values[weight] * values["snp_shares"]
+    return values[total][..., None] * sizes / sizes.sum(axis=-1, keepdims=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from bayesmr.errors import InputError
 from bayesmr.heritability.cohort.cohort import MatchedCohort, check_partition, open_cohort
@@ -34,17 +34,20 @@ class PartitionModel(TraitModel):
 
         y = X b + u_1 + ... + u_K + e,    u_k ~ N(0, vg_k A_k),    e ~ N(0, ve I)
 
-    The prior is uniform on the total h2 and on how it is split (Dirichlet, through normalised Gamma weights).
+    The prior is uniform on the total h2. A GRM's share is in proportion to its SNPs, where their numbers are known,
+    times an exponential weight; its enrichment is its share of h2 over its share of the SNPs. Ancestry and close
+    relatives are treated as in `AnimalModel`.
 
     Parameters
     ----------
     grms
         From 2 to 40 GRMs: a dict by name, such as `partition_grms` returns, or a list. Each takes any form that
         `AnimalModel` does, except an `implicit_grm`.
-    phenotype, covariates, factors, trait, prevalence, case, missing, trait_type, keep, remove
+    phenotype, covariates, factors, trait, prevalence, case, missing, trait_type, keep, remove, population, relatives
         As for `AnimalModel`.
     pcs
-        How many principal components of all the SNPs together to add as covariates.
+        How many principal components of all the SNPs together to add as covariates. By default, the axes of ancestry
+        that stand out.
     adjust
         Adjust each GRM for its finite number of SNPs.
     priors
@@ -83,7 +86,9 @@ class PartitionModel(TraitModel):
         trait_type: TraitType = None,
         keep: PersonList | None = None,
         remove: PersonList | None = None,
-        pcs: int = 0,
+        pcs: int | None = None,
+        population: str = "auto",
+        relatives: str = "component",
         adjust: bool = False,
         priors: Priors = None,
     ) -> None:
@@ -91,7 +96,8 @@ class PartitionModel(TraitModel):
             grms = {f"G{number}": grm for number, grm in enumerate(grms, 1)}
         if isinstance(grms, Mapping):
             check_partition(len(grms))
-            grms = open_cohort(grms, covariates, factors, missing, keep, remove, pcs, adjust, needs_matrix=True)
+            model: dict[str, Any] = {"population": population, "relatives": relatives, "needs_matrix": True}
+            grms = open_cohort(grms, covariates, factors, missing, keep, remove, pcs, adjust, **model)
         if not isinstance(grms, MatchedCohort):
             raise InputError("Give the GRMs as a dict by name, or a list. For one GRM, use AnimalModel.")
         super().__init__(grms, phenotype, trait, Coding(case, missing, trait_type), prevalence, priors)
@@ -99,13 +105,13 @@ class PartitionModel(TraitModel):
     def _default_parameters(self) -> list[Parameter]:
         totals = {"weight": "h2", "liability_weight": "h2_liability"} if self.disease else {"weight": "h2"}
         return super()._default_parameters() + [
-            Parameter(name, Prior("Gamma", 1, 1), f"a GRM's share of {total} is its share of the weights", "component")
+            Parameter(name, Prior("Gamma", 1, 1), f"a GRM's share of {total} goes as this times its SNPs", "component")
             for name, total in totals.items()
         ]
 
     @cached_property
     def _arrays(self) -> PartitionArrays:
-        return PartitionArrays(self.trait, self.parameters, self._pcgc)
+        return PartitionArrays(self.trait, self.parameters, self._pcgc, self.relatives)
 
     @cached_property
     def program(self) -> Program:
@@ -129,7 +135,8 @@ class PartitionModel(TraitModel):
         return results.posterior(self, self._arrays, draws, 0.0)
 
     def mle(self, *, backend: str = COMPILED) -> HeritabilityMaximumLikelihood:
-        """Fit by restricted maximum likelihood (REML), with no variance below zero.
+        """Fit by restricted maximum likelihood (REML), with no variance below zero: GCTA's model, as in
+        `AnimalModel.mle`.
 
         Parameters
         ----------
@@ -154,9 +161,9 @@ class PartitionModel(TraitModel):
         >>> cohort = bmr.simulate.simulate_cohort(200, 400, h2=0.5, random_seed=1)
         >>> grms = [bmr.compute_grm(cohort.genotypes, chromosomes=some) for some in ("1-11", "12-22")]
         >>> list(bmr.PartitionModel(grms, cohort.phenotype).mle().summary().index)
-        ['h2', 'vg', 've', 'h2[G1]', 'h2[G2]']
+        ['h2', 'vg', 've', 'h2[G1]', 'h2[G2]', 'enrichment[G1]', 'enrichment[G2]']
         """
-        return fitted(self._mle, backend)
+        return fitted(self.plain._mle, backend)
 
     def _mle(self, backend: str) -> HeritabilityMaximumLikelihood:
         if self.disease:

@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesmr.arrays import Z_95, Floats
 from bayesmr.heritability import held_out, results
 from bayesmr.heritability.components.anchoring import ComponentREML, approximation_findings
 from bayesmr.heritability.components.expansion import Expansion
 from bayesmr.heritability.observations import Observations
 from bayesmr.heritability.partition.arrays import UNIDENTIFIED, PartitionArrays
 from bayesmr.heritability.partition.mle import EstimateRows
+from bayesmr.heritability.spectrum.departures import SHARED
 from bayesmr.heritability.trait_model import EFFECTS_LEFT_OUT, TraitModel
 from bayesmr.inference.results import estimate_table, summarise
 from bayesmr.inference.sampling import Draws
@@ -28,6 +30,11 @@ def posterior(model: TraitModel, arrays: PartitionArrays, draws: Draws, error: f
         draws = draws.including(**liability, h2_liability_part=moved)
         rows |= {name: summarise(values) for name, values in liability.items()}
         parts["h2_liability"] = summarise(moved).T
+    if (snp_shares := arrays.snp_shares) is not None:
+        each = draws["h2_liability_part" if model.disease else "h2_part"]
+        parts["enrichment"] = summarise(each / np.maximum(each.sum(axis=-1, keepdims=True), 1e-300) / snp_shares).T
+    if arrays.relatives:
+        rows[SHARED] = summarise(draws[SHARED])
     details = {"components": arrays.names, "expansion_error": error}
     notes = [EFFECTS_LEFT_OUT] if draws.extension else []
     fields = model.result_fields(rows | _by_grm(arrays, parts), central, "credible", details, notes)
@@ -50,6 +57,11 @@ def maximum_likelihood(
         rows |= disease.rows(rows["h2"], central)
         slopes = zip(pcgc.estimates, np.sqrt(pcgc.covariance.diagonal()), strict=True)
         parts["h2_liability"] = np.array([disease.confidence(*slope, constrained=True) for slope in slopes])
+    if arrays.snp_shares is not None:
+        genetic = found.variances[:-1], np.linalg.inv(found.expansion.information)[:-1, :-1]
+        values, errors = (np.maximum(pcgc.estimates, 0), pcgc.covariance) if pcgc else genetic
+        if values.any():
+            parts["enrichment"] = _wald_enrichment(values, errors, arrays.snp_shares)
     details = {"components": arrays.names} | _test(arrays, found.log_likelihood)
     notes = [results.ratio_note(details)]
     fields = model.result_fields(rows | _by_grm(arrays, parts), central, "confidence", details, notes)
@@ -67,8 +79,17 @@ def _identification(identified: bool) -> Finding:
 
 
 def _by_grm(arrays: PartitionArrays, parts: EstimateRows) -> EstimateRows:
-    shown = "h2_liability" if arrays.pcgc else "h2"
-    return {f"{shown}[{name}]": row for name, row in zip(arrays.names, parts[shown], strict=True)}
+    shown = [quantity for quantity in ("h2_liability" if arrays.pcgc else "h2", "enrichment") if quantity in parts]
+    return {f"{x}[{name}]": row for x in shown for name, row in zip(arrays.names, parts[x], strict=True)}
+
+
+def _wald_enrichment(variances: Floats, covariance: Floats, snp_shares: Floats) -> Floats:
+    """By the delta method, with intervals cut off at none and all of the heritability."""
+    shares = variances / variances.sum()
+    gradient = (np.eye(len(shares)) - shares[:, None]) / variances.sum()
+    se = np.sqrt(np.vecdot(gradient @ covariance, gradient))
+    limits = np.clip([shares - Z_95 * se, shares + Z_95 * se], 0, 1)
+    return np.array([shares, se, *limits]).T / snp_shares[:, None]
 
 
 def _test(arrays: PartitionArrays, log_likelihood: float) -> dict[str, Any]:
@@ -90,7 +111,9 @@ def _effect_tables(arrays: PartitionArrays, expansion: Expansion) -> dict[str, p
         f"genetic_value[{name}]": variance * (grm @ weighted)
         for (name, grm), variance in zip(sample.grms.items(), expansion.anchor, strict=False)
     }
-    people = {"phenotype": values, "genetic_value": sum(each.values()), "residual": expansion.anchor[-1] * weighted}
+    others = list(zip(arrays.mixed_model.components, expansion.anchor, strict=True))[len(each) :]
+    residual = sum(variance * part.multiply(weighted[None])[0] for part, variance in others)
+    people = {"phenotype": values, "genetic_value": sum(each.values()), "residual": residual}
     return {
         "fixed_effects": sample.design.table(estimate, se),
         "people": pd.DataFrame(people | each, sample.people.index),
@@ -99,5 +122,6 @@ def _effect_tables(arrays: PartitionArrays, expansion: Expansion) -> dict[str, p
 
 def _partition_table(arrays: PartitionArrays, parts: EstimateRows) -> pd.DataFrame:
     split = {name: estimate_table(dict(zip(arrays.names, part, strict=True))) for name, part in parts.items()}
-    snps = [grm.snps or np.nan for grm in arrays.trait.sample.relationships.values()]
+    snps = arrays.trait.sample.related.snps
+    snps = snps if np.isnan(snps).any() else snps.astype(int)
     return pd.concat(split, names=["quantity", "component"]).assign(snps=np.tile(snps, len(parts)))

@@ -52,12 +52,20 @@ class Recurrence:
     def apply(self, function: ArrayMap, steps: int) -> Floats:
         """f(A) times the starting columns."""
         assert self._vectors is not None
-        nodes, vectors = self._eigen(steps)
-        coefficients = np.einsum("cij,cj->ic", vectors, function(nodes) * vectors[:, 0]) * self.norms
+        coefficients = self._coefficients(function, steps)
         result = np.zeros_like(self.current)
         for vector, coefficient in zip(self._vectors[:steps], coefficients, strict=True):
             result += vector * coefficient
         return result
+
+    def last_term(self, function: ArrayMap) -> float:
+        """The latest step's share of f(A) times the columns, which is more than all later steps would add."""
+        coefficients = self._coefficients(function, self.steps)
+        return float(np.linalg.norm(coefficients[-1]) / max(np.linalg.norm(coefficients), 1e-300))
+
+    def _coefficients(self, function: ArrayMap, steps: int) -> Floats:
+        nodes, vectors = self._eigen(steps)
+        return np.einsum("cij,cj->ic", vectors, function(nodes) * vectors[:, 0]) * self.norms
 
     def _eigen(self, steps: int) -> tuple[Floats, Floats]:
         if steps not in self._solved:

@@ -72,6 +72,13 @@ class Spectrum:
         h2 = np.linspace(h2[max(best - 1, 0)], h2[min(best + 1, _GRID - 1)], _GRID)
         return float(h2[np.argmax(self.profile(h2))])
 
+    def unconstrained(self, wanted: Range) -> tuple[float, float]:
+        """The peak, sought beyond the range if it lies at an end of it; and the standard error within the range."""
+        best = self.peak(wanted)
+        covariance = np.linalg.pinv(self.information(0.99 * best, expected=True), rcond=1e-30, hermitian=True)
+        se = max(float(np.sqrt(abs(covariance[0, 0]))), 1e-12)
+        return self.peak(UNCONSTRAINED) if best in self.within(wanted) else best, se
+
     def information(self, h2: float, *, expected: bool = False) -> Floats:
         """For (h2, log variance): the average information y'P V_i P V_j P y / 2, as GCTA has it, or its expectation."""
         nodes = self.nodes if expected else self.trait_nodes

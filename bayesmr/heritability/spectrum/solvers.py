@@ -1,11 +1,12 @@
 """The exact spectrum, from all of the projected GRM's eigenvectors, and the choice between it and Lanczos's."""
 
+from collections.abc import Callable
 from functools import cached_property, partial
 
 import numpy as np
 
 from bayesmr.arrays import Floats
-from bayesmr.heritability.spectrum.lanczos import ArrayMap
+from bayesmr.heritability.spectrum.lanczos import ArrayMap, Recurrence
 from bayesmr.heritability.spectrum.lanczos_solver import MOST_ERROR, LanczosSolver
 from bayesmr.heritability.spectrum.projected import Projected, Solution
 from bayesmr.heritability.spectrum.quadrature import Range, Spectrum
@@ -19,6 +20,7 @@ _SLOW_PEOPLE = 3000
 METHODS = ("auto", "exact", "lanczos")
 MOST_PEOPLE_FOR_EXACT = 2000
 """Beyond this, Lanczos is the quicker."""
+_FEWEST_STEPS, _MOST_STEPS = 3, 100
 
 
 class ExactSolver:
@@ -79,6 +81,21 @@ class Decomposition:
         """Announce a trait that will be solved soon."""
         if not self._is_exact:
             self._lanczos.expect(trait)
+
+    def functions_on(self, columns: Floats, hardest: ArrayMap, tolerance: float) -> Callable[[ArrayMap], Floats]:
+        """f(A) times columns that are outside the covariates' span, for any f as smooth as the ``hardest``."""
+        if self._is_exact:
+            exact = self.exact
+            rotated = exact.vectors.T @ columns
+            return lambda function: exact.vectors @ (function(exact.values)[:, None] * rotated)
+        recurrence = Recurrence(columns)
+        with progress_bar("Passes over the relationships", unit="pass") as bar:
+            while recurrence.steps < _MOST_STEPS:
+                recurrence.step(self.projected.multiply(recurrence.current))
+                bar.update()
+                if recurrence.steps >= _FEWEST_STEPS and recurrence.last_term(hardest) < tolerance:
+                    break
+        return partial(recurrence.apply, steps=recurrence.steps)
 
     def solve(self, trait: Floats, wanted: Range) -> Solution:
         """The trait's spectrum, accurate for h2 in the range ``wanted``."""

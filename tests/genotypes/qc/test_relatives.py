@@ -7,7 +7,8 @@ from hypothesis import given, settings, strategies as st
 import bayesmr as bmr
 from bayesmr.genotypes.grm.compute import compute_grm
 from bayesmr.genotypes.grm.matrix import as_grm
-from bayesmr.genotypes.qc.relatives import close_pairs, prune_relatives
+from bayesmr.genotypes.qc.relatives import prune_relatives
+from bayesmr.genotypes.structure.population import Structure
 
 
 @pytest.mark.parametrize("fst", [0.002, 0.05, 0.15])
@@ -21,7 +22,7 @@ def test_half_siblings_are_found_whatever_the_ancestry(fst):
     grm = bmr.compute_grm(dosages)
     kept = prune_relatives(grm).kept
     assert kept[:20].reshape(10, 2).sum(axis=1).tolist() == [1] * 10 and kept[20:].all()
-    assert close_pairs(grm) == 10
+    assert Structure(grm).relatives.close == 10
 
 
 def test_pruning_keeps_at_least_as_many_as_plink_and_gcta(public_set):

@@ -64,7 +64,7 @@ def test_genotypes_tell_an_inversion_from_ancestry():
     dosages[:, 1000:1060] = dosages[:, [0]]
     grm = bmr.compute_grm(dosages)
     assert Structure(grm).axes().shape[1] == 1
-    assert Structure(grm, calls=bmr.implicit_grm(dosages)).axes().shape[1] == 0
+    assert Structure(grm, calls=lambda: bmr.implicit_grm(dosages)).axes().shape[1] == 0
 
 
 def test_an_axis_that_only_parts_two_groups_vanishes_within_them():

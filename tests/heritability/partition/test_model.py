@@ -52,7 +52,8 @@ def test_partitioned_posterior_matches_quadrature_of_the_dense_likelihood(halves
         values, vectors = np.linalg.eigh(share * first + (1 - share) * rest)
         relative, squares = 1 + np.outer(grid, values - 1), (vectors.T @ contrasts.T @ status.to_numpy()) ** 2
         log_density.append(-0.5 * (np.log(relative).sum(axis=1) + 299 * np.log((squares / relative).sum(axis=1))))
-    mass = np.exp(log_density - np.max(log_density))
+    snps = [grm.snps for grm in halves.values()]
+    mass = np.exp(log_density - np.max(log_density)) / (snps[0] * (1 - grid) + snps[1] * grid)[:, None] ** 2
     for draws, values in ((fit.draws["h2"], grid[None]), (fit.draws["h2_part"][..., 0], np.outer(grid, grid))):
         mean = (mass * values).sum() / mass.sum()
         sd = np.sqrt((mass * (values - mean) ** 2).sum() / mass.sum())
@@ -68,7 +69,7 @@ def test_22_chromosomes_in_few_people_are_corrected_by_the_exact_likelihood():
     status = (cohort.phenotype > 0).astype(int)
     model = PartitionModel(partition_grms(cohort.genotypes), status, prevalence=0.5)
     fit = model.sample(draws=300, tune=200, chains=2, retries=0)
-    whole = AnimalModel(cohort.genotypes, status, prevalence=0.5).sample().estimates
+    whole = AnimalModel(cohort.genotypes, status, prevalence=0.5, weights="equal").sample().estimates
     assert len(fit.tables["partition"].loc["h2"]) == 22 and fit.draws.settings["kept_by_exact_likelihood"] > 100
     for name in ("h2", "h2_liability"):
         assert abs(fit.estimates.estimate[name] - whole.estimate[name]) < 0.75 * whole.se[name]
