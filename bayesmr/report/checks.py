@@ -18,7 +18,7 @@ from bayesmr.report.blocks import TextTable, text_table
 if TYPE_CHECKING:
     import xarray as xr
 
-_POWERS = (0.99, 1.01)
+_POWERS, _TAIL = (0.99, 1.01), 0.05
 _MOST_SENSITIVITY = 0.05
 _LOO_DRAWS = 1000
 _FEWEST_LOO_DRAWS = 30  # Fewer have no tail to smooth, and fail the sampler's checks anyway.
@@ -114,7 +114,8 @@ def prior_sensitivity(fit: Posterior, priors: list[str]) -> pd.DataFrame:
     log_prior = sum((x.reshape(*x.shape[:2], -1).sum(axis=2) for x in densities), np.zeros(1))
     rows = dict.fromkeys(main := main_draws(fit), 0.0)
     if np.ptp(log_prior) > 1e-9:
-        weights = [np.exp(array_stats.power_scale_lw(log_prior, alpha=power, axis=(0, 1))) for power in _POWERS]
+        scaled = (array_stats.power_scale_lw(log_prior, alpha=x, axis=(0, 1), prob=_TAIL) for x in _POWERS)
+        weights = [np.exp(log_weights) for log_weights, _ in scaled]
         weights = [each / each.sum() for each in weights]
         for name, draws in main.items():
             rows[name] = float(array_stats.power_scale_sense(draws, *weights, *_POWERS, chain_axis=0, draw_axis=1))
