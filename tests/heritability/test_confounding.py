@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+from scipy.special import softmax
 
 import bayesmr as bmr
 from bayesmr.genotypes.grm.ld_scores import ld_scores
@@ -44,11 +45,11 @@ def siblings(people=1000):
 
 @functools.cache
 def uneven_ld():
-    """Half of the SNPs are in blocks of five copies. The trait has h2 = 0.5, all from the others."""
+    """Half of the SNPs are in blocks of three copies. The trait has h2 = 0.5, all from the others."""
     rng = np.random.default_rng(3)
-    dosages = rng.binomial(2, rng.uniform(0.1, 0.5, 720), (1000, 720)).astype(float)
-    dosages = np.hstack([dosages[:, :120].repeat(5, axis=1), dosages[:, 120:]])
-    return dosages, heritable(rng, dosages, 0.5, slice(600, None)) + 0.5**0.5 * rng.normal(size=1000)
+    dosages = rng.binomial(2, rng.uniform(0.1, 0.5, 2000), (1500, 2000)).astype(float)
+    dosages = np.hstack([dosages[:, :500].repeat(3, axis=1), dosages[:, 500:]])
+    return dosages, heritable(rng, dosages, 0.5, slice(1500, None)) + 0.5**0.5 * rng.normal(size=1500)
 
 
 def test_ld_scores_count_copies_whatever_the_ancestry_and_the_order_of_snps():
@@ -141,16 +142,21 @@ def test_the_likelihood_is_the_plain_statements_over_the_posterior():
     close[model.relatives.first, model.relatives.second] = True
     scores, information = related.features["ld_score"].to_numpy(), program.data["slope_information"]
     plain = weighted(dosages, scores, trait, np.ones((300, 1)), close | close.T, information)
-    exact, exported = (
-        each.compile_fn(each.datalogp, inputs=each.value_vars, mode="FAST_COMPILE")
-        for each in (plain, model.to_pymc(log_variance=lambda: pm.Flat("log_variance")))
-    )
-    rng = np.random.default_rng(8)
-    usual = {"h2": 0.35, "log_variance": 0, "frequency_slope": 0, "ld_slope": 0, "c2": 0.3}
-    points = program.flatten(usual) + rng.normal(size=(40, 5)) * [0.5, 0.08, 0.7, 0.7, 0.4]
-    ours = program.call(program.log_likelihood, program.expand(points))
+    exported = model.to_pymc(log_variance=lambda: pm.Flat("log_variance"))
+    exact = plain.compile_fn([plain.datalogp, plain.varlogp], inputs=plain.value_vars, mode="FAST_COMPILE")
+    ours = exported.compile_fn(exported.datalogp, inputs=exported.value_vars, mode="FAST_COMPILE")
+    usual = {"h2": 0.55, "log_variance": 0, "frequency_slope": -0.8, "ld_slope": 0.5, "c2": 0.12}
+    steps = np.random.default_rng(8).normal(size=(300, 5))
+    points = program.flatten(usual) + steps * [0.8, 0.11, 0.9, 0.8, 1]
     named = [dict(zip((x.name for x in plain.value_vars), point, strict=True)) for point in points]
-    assert np.ptp([exported(point) for point in named] - ours) < 1e-6
-    theirs = np.array([exact(point) for point in named])
-    likely = theirs > theirs.max() - 6
-    assert likely.sum() > 20 and (theirs - ours)[likely].std() < 0.25 * theirs[likely].std()
+    values = program.expand(points)
+    fast = program.call(program.log_likelihood, values)
+    assert np.ptp([ours(point) for point in named[:10]] - fast[:10]) < 1e-6
+
+    # The same points, weighted by either likelihood, give the two posteriors.
+    likelihood, prior = np.transpose([exact(point) for point in named])
+    theirs, mine = (softmax(np.nan_to_num(x, nan=-np.inf) + prior + (steps**2).sum(1) / 2) for x in (likelihood, fast))
+    assert 1 / (theirs @ theirs) > 50
+    for name in usual:
+        sd, our_sd = (np.cov(values[name], aweights=weights) ** 0.5 for weights in (theirs, mine))
+        assert abs((theirs - mine) @ values[name]) < 0.5 * sd and our_sd == pytest.approx(sd, rel=0.2)

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.special import expit, logit
 
 from bayesmr.arrays import Floats, project_out
 from bayesmr.genotypes.structure.relatives import FIRST_DEGREE, Relatives
@@ -22,8 +21,9 @@ if TYPE_CHECKING:
     from bayesmr.genotypes.grm.implicit import WeightedGRMs
 
 SLOPES, SHARED = ("frequency_slope", "ld_slope"), "c2"
-_ANCHOR_SHARES, _ANCHOR_STEP = (0.02, 0.9), 0.25
-"""Starting points lie on a grid, in steps of this much in the logit, so that many traits share each one's work."""
+_ANCHOR_SHARES, _ANCHOR_STEP = (0.02, 0.9), 0.03
+"""Starting points lie on a grid in log(1 - h2), so that many traits share each one's work. Under strong departures, a
+step moves the estimate by about 0.1 standard errors."""
 _FEWEST_PROBES, _PROBE_BUDGET = 16, 4e9
 """Their noise is about 0.05 of h2's standard error. Small samples get as many as people times SNPs allow."""
 _ENTRIES_FOR_INFORMATION = 60_000
@@ -167,4 +167,5 @@ def _precision(nodes: Floats, h2: float) -> Floats:
 
 def _anchor(h2: float, highest: float) -> float:
     limit = np.floor(10 * highest + 0.05) / 10 or highest
-    return float(limit * expit(_ANCHOR_STEP * np.rint(logit(np.clip(h2 / limit, *_ANCHOR_SHARES)) / _ANCHOR_STEP)))
+    steps = np.rint(np.log1p(-np.clip(h2 / limit, *_ANCHOR_SHARES)) / _ANCHOR_STEP)
+    return float(-limit * np.expm1(_ANCHOR_STEP * steps))

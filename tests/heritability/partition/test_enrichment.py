@@ -73,10 +73,12 @@ def test_a_partition_gives_siblings_a_component_too(dense_reml):
     model = bmr.PartitionModel(bmr.partition_grms(dosages, np.arange(1200) % 2), trait)
     arrays, grms = model._arrays, model.trait.sample.grms.values()
     halves = [grm.matrix / grm.scale for grm in grms]
-    close = 2 * np.mean(halves, axis=0) * (np.kron(np.eye(400), np.ones((2, 2))) - np.eye(800))
+    pairs = model.relatives
+    assert (pairs.first.tolist(), pairs.second.tolist()) == (list(range(1, 800, 2)), list(range(0, 800, 2)))
+    close = np.kron(np.diag(2 * pairs.relationship), [[0, 1], [1, 0]])
     points = np.array([[0.15, 0.15, 0.3, 0.7], [0.2, 0.12, 0.36, 0.66]])
     covariances = np.tensordot(points, [*halves, close, np.eye(800)], 1)
     exact = [dense_reml(each, np.ones((800, 1)), trait / arrays.spread) for each in covariances]
     expanded = expanded_log_likelihood(np, arrays.mixed_model.expand(points[0]).data, points)
-    assert "c2" in model.priors and np.diff(expanded) == pytest.approx(np.diff(exact), abs=0.1)
+    assert "c2" in model.priors and np.diff(expanded) == pytest.approx(np.diff(exact), abs=0.01)
     assert model.mle().verdict["Relatives"].level == "failed"
