@@ -126,12 +126,11 @@ def _run[Item, Out](task: Callable[[Item], Out], items: Sequence[Item | BayesMRE
     return [item if isinstance(item, BayesMRError) else attempt(task, item) for item in items]
 
 
-def sampler_cells(checks: Diagnostics) -> Row:
+def sampler_cells(checks: Diagnostics, integrator: str = "nuts") -> Row:
     """A posterior's diagnostics, for its row of a screen."""
     cells = {"ess": min(checks.ess_bulk, checks.ess_tail), "divergences": checks.divergences}
-    if checks.pareto_k is None:
-        return cells | {"sampler": "nuts", "r_hat": checks.r_hat}
-    return cells | {"sampler": "importance", "pareto_k": checks.pareto_k}
+    check = {"r_hat": checks.r_hat} if checks.pareto_k is None else {"pareto_k": checks.pareto_k}
+    return cells | {"sampler": integrator} | check
 
 
 def verdict_cells(verdict: Verdict) -> Row:

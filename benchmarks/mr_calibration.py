@@ -59,7 +59,7 @@ def multi_study(rng):
 
 
 STUDIES = {
-    "Single study, NUTS": lambda rng: single_study(rng, "nuts"),
+    "Single study, Metropolis": lambda rng: single_study(rng, "metropolis"),
     "Single study, importance": lambda rng: single_study(rng, "importance"),
     "Multi-study": multi_study,
 }

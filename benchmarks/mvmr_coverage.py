@@ -17,6 +17,7 @@ SCENARIOS = {
     "conditionally_weak": {"own": 1.5},
     "weak_and_pleiotropic": {"own": 1.5, "tau_direct": 1.5},
     "winners_curse": {"variants": 3000, "shared": 1.2, "own": 1.2, "threshold": 5.4513},
+    "a_quarter_invalid": {"own": 5, "invalid_share": 0.25},
 }
 
 
@@ -31,7 +32,7 @@ def main():
         rng, rows, strengths, clean = np.random.default_rng([args.seed, *name.encode()]), [], [], []
         for _ in range(args.replicates):
             table = bmr.simulate.multivariable_data(effects=EFFECTS, random_seed=rng, **settings)
-            fit = bmr.MultivariableModel(table).sample(draws=500, cores=1)
+            fit = bmr.MultivariableModel(table).sample(integrator="importance", cores=1)
             rows.append(fit.compare().to_numpy()[:4, :4].reshape(2, 2, 4))
             strengths.append(fit.conditional_f().mean())
             clean.append(fit.diagnostics.ok)

@@ -5,7 +5,7 @@
 A is the genomic relationship matrix and m its mean diagonal. The priors are bayesmr's: uniform on h2, and flat on b
 and on the log of the total variance. The first program samples b and u; the second integrates them out.
 
-Run it with: python models/animal.py
+Run it with: python -m models.animal
 """
 
 import numpy as np

@@ -1,6 +1,6 @@
 """The animal model of two traits, with the fixed effects and genetic values integrated out.
 
-python models/bivariate.py
+python -m models.bivariate
 """
 
 import numpy as np

@@ -1,6 +1,6 @@
 """A disease's heritability of liability, from the estimates of PCGC regression.
 
-python models/liability.py
+python -m models.liability
 """
 
 import numpy as np

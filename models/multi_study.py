@@ -1,6 +1,6 @@
 """Burgess, Butterworth and Thompson 2013, eq. 6: with every latent variable explicit, and integrated out.
 
-python models/multi_study.py
+python -m models.multi_study
 """
 
 from functools import partial

@@ -1,17 +1,21 @@
 """Multivariable MR, with each variant's true effects integrated out.
 
-python models/multivariable.py
+python -m models.multivariable
 """
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from scipy import linalg
+
+from models.robust import balanced_sd, log_sum_exp, valid_and_invalid, wild_log_density
 
 
-def multivariable(beta, se, correlation, *, threshold=0.0):
-    """A variant's z scores are zero-mean normal. ``beta`` and ``se`` have a column for each exposure, then the outcome.
+def multivariable(beta, se, correlation, *, threshold=0.0, pleiotropy="robust"):
+    """A variant's z scores are zero-mean normal in each class.
 
-    ``correlation`` is that of their errors. Variants are reported only if some exposure's |z| passes ``threshold``.
+    ``beta`` and ``se`` have a column for each exposure, then the outcome. ``correlation`` is that of their errors.
+    Variants are reported only if some exposure's |z| passes ``threshold``.
     """
     z, (variants, exposures) = beta / se, beta[:, :-1].shape
     # The prior on the covariance of xi / se is in terms of the principal axes of the whitened exposure estimates.
@@ -26,19 +30,38 @@ def multivariable(beta, se, correlation, *, threshold=0.0):
         effect = pm.StudentT("effect", nu=4, mu=0, sigma=5 * np.median(1 / se_ratio.min(axis=1)), shape=exposures)
         strength = pm.HalfNormal("strength", 1.5, shape=exposures)
         alignment = pm.Normal("alignment", 0, 1, shape=len(below_diagonal))
-        tau_direct = pm.HalfStudentT("tau_direct", nu=3, sigma=min(2, 0.4 * variants**0.5))
+        if pleiotropy == "robust":
+            wild, classes = valid_and_invalid(variants, (exposures,))
+            # Each column of the unit moves a typical variant by one outcome SE.
+            moments = (z[:, :-1] * se_ratio).T @ (z[:, :-1] * se_ratio) / variants
+            sizes = np.sqrt(np.diag(moments))
+            unit = np.linalg.inv(linalg.sqrtm(moments / np.outer(sizes, sizes))) / sizes[:, None]
+            classes = [(share, effect + pt.dot(unit, offset), direct_sd) for share, offset, direct_sd in classes]
+        else:
+            classes = [(1.0, effect, balanced_sd(variants))]
 
         # xi / se is this factor times standard normals. It reaches the outcome through the effects.
         factor = axes @ (strength * np.eye(exposures) + (alignment[:, None, None] * below_diagonal).sum(axis=0))
-        reach = np.eye(exposures + 1, exposures) + is_outcome[:, None] * (effect * se_ratio)[:, None, :]
-        loading = reach @ factor
-        covariance = loading @ loading.mT + correlation + tau_direct**2 * np.diag(is_outcome)
-        pm.MvNormal("z", np.zeros(exposures + 1), cov=pm.Deterministic("covariance", covariance), observed=z)
+        joint = []
+        for share, slopes, direct_sd in classes:
+            loading = (
+                np.eye(exposures + 1, exposures) + is_outcome[:, None] * (slopes * se_ratio)[:, None, :]
+            ) @ factor
+            covariance = loading @ loading.mT + correlation + direct_sd**2 * np.diag(is_outcome)
+            joint.append(pt.log(share) + log_normal(z, covariance))
+        if pleiotropy == "robust":
+            exposures_alone = log_normal(z[:, :-1], factor @ factor.T + correlation[:-1, :-1])
+            joint.append(pt.log(wild) + exposures_alone + wild_log_density(z[:, -1]))
+        pm.Potential("estimates", log_sum_exp(pm.Deterministic("log_density_by_class", pt.stack(joint)), axis=0))
 
         if threshold:  # The exposures' chances of passing are taken as independent.
             passing = pt.erfc(threshold / pt.sqrt(2 * (1 + (factor**2).sum(axis=1))))
             pm.Potential("selection", -variants * pt.log1mexp(pt.log1p(-passing).sum()))
     return model
+
+
+def log_normal(z, covariance):
+    return pm.logp(pm.MvNormal.dist(np.zeros(z.shape[1]), cov=covariance), z)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """The animal model with several GRMs, with the fixed effects and genetic values integrated out.
 
-python models/partition.py
+python -m models.partition
 """
 
 import numpy as np

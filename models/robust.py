@@ -1,6 +1,6 @@
 """The default MR model, with each variant's true effects summed and integrated out.
 
-python models/robust.py
+python -m models.robust
 """
 
 import numpy as np
@@ -17,10 +17,12 @@ def robust(x, sx, y, sy, *, rho=0.0, threshold=0.0, pleiotropy="robust"):
     variances, passing, usual_logit = strengths(x / sx, threshold)
     with pm.Model() as model:
         effect = pm.StudentT("effect", nu=4, mu=0, sigma=5 * np.median(sy / sx))
-        tau = 0.0 if pleiotropy == "none" else pm.HalfStudentT("tau_direct", nu=3, sigma=min(2, 0.4 * len(x) ** 0.5))
-        classes = [(1.0, effect, tau)]
         if pleiotropy == "robust":
-            classes = valid_and_invalid(effect, tau, unit=np.mean(np.maximum(x**2, sx**2) / sy**2) ** -0.5)
+            unit = np.mean(np.maximum(x**2, sx**2) / sy**2) ** -0.5
+            wild, classes = valid_and_invalid(len(x))
+            classes = [(share, effect + unit * offset, direct_sd) for share, offset, direct_sd in classes]
+        else:
+            classes = [(1.0, effect, balanced_sd(len(x)) if pleiotropy == "balanced" else 0.0)]
         share, slope, direct_sd = (pt.stack(each)[:, None, None] for each in zip(*classes, strict=True))
 
         # Each strength in turn takes a part of the reported variants that the weaker ones left.
@@ -36,23 +38,50 @@ def robust(x, sx, y, sy, *, rho=0.0, threshold=0.0, pleiotropy="robust"):
         distance = (yy * x**2 - 2 * xy * x * y + xx * y**2) / determinant
         log_normal = -distance / 2 - pt.log(2 * np.pi * pt.sqrt(determinant))
 
-        joint = pt.log(share) + (log_weight - np.log(passing))[:, None] + log_normal
+        log_weight = (log_weight - np.log(passing))[:, None]
+        joint = pt.log(share) + log_weight + log_normal
+        if pleiotropy == "robust":
+            outlier = (
+                pt.log(wild) + log_weight + stats.norm.logpdf(x, 0, xx**0.5) + wild_log_density(y / sy) - np.log(sy)
+            )
+            joint = pt.concatenate([joint, outlier[None]])
         by_class = pm.Deterministic("log_density_by_class", log_sum_exp(joint, axis=1))
         pm.Potential("estimates", log_sum_exp(by_class, axis=0))
     return model
 
 
-def valid_and_invalid(effect, tau, unit):
-    """Each class's share, slope and SD of direct effects. A slope of ``unit`` moves a typical variant by one sy."""
-    odds = pm.Beta("invalid_odds", 0.5, 1)
-    share, residual_sd = odds / (1 + odds), pt.sqrt(1 + tau**2)
-    lean = pm.Normal("imbalance", 0, 0.12) * pt.sqrt(tau**2 + (4.5 * share) ** 2)
-    shift = pm.StudentT("invalid_shift", nu=4, mu=0, sigma=4) * residual_sd
-    spread = pt.exp(pm.StudentT("invalid_log_spread", nu=6, mu=1.1, sigma=0.25)) * residual_sd
-    return [
-        (1 - share, effect + lean * unit, tau),
-        (share, effect + (lean + shift) * unit, pt.sqrt(tau**2 + spread**2)),
-    ]
+def balanced_sd(variants):
+    return pm.HalfStudentT("tau_direct", nu=3, sigma=min(2, 0.4 * variants**0.5))
+
+
+def valid_and_invalid(variants, shape=()):
+    """The share of outliers; and each other class's share, and the mean and SD of its direct effects, in outcome SEs.
+
+    The mean is for a variant of typical strength. With several exposures it has this ``shape``.
+    """
+    tau = pm.Gamma("tau_direct", 0.35, 0.6)
+    fraction = pm.Beta("invalid_fraction", 0.7, 1.5)
+    scaled_shift = pm.StudentT("invalid_shift", nu=3, mu=0, sigma=0.9, shape=shape)
+    spread = pt.exp(pm.Normal("invalid_log_spread", 1.3, 1.3))
+    wild = pm.Beta("outlier_share", 1, 500)
+
+    residual_sd, ratio = pt.sqrt(1 + tau**2), pt.sqrt(1 + spread**2)
+    share = fraction * ratio / (1 + ratio)
+    shift = scaled_shift * pt.sqrt(ratio) * residual_sd
+    size = pt.sqrt(pt.sum(shift**2) / residual_sd**2 + spread**2)
+    lean = (
+        pm.Normal("imbalance", 0, 0.3, shape=shape) * tau
+        + pm.Normal("mild_lean", 0, min(variants / 100, 1), shape=shape) * pt.sqrt(share) * size / (1 + size**2 / 2)
+        + pm.Normal("shared_lean", 0.15, 0.2) * share * shift / ratio
+    )
+    valid = (1 - wild) * (1 - share), lean, tau
+    return wild, [valid, ((1 - wild) * share, lean + shift, pt.sqrt(tau**2 + (spread * residual_sd) ** 2))]
+
+
+def wild_log_density(z):
+    """Of an outlier's z for the outcome."""
+    sds = 10 * 4.0 ** np.arange(8)
+    return np.log(np.average(stats.norm.pdf(z[:, None], 0, sds), axis=1, weights=sds**-0.5))
 
 
 def strengths(z, threshold):
@@ -80,4 +109,4 @@ if __name__ == "__main__":
     table = summary_data("one_outlier", random_seed=1)
     with robust(*table[["beta_exposure", "se_exposure", "beta_outcome", "se_outcome"]].to_numpy().T):
         idata = pm.sample(random_seed=1, target_accept=0.95)
-    print(az.summary(idata, var_names=["effect", "tau_direct", "invalid_odds"], ci_prob=0.95))
+    print(az.summary(idata, var_names=["effect", "tau_direct", "invalid_fraction"], ci_prob=0.95))

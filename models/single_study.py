@@ -1,6 +1,6 @@
 """Burgess, Butterworth and Thompson 2013, eq. 3, with every latent variable explicit.
 
-python models/single_study.py
+python -m models.single_study
 """
 
 import numpy as np

@@ -96,6 +96,8 @@ def law(prior):
             return stats.t(nu, mu, sigma).ppf
         case "HalfStudentT", nu, sigma:
             return lambda p: stats.t(nu, 0, sigma).isf((1 - p) / 2)
+        case "Gamma", alpha, beta:
+            return stats.gamma(alpha, 0, 1 / beta).ppf
         case "Beta", alpha, beta:
             return stats.beta(alpha, beta).ppf
     raise NotImplementedError(prior)

@@ -36,6 +36,8 @@ AT_THE_ANCHOR = 2e-4
 # Root-mean-square errors over posterior draws: in log units, and as a share of the gradient's length.
 BULK_VALUE, BULK_GRADIENT = 0.5, 0.25
 CASES = {}
+USUAL_PLEIOTROPY = {"tau_direct": 0.7, "invalid_fraction": 0.2, "invalid_shift": 2, "invalid_log_spread": 1.2}
+USUAL_PLEIOTROPY |= {"outlier_share": 0.01, "imbalance": 0.1, "mild_lean": -0.2, "shared_lean": 0.3}
 
 
 @dataclass(frozen=True)
@@ -69,10 +71,9 @@ def single_study(design):
         threshold = STRICT_Z
     pleiotropy = design if design in ("balanced", "none") else "robust"
     data = bmr.read_mr(table, rho=-0.3, selection=STRICT_P if threshold else "independent")
-    usual = {"effect": 0.3, "tau_direct": 0.7, "imbalance": 0.1, "invalid_odds": 0.2, "invalid_shift": 2}
-    usual |= {"invalid_log_spread": 1.2, "strength_logit": 0.3}
+    usual = {"effect": 0.3, "strength_logit": 0.3} | USUAL_PLEIOTROPY
     extremes = [{"effect": -300}, {"tau_direct": 1e-8}, {"tau_direct": 1e4}, {"invalid_shift": 500}]
-    extremes += [{"invalid_odds": odds} for odds in (1e-5, 1 - 1e-5)] + [{"strength_logit": x} for x in (-40, 40)]
+    extremes += [{"invalid_fraction": x} for x in (1e-5, 1 - 1e-5)] + [{"strength_logit": x} for x in (-40, 40)]
     plain = robust(*data.arrays, rho=-0.3, threshold=threshold, pleiotropy=pleiotropy)
     return Case(bmr.MRModel(data, pleiotropy=pleiotropy), plain, usual, extremes)
 
@@ -99,7 +100,7 @@ def several_exposures(design):
     beta, se = (table[[f"{kind}_{trait}" for trait in ("x1", "x2", "outcome")]].to_numpy() for kind in ("beta", "se"))
     pairs, correlation = {("x1", "x2"): 0.4, ("x1", "outcome"): -0.2}, [[1, 0.4, -0.2], [0.4, 1, 0], [-0.2, 0, 1]]
     data = bmr.read_multivariable(table, correlations=pairs, selection=STRICT_P if threshold else "independent")
-    usual = {"effect": [0.3, -0.2], "strength": 0.9, "alignment": 0.2, "tau_direct": 0.7}
+    usual = {"effect": [0.3, -0.2], "strength": 0.9, "alignment": 0.2} | USUAL_PLEIOTROPY | {"invalid_shift": [2, -1]}
     extremes = [{"strength": strength, "alignment": 0} for strength in (1e-8, 1e-3, 0.05, 50)]
     extremes += [{"effect": [200, -300]}, {"tau_direct": 1e-8}, {"alignment": 30}]
     plain = multivariable(beta, se, np.array(correlation), threshold=threshold)

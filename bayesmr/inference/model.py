@@ -27,7 +27,8 @@ class Model[P: Posterior]:
     ``_observe`` and ``_posterior``.
     """
 
-    _integrators: ClassVar = ("nuts",)
+    _integrators: ClassVar[tuple[str, ...]] = ("nuts",)
+    """The first is the default."""
     _target_accept = Sampling.target_accept
     _vector_replacements: ClassVar[Mapping[str, str]] = {}
     """The parameters that `to_pymc` may replace by a vector, and its dimension."""
@@ -63,7 +64,7 @@ class Model[P: Posterior]:
         target_accept: float | None = None,
         retries: int = Sampling.retries,
         cores: int | None = None,
-        integrator: str = "nuts",
+        integrator: str | None = None,
         backend: str = COMPILED,
     ) -> P:
         """Draw from the posterior.
@@ -73,9 +74,9 @@ class Model[P: Posterior]:
         random_seed
             The same seed gives the same draws, on any number of cores. Without one, the seed is 1.
         draws, tune
-            How many draws each chain keeps, and how many steps it first spends on tuning.
+            How many draws each chain keeps, and how many steps NUTS first spends on tuning.
         chains
-            How many chains to run. They start apart, so that a second mode shows up as disagreement.
+            How many chains to run.
         target_accept
             The acceptance rate that NUTS tunes its steps for; higher is slower and more careful. Each model has its
             own default, from 0.7 to 0.9.
@@ -84,8 +85,9 @@ class Model[P: Posterior]:
         cores
             How many chains run at once. By default, as many as there are cores; with PyMC's backend, one.
         integrator
-            ``"nuts"``, or for `MRModel` ``"importance"``: Pareto-smoothed importance sampling, which is many times
-            quicker and always gives 4,000 draws. Where its own check fails, NUTS runs with the settings above.
+            ``"nuts"``. `MRModel` and `MultivariableModel` also have ``"metropolis"``, whose chains pass between modes,
+            and ``"importance"``, which is quickest and always gives 4,000 draws; where their checks fail, NUTS runs.
+            Metropolis is their default, unless ``tune``, ``target_accept`` or PyMC's backend is asked for.
         backend
             ``"compiled"`` keeps the model as machine code, and is several times quicker. ``"pymc"`` uses ``pm.sample``
             alone. The first gives way to the second, with a note, where it can't run; ``fit.backend`` says which ran.
@@ -110,6 +112,8 @@ class Model[P: Posterior]:
         >>> fit.draws["effect"].shape
         (4, 500)
         """
+        for_nuts = backend == PYMC or target_accept is not None or tune != Sampling.tune
+        integrator = integrator or ("nuts" if for_nuts else self._integrators[0])
         check_choice("integrator", integrator, self._integrators)
         accept = self._target_accept if target_accept is None else target_accept
         if backend == PYMC and integrator != "nuts":

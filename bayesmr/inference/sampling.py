@@ -40,10 +40,10 @@ class Sampling:
             raise InputError("Give at least 10 draws, 10 tuning steps and 1 chain, and 0 < target_accept < 1.")
 
     def on(self, backend: str) -> "Sampling":
-        """Importance sampling is the compiled backend's alone."""
+        """PyMC's backend samples by NUTS alone."""
         return replace(self, backend=backend, integrator="nuts" if backend == PYMC else self.integrator)
 
-    def record(self, *names: str) -> dict[str, float]:
+    def record(self, *names: str) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names}
 
 
@@ -61,6 +61,11 @@ class Draws:
 
     def __getitem__(self, name: str) -> Floats:
         return self.values[name]
+
+    @property
+    def integrator(self) -> str:
+        """The one that made the draws, which may not be the one that was asked for."""
+        return "importance" if self.diagnostics.pareto_k is not None else self.settings.get("integrator", "nuts")
 
     @property
     def extension(self) -> list[str]:
@@ -102,18 +107,36 @@ def resolve_seed(random_seed: int | None) -> int:
     return int(random_seed)
 
 
+def check_size(asked: Sampling, dimension: int) -> None:
+    steps = asked.draws + asked.tune
+    if asked.chains * steps * (dimension + _STATISTICS_A_DRAW) > MOST_STORED_VALUES:
+        raise InputError(f"{asked.chains} chains of {steps:,} draws would need over 8 GB. Ask for fewer.")
+
+
 def sample(program: Program, start: Callable[[np.random.Generator, int], Values], asked: Sampling) -> Draws:
     """Draw from the posterior with NUTS. ``start(rng, chain)`` gives each parameter's value, apart for each chain.
 
     A run that fails its checks is repeated, up to ``retries`` times, with smaller steps and more draws.
     """
+
+    def starts(rng: np.random.Generator, chains: int) -> Floats:
+        return np.array([program.flatten(start(rng, chain)) for chain in range(chains)])
+
+    return sample_from(program, starts, asked)
+
+
+def sample_from(
+    program: Program,
+    first_points: Callable[[np.random.Generator, int], Floats],
+    asked: Sampling,
+    jump: Callable[[Floats, np.random.Generator], tuple[Floats, Floats]] | None = None,
+) -> Draws:
+    """`sample`, from points in the sampler's coordinates. ``jump`` moves each draw on, and gives its density."""
     density = density_of(program, asked.backend)
-    seed = resolve_seed(asked.random_seed)
-    chains, steps = asked.chains, asked.draws + asked.tune
-    if chains * steps * (density.dimension + _STATISTICS_A_DRAW) > MOST_STORED_VALUES:
-        raise InputError(f"{chains} chains of {steps:,} draws would need over 8 GB. Ask for fewer.")
+    seed, chains = resolve_seed(asked.random_seed), asked.chains
+    check_size(asked, density.dimension)
     rng = np.random.default_rng(seed)
-    starts = np.array([program.flatten(start(rng, chain)) for chain in range(chains)])
+    starts = first_points(rng, chains)
     # nutpie refuses a start where the gradient is exactly zero.
     starts += (1e-6 * starts + 1e-12) * rng.standard_normal(starts.shape)
     settings = asked
@@ -121,6 +144,8 @@ def sample(program: Program, start: Callable[[np.random.Generator, int], Values]
         seeds = rng.integers(2**63, size=chains).tolist()
         run = settings.tune, settings.draws, settings.target_accept
         points, statistics = density.run_chains(starts, seeds, *run, asked.cores)
+        if jump:
+            points, statistics["lp"] = jump(points, rng)
         values = program.expand(points)
         diagnostics = diagnose(values, int(statistics["diverging"].sum()), attempt)
         if diagnostics.ok or attempt > asked.retries:
@@ -128,7 +153,7 @@ def sample(program: Program, start: Callable[[np.random.Generator, int], Values]
         starts = _restarts(points, statistics["lp"], rng)
         settings = _with_more_care(settings, diagnostics)
     record = {"sampler": density.sampler, "seed": seed, **settings.record("chains", "tune", "draws", "target_accept")}
-    record["backend"] = asked.backend
+    record |= {"backend": asked.backend} | ({"jumps": True} if jump else {})
     record["asked"] = asked.record("draws", "tune", "chains", "target_accept", "retries")
     return Draws.of(program, values, statistics, diagnostics, record)
 

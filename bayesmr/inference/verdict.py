@@ -20,9 +20,10 @@ LOWEST_BFMI = 0.3
 _WORST_FIRST = ("failed", "warning", "note", "passed")
 _UNNAMED = "Data and model"
 _MOST_NAMES = 12
-_MODE_BINS = 24
+_MODE_BINS = 48
+_SMOOTHING = np.array([1, 2, 1]) / 4
 _LEAST_MODE_SHARE = 0.05
-_FEWEST_IN_A_PEAK = 40
+_FEWEST_IN_A_PEAK = 6
 _DEEPEST_DIP = 1 / 3
 """A valley under this share of the lower peak's height parts two modes."""
 
@@ -181,17 +182,25 @@ def lowest_bfmi(energy: Floats) -> float:
     return float(np.min(np.mean(np.diff(energy) ** 2, axis=1) / np.var(energy, axis=1, ddof=1)))
 
 
-def two_modes(draws: Floats) -> list[Finding]:
-    """A warning if one quantity's draws fall in two heaps."""
-    counts, edges = np.histogram(draws, _MODE_BINS, range=tuple(np.quantile(draws, [0.005, 0.995])))
-    lower_peak = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
-    between = np.abs(np.cumsum(counts) / counts.sum() - 0.5) < 0.5 - _LEAST_MODE_SHARE
-    valleys = np.flatnonzero((counts < _DEEPEST_DIP * lower_peak) & (lower_peak > _FEWEST_IN_A_PEAK) & between)
-    if not len(valleys):
+def two_modes(draws: Floats, weights: Floats | None = None, subject: str = "") -> list[Finding]:
+    """A warning if one quantity's draws fall in two heaps. ``weights`` sum to their effective number."""
+    order = np.argsort(draws, axis=None)
+    values, weights = draws.ravel()[order], np.ones(draws.size) if weights is None else weights[order]
+    cumulative = np.cumsum(weights) / weights.sum()
+    ends = values[np.searchsorted(cumulative, [0.005, 0.995])]
+    counts, edges = np.histogram(values, _MODE_BINS, range=tuple(ends), weights=weights)
+    heights = np.convolve(counts, _SMOOTHING, "same")
+    lower_peak = np.minimum(np.maximum.accumulate(heights), np.maximum.accumulate(heights[::-1])[::-1])
+    below = np.interp((edges[:-1] + edges[1:]) / 2, values, cumulative)
+    between = (np.minimum(below, 1 - below) > _LEAST_MODE_SHARE) & (lower_peak > _FEWEST_IN_A_PEAK)
+    # The margin keeps a dip that few draws left by chance from counting.
+    depths = np.where(between, (heights + np.sqrt(heights)) / np.maximum(lower_peak, 1), 1)
+    if depths.min() >= _DEEPEST_DIP:
         return []
-    low = draws < edges[valleys[np.argmin(counts[valleys])]]
+    share = below[np.argmin(depths)]
+    low, high = np.interp([share / 2, (1 + share) / 2], cumulative, values)
     text = (
-        f"The posterior has two modes, near {figure(np.median(draws[low]))} ({low.mean():.0%} of draws) and "
-        f"{figure(np.median(draws[~low]))}: the data support two readings. Report both, not the median alone."
+        f"The posterior{f' of {subject}' if subject else ''} has two modes, near {figure(low)} (probability "
+        f"{share:.0%}) and {figure(high)}: the data support two readings. Report both, not the median alone."
     )
     return [Finding("Two modes", "warning", text)]

@@ -12,6 +12,7 @@ HETEROGENEITY_P = 0.01
 STRONG_F = 10
 """Below this the classical estimators are noticeably biased."""
 STRENGTH = "Instrument strength"
+PLEIOTROPY_MODEL = "Pleiotropy model"
 _TOO_ALIKE_P = 1e-4
 _MOST_STEPS = 30
 _Q_TOLERANCE = 1e-6
@@ -50,6 +51,26 @@ def heterogeneity_findings(spread: dict[str, float], *, allowed: bool) -> list[F
         )
         return [Finding("Heterogeneity", "warning", text)]
     return [Finding("Heterogeneity", "passed", f"The variants show no clear disagreement ({test}).")]
+
+
+def shared_pleiotropy_findings(
+    estimate: float, lower: float, upper: float, subject: str = "the effect", outcome_ses: float | None = None
+) -> list[Finding]:
+    """A path whose effect is in proportion to the variants' on the exposure adds to the slope, and leaves no trace.
+
+    An effect of 1 moves a typical variant's outcome estimate by ``outcome_ses``.
+    """
+    if not lower * upper > 0:
+        return []
+    nearer = min(lower, upper, key=abs)
+    size = f"{figure(nearer)} per unit of exposure"
+    if outcome_ses:
+        size += f", or {figure(abs(nearer) * outcome_ses)} SEs for a typical variant"
+    text = (
+        f"The interval would reach zero if {min(100 * nearer / estimate, 99):.2g}% of {subject} ({size}) came by a "
+        "path that the variants share and that bypasses the exposure. These data can't rule that out."
+    )
+    return [Finding("Shared pleiotropy", "note", text)]
 
 
 def q_figures(q: float, df: float, p: float, i2: float) -> str:

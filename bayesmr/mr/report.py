@@ -14,8 +14,8 @@ from bayesmr.report.blocks import Section, text_table
 PLEIOTROPY_SENTENCES = {
     "none": "Variants were assumed to have no direct effect on the outcome.",
     "balanced": "Variants were allowed direct effects on the outcome that average zero.",
-    "robust": "Every variant was allowed a small direct effect on the outcome, and a minority to be invalid, with a "
-    "slope and scatter of their own.",
+    "robust": "Valid variants were allowed small direct effects on the outcome, which might lean one way, and other "
+    "variants to be invalid, with a slope and scatter of their own.",
 }
 
 
@@ -32,6 +32,7 @@ class CausalReport[R: CausalResult](Report[R]):
         "odds_ratio": "The same, as in the sentence above",
         "effect_per_change": "The same, as in the sentence above",
         "tau_direct": "SD of direct effects on the outcome, in its SEs",
+        "invalid_share": "Share of variants that are invalid",
     }
     references: ClassVar = {
         "Burgess et al. 2013": "Burgess S, Butterworth A, Thompson SG (2013). Mendelian randomization analysis with "

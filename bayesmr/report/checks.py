@@ -56,9 +56,10 @@ def review(report: Report) -> Review:
 
 
 def _review_sampler(found: Review, fit: Posterior) -> None:
-    if "energy" in fit.draws.statistics:
+    if fit.draws.statistics:
         caption = f"R-hat should be under {MOST_R_HAT}, and effective sample sizes over {FEWEST_EFFECTIVE_DRAWS}."
         found.tables.append(text_table(_sampler_table(fit), "Convergence", caption))
+    if "energy" in fit.draws.statistics:
         bfmi = lowest_bfmi(fit.draws.statistics["energy"])
         found.paragraphs.append(f"The lowest BFMI of any chain is {bfmi:.2f}; it should be over {LOWEST_BFMI}.")
 
@@ -149,7 +150,7 @@ def _sampler_table(fit: Posterior) -> pd.DataFrame:
     names = [name for name in fit.priors if name in fit.draws.values and name not in fit.draws.dims]
     scalars = main_draws(fit) | {name: fit.draws[name] for name in names}
     scalars = {name: draws for name, draws in scalars.items() if np.ptp(draws) > 0}
-    draws = np.array(list(scalars.values())).reshape(-1, *fit.draws.statistics["energy"].shape)
+    draws = np.array(list(scalars.values())).reshape(-1, *fit.draws.statistics["diverging"].shape)
     columns = {"r_hat": array_stats.rhat(draws), "ess_bulk": array_stats.ess(draws)}
     columns["ess_tail"] = array_stats.ess(draws, method="tail", prob=(0.05, 0.95))
     return pd.DataFrame(columns, pd.Index(scalars, name="parameter"))

@@ -71,8 +71,9 @@ def _posterior_section(fit: Posterior, report: Report, found: Review) -> Section
     if fit.predicts and any(check.name == "Predictions" for check in found.checks):
         caption = f"{report.observations} against the model's predictions. They should follow the line."
         pictures.append(report.picture(plot_predictive, "Posterior predictive check", caption))
-    if "energy" in fit.draws.statistics and varies(fit):
+    if fit.draws.statistics and varies(fit):
         pictures.append(report.picture(plot_trace, "Trace", "The chains should look alike, and like noise."))
+    if "energy" in fit.draws.statistics and varies(fit):
         pictures.append(report.picture(plot_energy, "Energy", "The two curves should have about the same width."))
     return Section("Checks of the posterior", found.paragraphs, pictures, found.tables)
 
@@ -130,7 +131,7 @@ def _backend(fit: Result) -> list[str]:
         public, engine = "The maximum was found by pm.find_MAP.", "maximised with SciPy"
     else:
         public = "The draws were made by pm.sample" + ("." if fit.imported else ", with PyMC's own sampler.")
-        engine = "sampled with nutpie" if fit.diagnostics.pareto_k is None else "sampled by its own code"
+        engine = "sampled with nutpie" if fit.draws.integrator == "nuts" else "sampled by its own code"
     return [public if fit.backend == PYMC else f"PyMC's log density was compiled by bayesmr, and {engine}."]
 
 
@@ -140,9 +141,14 @@ def _inference(report: Report) -> str:
     if not isinstance(fit, Posterior):
         return f"{software} by {report.estimator}."
     settings, summary = fit.draws.settings, "We report posterior medians and equal-tailed 95% credible intervals."
-    if fit.diagnostics.pareto_k is not None:
+    if fit.draws.integrator == "importance":
         return f"{software} by Pareto-smoothed importance sampling (Vehtari et al. 2024). {summary}"
+    sampler = "the No-U-Turn sampler (Hoffman and Gelman 2014)"
+    if fit.draws.integrator == "metropolis":
+        sampler = "independence Metropolis-Hastings, with a proposal fitted to the posterior's modes"
+    elif settings.get("jumps"):
+        sampler += " with Metropolis-Hastings jumps between modes"
     return (
-        f"{software} by the No-U-Turn sampler (Hoffman and Gelman 2014), in {counted(settings['chains'], 'chain')} of "
-        f"{settings['draws']:,} draws, checked by R-hat and effective sample size (Vehtari et al. 2021). {summary}"
+        f"{software} by {sampler}, in {counted(settings['chains'], 'chain')} of {settings['draws']:,} draws, checked "
+        f"by R-hat and effective sample size (Vehtari et al. 2021). {summary}"
     )

@@ -157,6 +157,7 @@ def multivariable_data(
     shared: float = 6.0,
     own: float = 1.7,
     tau_direct: float = 0.0,
+    invalid_share: float = 0.0,
     threshold: float = 0.0,
     random_seed: Seed = None,
 ) -> pd.DataFrame:
@@ -173,6 +174,8 @@ def multivariable_data(
         ``own`` makes the instruments conditionally weak.
     tau_direct : float
         The SD of direct effects on the outcome.
+    invalid_share : float
+        The share of variants with a further direct effect: 4 (SD 2), in the direction of their effect on x1.
     threshold : float
         Only variants whose |z| passes this for some exposure are reported.
     random_seed : int or numpy.random.Generator, optional
@@ -193,6 +196,7 @@ def multivariable_data(
     xi = rng.laplace(0, shared / 2**0.5, variants) + rng.laplace(0, own / 2**0.5, (count, variants))
     se = rng.uniform(*_SE_RANGE, variants) * rng.uniform(*_SE_RATIO_RANGE, (count + 1, variants))
     beta = rng.normal(np.vstack([xi, np.array(effects) @ xi + rng.normal(0, tau_direct, variants)]), se)
+    beta[-1] += np.sign(xi[0]) * _shifted(invalid_share, 4, 2)(rng, xi[0])
     columns: dict[str, object] = {"variant": [f"rs{k + 1}" for k in range(variants)]}
     for name, estimates, errors in zip([*(f"x{j + 1}" for j in range(count)), "outcome"], beta, se, strict=True):
         columns |= {f"beta_{name}": _UNIT * estimates, f"se_{name}": _UNIT * errors}

@@ -13,11 +13,11 @@ import bayesmr as bmr
 from bayesmr.inference.compiled.density import Density
 from bayesmr.inference.compiled.vector_math import vector_exp, vector_log
 from bayesmr.inference.diagnostics import convergence, diagnose
-from bayesmr.inference.importance import pareto_smoothed
 from bayesmr.inference.optimise import Marginal
 from bayesmr.inference.sampling import Sampling, sample
 from bayesmr.inference.specification.priors import Prior
 from bayesmr.inference.specification.program import Parameter, Program, with_priors
+from bayesmr.inference.survey.weights import pareto_smoothed
 
 PRIORS = [
     "Normal(1, 2)", "StudentT(4, 1, 2)", "Cauchy(-1, 2)", "Laplace(1, 2)", "HalfNormal(2)", "HalfStudentT(3, 2)",

@@ -112,7 +112,7 @@ def test_a_meta_regression_reports_the_mean_of_its_effects(tmp_path):
 def test_an_extended_multivariable_model_is_reported(tmp_path):
     model = bmr.MultivariableModel(multivariable_data(variants=8, own=2, random_seed=1))
     fit = model.result_from(as_if_sampled(model.to_pymc(mean=lambda: pm.Normal("shift", 0, 0.01), latent=True)))
-    assert list(fit.summary().index) == ["effect_x1", "effect_x2", "tau_direct", "shift"]
+    assert list(fit.summary().index) == ["effect_x1", "effect_x2", "tau_direct", "invalid_share", "shift"]
     assert "Added in PyMC" in report_text(fit, tmp_path)
 
 

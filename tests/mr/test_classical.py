@@ -150,12 +150,16 @@ def test_with_one_variant_the_profile_interval_is_fiellers(three):
     )
 
 
-def test_the_default_mle_widens_for_heterogeneity_and_robust_has_none():
-    table = bmr.simulate.summary_data("balanced", random_seed=1)
-    default, plain = bmr.MRModel(table).mle(), bmr.MRModel(table, pleiotropy="none").mle()
-    assert default.estimates.se.iloc[0] == pytest.approx(
-        plain.estimates.se.iloc[0] * np.sqrt(plain.details["heterogeneity"]["q"] / 49)
+def test_the_default_mle_is_not_inflated_by_balanced_pleiotropy_and_robust_has_none():
+    scenario = bmr.simulate.Scenario(
+        2000, lambda rng, n: rng.normal(0, 3, n), lambda rng, xi: rng.normal(0, 3, len(xi))
     )
+    table = bmr.simulate.summary_data(scenario, effect=1, random_seed=1)
+    default, plain = bmr.MRModel(table).mle(), bmr.MRModel(table, pleiotropy="none").mle()
+    debiased = bmr.debiased_ivw(table)
+    assert default.estimates.lower["effect"] < 1 < default.estimates.upper["effect"] < plain.estimates.lower["effect"]
+    assert list(default.estimates.loc["effect"]) == pytest.approx(debiased.row, rel=0.05)
+    assert default.details["tau_direct"] == pytest.approx(3, rel=0.1)
     assert "too narrow" in plain.warnings[0]
     with pytest.raises(bmr.InputError, match="no MLE"):
         bmr.MRModel(table, pleiotropy="robust").mle()

@@ -63,5 +63,5 @@ def test_bfmi_is_arviz_s(fits):
 
 def test_two_heaps_are_two_modes_and_a_long_tail_is_not():
     rng = np.random.default_rng(1)
-    assert "(20% of draws)" in two_modes(np.r_[rng.normal(0, 1, 800), rng.normal(9, 1, 3200)])[0].text
+    assert "(probability 20%)" in two_modes(np.r_[rng.normal(0, 1, 800), rng.normal(9, 1, 3200)])[0].text
     assert not two_modes(rng.standard_t(2, 4000)) and not two_modes(rng.lognormal(size=4000))

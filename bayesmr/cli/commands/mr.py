@@ -53,6 +53,6 @@ def command(
     if groups:
         outcomes: Any = fit_each(analysis.integrated_by(batch.integrator), parts, batch.workers, batch.scheduler)
     else:
-        analysis = analysis.integrated_by(batch.integrator or "nuts")
+        analysis = analysis.integrated_by(batch.integrator) if batch.integrator else analysis
         outcomes = [(None, analysis(parts[0][1]) if parts else analysis.fit(gwas.harmonise(**reading)))]
     deliver(outcomes, fitting, lambda fit: {kind: getattr(fit, name) for kind, name in tables.items()}, groups)

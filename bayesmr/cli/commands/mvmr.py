@@ -23,7 +23,9 @@ from bayesmr.errors import InputError
 @click.option(
     "--traits", metavar="A,B,...,OUTCOME", help="The TABLE's exposures, then its outcome; or the outcome alone."
 )
-@click.option("--pleiotropy", type=click.Choice(["balanced", "none"]), default="balanced", show_default=True)
+@click.option(
+    "--pleiotropy", type=click.Choice(["robust", "balanced", "none"]), help="[default: robust; with --mle, balanced]"
+)
 @click.option("--correlation", multiple=True, metavar="A,B=R", help="Of two traits' errors, from a shared sample.")
 @selection_option
 @outcome_scale_option
@@ -35,7 +37,7 @@ from bayesmr.errors import InputError
 def command(
     table: str | None,
     traits: str | None,
-    pleiotropy: str,
+    pleiotropy: str | None,
     correlation: tuple[str, ...],
     gwas: GWASFiles,
     fitting: Fitting,

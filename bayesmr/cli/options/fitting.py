@@ -167,7 +167,9 @@ batch_options = gathered(
     Batch,
     by_option,
     click.option(
-        "--integrator", type=click.Choice(["nuts", "importance"]), help="[default: nuts; with --by, importance]"
+        "--integrator",
+        type=click.Choice(["metropolis", "importance", "nuts"]),
+        help="[default: metropolis; with --by, importance]",
     ),
     workers_option,
     scheduler_option,

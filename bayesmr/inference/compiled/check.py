@@ -1,13 +1,13 @@
 """Holding new machine code to the same density in NumPy, and its gradient to differences of that."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from bayesmr.arrays import Floats
 from bayesmr.inference.compiled.cache import AcceleratorError, failing_as
-from bayesmr.inference.specification.program import Program, logistic_log
+from bayesmr.inference.specification.numpy_density import numpy_log_density
+from bayesmr.inference.specification.program import Program
 
 _SPREADS = np.array([0, 0.01, 0.1, 0.1, 0.3])
 """How far each point of the check is from the first that a fit asks for."""
@@ -19,29 +19,6 @@ _VALUE_TOLERANCE, _GRADIENT_TOLERANCE = 1e-9, 1e-4
 """Both relative."""
 _CONSTANT_TOLERANCE = 1e-5
 """Absolute, for each unit of the priors' shapes, whose gamma functions PyMC may take in single precision."""
-
-
-def numpy_log_density(program: Program, points: Floats) -> Floats:
-    """The log posterior density at each row of ``points``, in the sampler's coordinates, with no use of PyMC."""
-    totals, rows = np.zeros(len(points)), []
-    for number, point in enumerate(points):  # One at a time: a likelihood need not take leading axes.
-        parts = np.split(point, np.cumsum(program.sizes)[:-1])
-        free = {p.name: part if p.dim else part.reshape(()) for p, part in zip(program.parameters, parts, strict=True)}
-        if program.coordinates:
-            moved, totals[number] = program.call(program.coordinates, free)
-            free |= moved
-        values = {p.name: np.asarray(p.constrain(free[p.name])) for p in program.parameters}
-        totals[number] += np.sum(program.call(program.log_likelihood, values))
-        rows.append(free)
-    for parameter in program.parameters:
-        x, (lower, upper) = np.array([np.ravel(row[parameter.name]) for row in rows]), parameter.prior.support
-        if parameter.prior.family != "Flat":
-            totals += parameter.prior.log_density(parameter.constrain(x)).sum(axis=1)
-        if math.isfinite(upper):
-            totals += (np.log(upper - lower) + logistic_log(np, x) + logistic_log(np, -x)).sum(axis=1)
-        elif math.isfinite(lower):
-            totals += x.sum(axis=1)
-    return totals
 
 
 def points_to_check(program: Program, first: Floats) -> Floats:

@@ -80,12 +80,16 @@ class Program:
         parts = [p.unconstrain(np.asarray(values[p.name], dtype=float)) for p in self.parameters]
         return np.concatenate([np.broadcast_to(part, size) for part, size in zip(parts, self.sizes, strict=True)])
 
-    def expand(self, points: Floats) -> dict[str, Floats]:
-        """Parameters and derived values at unconstrained points, whose last axis runs over the coordinates."""
+    def unconstrained(self, points: Floats) -> tuple[dict[str, Floats], Any]:
+        """Each parameter's unconstrained value at the sampler's points, and the log Jacobian of `coordinates`."""
         parts = np.split(points, np.cumsum(self.sizes)[:-1], axis=-1)
         free = {p.name: part if p.dim else part[..., 0] for p, part in zip(self.parameters, parts, strict=True)}
-        if self.coordinates:
-            free |= self.call(self.coordinates, free)[0]
+        moved, log_jacobian = self.call(self.coordinates, free) if self.coordinates else ({}, 0.0)
+        return free | dict(moved), log_jacobian
+
+    def expand(self, points: Floats) -> dict[str, Floats]:
+        """Parameters and derived values at the sampler's points, whose last axis runs over the coordinates."""
+        free = self.unconstrained(points)[0]
         return self.with_derived({p.name: p.constrain(free[p.name]) for p in self.parameters})
 
     def with_derived(self, values: dict[str, Floats]) -> dict[str, Floats]:

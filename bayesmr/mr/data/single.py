@@ -128,6 +128,7 @@ def read_mr(
         scale=Scale.of(*names, conversion.scale, per),
         selection=read_selection(selection),
         binary=binary,
+        rho_stated=rho is not None,
     )
     return data if ld is None else read_ld(data, ld, kept_rows=rows.keep, named=rows.named, same_strand=same_strand)
 

@@ -80,6 +80,8 @@ class SummaryData:
     selection: float | str | None = None
     direction: str = ""
     """Steiger's test in a sentence, where it was made."""
+    rho_stated: bool = False
+    """Whether rho was given as an argument, so that even 0 stands whatever the data say."""
 
     @functools.cached_property
     def dropped(self) -> pd.DataFrame:
@@ -110,7 +112,7 @@ class SummaryData:
 
     def with_rho(self, rho: float) -> Self:
         """The same data with this correlation between the errors of the exposure and outcome estimates."""
-        return replace(self, table=self.table.assign(rho=check_rho(rho)))
+        return replace(self, table=self.table.assign(rho=check_rho(rho)), rho_stated=True)
 
     def remarks(self) -> list[str]:
         """The notes, after a count of the dropped rows for each reason."""
@@ -119,8 +121,12 @@ class SummaryData:
 
     def result_fields(self, notes: list[str], findings: list[Finding], **details: Any) -> dict[str, Any]:
         """The fields of a result that keeps these data, with the model's own remarks and details added."""
-        record = {"scale": asdict(self.scale), "notes": list(self.notes), "warnings": list(self.warnings)}
-        record["direction"] = self.direction
+        record: dict[str, Any] = {
+            "scale": asdict(self.scale),
+            "notes": list(self.notes),
+            "warnings": list(self.warnings),
+        }
+        record |= {"direction": self.direction, "rho_stated": self.rho_stated}
         return {
             "tables": {"data": self.table, "dropped": self.dropped},
             "details": {"data": record, "selection": self.selection} | details,
@@ -144,6 +150,7 @@ class SummaryData:
             provenance=Provenance(ledger, notes, warnings, result.input_hashes, result.input_paths),
             scale=Scale(**record["scale"]),
             direction=record.get("direction", steiger),
+            rho_stated=record.get("rho_stated", False),
             selection=result.details.get("selection"),
             **own,
         )

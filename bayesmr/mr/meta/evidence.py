@@ -10,7 +10,7 @@ from bayesmr.errors import figure
 from bayesmr.inference.verdict import Finding
 from bayesmr.mr.classical import weighted_quantile
 from bayesmr.mr.default_priors import FEWEST_TO_SHOW_PLEIOTROPY
-from bayesmr.mr.evidence import HETEROGENEITY_P, q_figures
+from bayesmr.mr.evidence import HETEROGENEITY_P, PLEIOTROPY_MODEL, q_figures
 from bayesmr.mr.meta.arrays import StudyArrays
 
 BETWEEN_STUDIES = "Differences between studies"
@@ -73,20 +73,6 @@ def pleiotropy_model_findings(pooled: Pooled, effect: pd.Series) -> list[Finding
     moved = effect["estimate"] + weighted_quantile(ratios[None], weights)[0] - np.average(ratios, weights=weights)
     text = f"Going by the median variant, which needs only most to be valid, moves the effect to about {figure(moved)}"
     if effect["lower"] <= moved <= effect["upper"]:
-        return [Finding("Pleiotropy model", "passed", f"{text}, inside its interval.")]
+        return [Finding(PLEIOTROPY_MODEL, "passed", f"{text}, inside its interval.")]
     advice = "The answer rests on direct effects that average zero: fit each study with the robust model too."
-    return [Finding("Pleiotropy model", "warning", f"{text}, outside its interval. {advice}")]
-
-
-def shared_pleiotropy_findings(effect: pd.Series) -> list[Finding]:
-    """A path whose effect is in proportion to the variants' on the exposure adds to the slope, and leaves no trace."""
-    if not effect["lower"] * effect["upper"] > 0:
-        return []
-    nearer = min(effect["lower"], effect["upper"], key=abs)
-    share = min(100 * nearer / effect["estimate"], 99)
-    text = (
-        f"The interval would reach zero if {share:.2g}% of the variants' association with the "
-        f"outcome ({figure(nearer)} per unit of exposure) came by a path that they share and that bypasses the "
-        "exposure. More studies of the same variants can't rule that out."
-    )
-    return [Finding("Shared pleiotropy", "note", text)]
+    return [Finding(PLEIOTROPY_MODEL, "warning", f"{text}, outside its interval. {advice}")]

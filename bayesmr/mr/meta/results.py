@@ -17,7 +17,7 @@ from bayesmr.inference.sampling import Sampling, draw_chunks, resolve_seed
 from bayesmr.inference.specification.program import Values
 from bayesmr.inference.verdict import Finding, two_modes
 from bayesmr.mr.data.meta import StudyData
-from bayesmr.mr.evidence import scatter_of_one_exposure, strength_finding
+from bayesmr.mr.evidence import scatter_of_one_exposure, shared_pleiotropy_findings, strength_finding
 from bayesmr.mr.meta import evidence, likelihood, predictions
 from bayesmr.mr.meta.arrays import MetaProgram, StudyArrays, variant_moments
 from bayesmr.mr.meta.mle import maximum_likelihood, two_stage
@@ -118,7 +118,7 @@ class MetaResult(EffectResult[StudyData]):
             *evidence.study_findings(self.two_stage().iloc[0], self.estimates, fixed_effect=fixed_effect),
             *(two_modes(self.draws["effect"]) if isinstance(self, Posterior) else []),
             *([] if self.extension else evidence.pleiotropy_model_findings(self._pooled, effect)),
-            *evidence.shared_pleiotropy_findings(effect),
+            *shared_pleiotropy_findings(*effect[["estimate", "lower", "upper"]]),
         ]
 
     def _strength(self) -> Finding:

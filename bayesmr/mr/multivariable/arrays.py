@@ -1,12 +1,24 @@
 """What the likelihood of several exposures needs that depends on the data alone."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from bayesmr.arrays import Floats
+from bayesmr.inference.specification.program import Parameter, Program, Values
+from bayesmr.inference.survey.exploration import Guesses
+from bayesmr.inference.survey.weights import normalised
 from bayesmr.mr.classical import regress
+from bayesmr.mr.clusters import Guess, Regression, guesses_of
 from bayesmr.mr.data.multivariable import MultivariableData
+from bayesmr.mr.multivariable import likelihood
+from bayesmr.mr.pleiotropy import Group, outlier_density
 from bayesmr.mr.selection import Selection
+
+_LOG_STRENGTHS = np.linspace(-2.4, 0.4, 29)
+_LEAST_VARIANCE = 0.002  # For the grid's own coarseness.
 
 
 def selection_of(data: MultivariableData) -> Selection:
@@ -14,7 +26,7 @@ def selection_of(data: MultivariableData) -> Selection:
     return Selection.of(data.selection, np.abs(beta / se)[:-1].max(axis=0), data.table["variant"])
 
 
-def likelihood_arrays(data: MultivariableData, pleiotropy: str) -> dict[str, Any]:
+def likelihood_arrays(data: MultivariableData) -> dict[str, Any]:
     """The data as the likelihood takes them, rotated to the principal axes of the exposure estimates."""
     (beta, se), count = data.estimates, len(data.exposures)
     z, root = beta / se, np.linalg.cholesky(data.error_correlation[:count, :count])
@@ -26,8 +38,7 @@ def likelihood_arrays(data: MultivariableData, pleiotropy: str) -> dict[str, Any
     for entry, (row, column) in enumerate(cells):
         layout[entry, row, column] = sizes[row]
     selection, design = selection_of(data), (beta[:-1] / se[-1]).T
-    ivw, errors, spread = regress(design, z[-1])
-    correlation = np.linalg.inv((design * errors).T @ (design * errors))
+    regress(design, z[-1])  # It refuses exposures whose estimates are all alike.
     return {
         "w": np.linalg.solve(rotation, z[:-1]),
         "zy": z[-1],
@@ -39,6 +50,52 @@ def likelihood_arrays(data: MultivariableData, pleiotropy: str) -> dict[str, Any
         "threshold": selection.threshold,
         "chosen": selection.chosen.astype(float),
         "constant": -np.log(np.sqrt(2 * np.pi) * se).sum(axis=0) - np.log(np.diag(root)).sum(),
-        "ivw": ivw,
-        "ivw_root": errors[:, None] * np.linalg.cholesky(correlation) * spread["dispersion"] ** 0.5,
-    } | ({"tau_direct": np.array(0.0)} if pleiotropy == "none" else {})
+        "outlier_density": outlier_density(z[-1]),
+        "effect_unit": _effect_unit(design),
+    }
+
+
+def _effect_unit(design: Floats) -> Floats:
+    """Its columns are uncorrelated changes in the effects, each of which moves a typical variant by one outcome SE.
+
+    Of all such matrices, the symmetric root depends on neither the exposures' order nor their units.
+    """
+    sizes = np.sqrt(np.mean(design**2, axis=0))
+    variances, axes = np.linalg.eigh((design / sizes).T @ (design / sizes) / len(design))
+    return (axes / np.sqrt(variances)) @ axes.T / sizes[:, None]
+
+
+def regression(v: Values) -> Regression:
+    """The model at the likeliest covariance of the true effects, given which it is a regression exactly."""
+    count = len(v["w"])
+    _, precision, noise = likelihood.exposure_terms(np, {**v, **_covariance(v, np.exp(_log_strengths(v)[0]))}, count)
+    design = v["effect_unit"].T @ (v["se_ratio"] * (v["rotation"] @ (v["w"] - noise)))
+
+    def variance(offsets: Floats) -> Floats:
+        group = Group(1, offsets, np.zeros(len(offsets)))
+        return likelihood.conditional({**v, "effect": 0.0}, precision, noise, group)[1]
+
+    return Regression(design, v["zy"], v["rho"] @ noise, variance, v["effect_unit"])
+
+
+def guesses(program: Program, defaults: Sequence[Parameter]) -> Guesses:
+    (count, variants), line = program.data["w"].shape, regression(program.data)
+    centres, sds = _log_strengths(program.data)
+    others: Guess = {"strength": (centres, 1.3 * sds), "alignment": (0.0, 1.2 / np.sqrt(variants))}
+    return guesses_of(program, defaults, replace(line, unit=np.eye(count)) if program.coordinates else line, others)
+
+
+def _log_strengths(v: Values) -> tuple[Floats, Floats]:
+    """Each axis's mean and SD on a grid, given the others. Under selection a strength can be far below 1."""
+    count = len(v["w"])
+    centres, sds = np.zeros(count), np.ones(count)
+    for axis in [*range(count)] * 2:
+        tried = np.exp(np.where(np.arange(count) == axis, _LOG_STRENGTHS[:, None], centres))
+        weights = normalised(likelihood.exposure_terms(np, {**v, **_covariance(v, tried)}, count)[0].sum(axis=1))
+        centres[axis] = weights @ _LOG_STRENGTHS
+        sds[axis] = np.sqrt(weights @ (_LOG_STRENGTHS - centres[axis]) ** 2 + _LEAST_VARIANCE)
+    return centres, sds
+
+
+def _covariance(v: Values, strength: Floats) -> dict[str, Floats]:
+    return {"strength": strength, "alignment": np.zeros((*strength.shape[:-1], len(v["layout"]) - len(v["w"])))}

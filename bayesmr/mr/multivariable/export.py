@@ -10,16 +10,17 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesmr.inference.exported.building import Export
-from bayesmr.inference.exported.distributions import observe_normal
 from bayesmr.inference.specification.program import Values
 from bayesmr.mr.data.multivariable import MultivariableData
+from bayesmr.mr.export import observe_outcome
 from bayesmr.mr.multivariable import likelihood
 from bayesmr.mr.multivariable.arrays import selection_of
+from bayesmr.mr.pleiotropy import groups
 
 _GRID = ("variant", "exposure")
 
 
-def observe(export: Export, data: MultivariableData) -> None:
+def observe(export: Export, data: MultivariableData, pleiotropy: str) -> None:
     pm.modelcontext(None).add_coord("variant", list(data.table["variant"]))
     (beta, se), rotation = data.estimates, export.values["rotation"].data
     x, sx = pm.Data("beta_exposure", beta[:-1].T, dims=_GRID), pm.Data("se_exposure", se[:-1].T, dims=_GRID)
@@ -27,25 +28,27 @@ def observe(export: Export, data: MultivariableData) -> None:
     known["observed_beta_outcome"] = beta[-1]
     sy, selected, y = (pm.Data(name, array, dims="variant") for name, array in known.items())
     v = export.values | {"w": pt.dot(np.linalg.inv(rotation), (x / sx).T), "se_ratio": sx.T / sy, "chosen": selected}
-    log_density_x, mean, variance = likelihood.conditional(pt, v, len(data.exposures))
+    log_density_x, classes = likelihood.by_class(pt, v, len(data.exposures), pleiotropy)
     log_density_x -= pt.log(np.sqrt(2 * np.pi) * sx).sum(axis=1) + np.linalg.slogdet(rotation).logabsdet
     if export.latent:
-        mean, variance = _given_latents(v, sx, sy)
-    observe_normal(
-        "beta_outcome", y, log_density_x, sy * mean + export.mean("variant"), sy * pt.sqrt(variance), "variant"
-    )
+        classes = _given_latents(v, sx, sy, pleiotropy)
+    parts = [(log_density_x + pt.log(share), mean, variance) for share, mean, variance in classes]
+    observe_outcome(v, y, sy, export.mean("variant"), log_density_x, parts)
 
 
-def _given_latents(v: Values, sx: Any, sy: Any) -> tuple[Any, Any]:
-    """Make each variant's xi and direct effect. Returns the mean and variance of zy."""
+def _given_latents(v: Values, sx: Any, sy: Any, pleiotropy: str) -> list[tuple[Any, Any, Any]]:
+    """Make xi and the direct effect that every variant has. Returns each class's share and moments of zy."""
     # Given w, u is normal with covariance F F' = L (I + L'L)^-1 L', and mean F F' w.
     root = likelihood.covariance_root(pt, v)
     factor = root @ pt.linalg.cholesky(pt.linalg.inv(v["identity"] + root.T @ root))
     u = factor @ (factor.T @ v["w"] + pm.Normal("xi_offset", 0, 1, dims=("axis", "variant")))
     pm.Deterministic("xi", sx * (v["rotation"] @ u).T, dims=_GRID)
-    mean = (v["rho"][:, None] * v["w"] + likelihood.slopes(v) * u).sum(axis=0)
-    if "tau_direct" in pm.modelcontext(None).named_vars:
+    direct, classes = 0.0, groups(pt, v, pleiotropy, several=True)
+    if "tau_direct" in v:
         direct = v["tau_direct"] * pm.Normal("direct_offset", 0, 1, dims="variant")
         pm.Deterministic("direct_effect", sy * direct, dims="variant")
-        mean += direct
-    return mean, 1 - (v["rho"] ** 2).sum()
+    shared, variance = v["rho"] @ v["w"] + direct, 1 - (v["rho"] ** 2).sum() - classes[0].direct_variance
+    return [
+        (group.share, shared + (likelihood.slopes(v, group.offset) * u).sum(axis=0), variance + group.direct_variance)
+        for group in classes
+    ]

@@ -2,21 +2,29 @@
 
 Arrays end in the axes (exposure, variant). In units of each estimate's standard error, and rotated so that the
 exposures' errors are independent, a variant's exposure estimates are w = u + noise, with u ~ N(0, L L') and L learned.
-That covariance is what tells the model how weak each exposure's instruments are given the others.
+That covariance is what tells the model how weak each exposure's instruments are given the others. The classes of
+variant are in `bayesmr.mr.pleiotropy`.
 """
 
 from typing import Any
 
 from bayesmr.inference.specification.program import Values, complementary_error
+from bayesmr.mr.pleiotropy import Group, groups, invalid_share, straightened
 
 
 def profile_log_likelihood(xp: Any, v: Values) -> Any:
     """-Q/2 with each xi_k at its best value. ``x`` and ``sx`` have a row for each exposure."""
+    residual, variance, _ = residuals(v)
+    return -0.5 * residual**2 / (variance + v["direct_variance"] * v["sy"] ** 2)
+
+
+def residuals(v: Values) -> tuple[Any, Any, Any]:
+    """Y - beta' X, the variance of its error, and that error's covariance with each exposure's, negated."""
     effect = v["effect"][..., None]
-    spread = effect * v["sx"]
-    between = (v["exposure_correlation"][:, :, None] * spread[..., None, :, :]).sum(axis=-2)
-    variance = v["sy"] ** 2 + (spread * (between - 2 * v["rho"][:, None] * v["sy"])).sum(axis=-2)
-    return -0.5 * (v["y"] - (effect * v["x"]).sum(axis=-2)) ** 2 / variance
+    with_y = v["rho"][:, None] * v["sy"]
+    covariance = v["sx"] * (_times(v["exposure_correlation"], effect * v["sx"]) - with_y)
+    variance = v["sy"] ** 2 + (effect * (covariance - v["sx"] * with_y)).sum(axis=-2)
+    return v["y"] - (effect * v["x"]).sum(axis=-2), variance, covariance
 
 
 def _times(matrix: Any, columns: Any) -> Any:
@@ -30,13 +38,18 @@ def covariance_root(xp: Any, v: Values) -> Any:
     return (entries[..., None, None] * v["layout"]).sum(axis=-3)
 
 
-def slopes(v: Values) -> Any:
-    """Those of zy on u, given w."""
-    return _times(v["rotation"].T, v["effect"][..., None] * v["se_ratio"]) - v["rho"][:, None]
+def slopes(v: Values, offset: Any) -> Any:
+    """Those of zy on u, given w, for a class with this offset."""
+    effect = v["effect"] + _as_effect(v, offset)
+    return _times(v["rotation"].T, effect[..., None] * v["se_ratio"]) - v["rho"][:, None]
 
 
-def conditional(xp: Any, v: Values, exposures: int) -> tuple[Any, Any, Any]:
-    """The log density of each variant's exposure estimates, and the mean and variance of zy given them."""
+def _as_effect(v: Values, offset: Any) -> Any:
+    return (v["effect_unit"] * offset[..., None, :]).sum(axis=-1)
+
+
+def exposure_terms(xp: Any, v: Values, exposures: int) -> tuple[Any, Any, Any]:
+    """The log density of each variant's exposure estimates, the precision of w, and the mean of its noise given w."""
     root = covariance_root(xp, v)
     # (I + L L')^-1, by one Sherman-Morrison update for each column of L.
     precision, log_determinant = v["identity"], xp.zeros_like(root[..., 0, 0])
@@ -55,18 +68,48 @@ def conditional(xp: Any, v: Values, exposures: int) -> tuple[Any, Any, Any]:
         - 0.5 * log_determinant[..., None]
         - xp.log(selected)[..., None] * v["chosen"]
     )
+    return log_density, precision, noise
 
-    slope = slopes(v)
+
+def conditional(v: Values, precision: Any, noise: Any, group: Group) -> tuple[Any, Any]:
+    """The mean and variance of zy in one class, given the exposure estimates."""
+    slope = slopes(v, group.offset)
     mean = (v["rho"][:, None] * v["w"] + slope * (v["w"] - noise)).sum(axis=-2)
     variance = 1 - (v["rho"] ** 2).sum() + (slope * (slope - _times(precision, slope))).sum(axis=-2)
-    return log_density, mean, variance + v["tau_direct"][..., None] ** 2
+    return mean, variance + group.direct_variance[..., None]
 
 
-def log_likelihood(xp: Any, v: Values, exposures: int) -> Any:
-    log_density, mean, variance = conditional(xp, v, exposures)
+def by_class(xp: Any, v: Values, exposures: int, pleiotropy: str) -> tuple[Any, list[tuple[Any, Any, Any]]]:
+    """The log density of the exposure estimates; and each class's share, and its mean and variance of zy given them."""
+    log_density, precision, noise = exposure_terms(xp, v, exposures)
+    classes = groups(xp, v, pleiotropy, several=True)
+    return log_density, [(group.share[..., None], *conditional(v, precision, noise, group)) for group in classes]
+
+
+def outcome_densities(xp: Any, v: Values, classes: list[tuple[Any, Any, Any]]) -> list[Any]:
+    """The robust model's density of zy and each class, outliers last."""
+    tame = [
+        share * xp.exp(-0.5 * (v["zy"] - mean) ** 2 / variance) / xp.sqrt(variance) for share, mean, variance in classes
+    ]
+    return [*tame, v["outlier_share"][..., None] * v["outlier_density"]]
+
+
+def log_likelihood(xp: Any, v: Values, exposures: int, pleiotropy: str) -> Any:
+    log_density, classes = by_class(xp, v, exposures, pleiotropy)
+    if pleiotropy == "robust":
+        valid, invalid, outliers = outcome_densities(xp, v, classes)
+        return v["constant"] + log_density + xp.log(valid + invalid + outliers)
+    ((_, mean, variance),) = classes
     return v["constant"] + log_density - 0.5 * ((v["zy"] - mean) ** 2 / variance + xp.log(variance))
 
 
-def coordinates(xp: Any, v: Values, exposures: int) -> tuple[dict[str, Any], float]:
-    """The effects of related exposures are strongly correlated; the sampler moves in IVW's standard errors."""
-    return {"effect": v["ivw"] + (v["ivw_root"] * v["effect"][..., None, :]).sum(axis=-1)}, 0.0
+def derived(xp: Any, v: Values, exposures: int, pleiotropy: str) -> dict[str, Any]:
+    return invalid_share(xp, v, pleiotropy)
+
+
+def coordinates(xp: Any, v: Values, exposures: int, pleiotropy: str) -> tuple[dict[str, Any], Any]:
+    """The effects of related exposures are strongly correlated; the samplers move in the valid variants' offsets."""
+    if pleiotropy != "robust":
+        return {"effect": _as_effect(v, v["effect"])}, 0.0
+    moved, log_jacobian, lean = straightened(xp, v, several=True)
+    return moved | {"effect": _as_effect(v, v["effect"] - lean * v["loose_prior"])}, log_jacobian

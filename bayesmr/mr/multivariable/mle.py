@@ -3,14 +3,15 @@
 import numpy as np
 import pandas as pd
 
-from bayesmr.arrays import HALF_CHI_SQUARE_95, Floats
-from bayesmr.inference.backends import density_of
+from bayesmr.arrays import Z_95, Floats
+from bayesmr.inference.backends import LogDensity, density_of
 from bayesmr.inference.optimise import curvature, maximise, profile_interval
 from bayesmr.inference.specification.priors import Prior
 from bayesmr.inference.specification.program import Parameter, Program
 from bayesmr.mr.classical import Estimate, heterogeneity, regress
 from bayesmr.mr.data.multivariable import MultivariableData
-from bayesmr.mr.multivariable.likelihood import profile_log_likelihood
+from bayesmr.mr.multivariable.likelihood import profile_log_likelihood, residuals
+from bayesmr.mr.overdispersion import Residuals, direct_variance, widening
 
 
 def multivariable_methods(data: MultivariableData) -> pd.DataFrame:
@@ -47,21 +48,37 @@ def conditional_f(data: MultivariableData) -> pd.Series:
 
 def maximum_likelihood(
     data: MultivariableData, backend: str, *, overdispersion: bool
-) -> tuple[Floats, dict[str, float]]:
-    """A row of (estimate, se, profile limits) for each exposure, and the heterogeneity test."""
+) -> tuple[Floats, dict[str, float], float]:
+    """A row of (estimate, se, profile limits) for each exposure, the heterogeneity test, and tau squared."""
     (beta, se), count = data.estimates, len(data.exposures)
-    arrays = _arrays(beta, se, data.error_correlation, list(range(count + 1)))
+    arrays, df = _arrays(beta, se, data.error_correlation, list(range(count + 1))), len(data) - count
     effect = Parameter("effect", Prior("Flat"), dim="exposure")
-    density = density_of(Program((effect,), profile_log_likelihood, arrays, {"exposure": data.exposures}), backend)
-    start, scale, _ = regress((beta[:-1] / se[-1]).T, beta[-1] / se[-1])
-    # Weak instruments can leave several maxima, so start on every side of IVW too.
-    starts = start + np.vstack([np.zeros(count), 5 * np.diag(scale), -5 * np.diag(scale)])
-    maxima = [maximise(density, point, scale, backend=backend) for point in starts]
-    best, value = max(maxima, key=lambda found: found[1])
-    spread = heterogeneity(-2 * value, len(data) - count)
-    dispersion = spread["dispersion"] if overdispersion else 1.0
+    start, fixed_scale, _ = regress((beta[:-1] / se[-1]).T, beta[-1] / se[-1])
+
+    def maximum(tau_squared: float) -> tuple[Floats, LogDensity]:
+        values, scale = arrays | {"direct_variance": tau_squared}, fixed_scale * np.sqrt(1 + tau_squared)
+        density = density_of(Program((effect,), profile_log_likelihood, values, {"exposure": data.exposures}), backend)
+        # Weak instruments can leave several maxima, so start on every side of IVW too.
+        starts = start + np.vstack([np.zeros(count), 5 * np.diag(scale), -5 * np.diag(scale)])
+        maxima = [maximise(density, point, scale, backend=backend) for point in starts]
+        return max(maxima, key=lambda found: found[1])[0], density
+
+    def residuals_at(found: tuple[Floats, LogDensity]) -> Residuals:
+        value, variance, covariance = residuals(arrays | {"effect": found[0]})
+        return Residuals(value, variance, arrays["sy"], arrays["x"], covariance)
+
+    tau_squared, (best, density) = 0.0, maximum(0.0)
+    spread = heterogeneity(-2 * density(best)[0], df)
+    if overdispersion:
+        tau_squared, (best, density) = direct_variance(maximum, residuals_at, (best, density), df)
+    scale = fixed_scale * np.sqrt(1 + tau_squared)
     covariance = np.linalg.pinv(curvature(density, best, scale) * np.outer(scale, scale), hermitian=True)
-    errors = scale * np.sqrt(dispersion * np.abs(np.diag(covariance)))
+    factors, multiple = np.ones(count), Z_95
+    if overdispersion:
+        factors, multiple = widening(
+            residuals_at((best, density)), tau_squared, covariance * np.outer(scale, scale), df
+        )
+    errors = scale * np.sqrt(factors * np.abs(np.diag(covariance)))
 
     def limits(index: int) -> tuple[float, float]:
         def profile(effect: float) -> float:
@@ -69,9 +86,9 @@ def maximum_likelihood(
             along = best + scale * covariance[index] / covariance[index, index] * (effect - best[index]) / scale[index]
             return maximise(density, along, errors, bounds)[1]
 
-        return profile_interval(profile, best[index], errors[index], drop=HALF_CHI_SQUARE_95 * dispersion)
+        return profile_interval(profile, best[index], errors[index], drop=factors[index] * multiple**2 / 2)
 
-    return np.array([[best[i], errors[i], *limits(i)] for i in range(count)]), spread
+    return np.array([[best[i], errors[i], *limits(i)] for i in range(count)]), spread, tau_squared
 
 
 def _arrays(beta: Floats, se: Floats, correlation: Floats, traits: list[int]) -> dict[str, Floats]:
@@ -84,4 +101,5 @@ def _arrays(beta: Floats, se: Floats, correlation: Floats, traits: list[int]) ->
         "sy": se[outcome],
         "exposure_correlation": correlation[np.ix_(exposures, exposures)],
         "rho": correlation[exposures, outcome],
+        "direct_variance": np.array(0.0),
     }

@@ -11,16 +11,22 @@ from bayesmr.errors import check_choice, counted, figure, listing
 from bayesmr.inference.backends import COMPILED, fitted
 from bayesmr.inference.model import Model
 from bayesmr.inference.results import estimate_table, summarise
-from bayesmr.inference.sampling import Draws, Sampling, sample
+from bayesmr.inference.sampling import Draws, Sampling
 from bayesmr.inference.specification.priors import Prior, PriorLike
-from bayesmr.inference.specification.program import Parameter, Program, Values, same_supports, with_priors
+from bayesmr.inference.specification.program import Parameter, Program, same_supports, with_priors
+from bayesmr.inference.survey.exploration import Survey
+from bayesmr.inference.survey.integrators import INTEGRATORS, sample_modes
 from bayesmr.inference.verdict import Finding
+from bayesmr.mr import pleiotropy as direct
+from bayesmr.mr.classical import too_weak
 from bayesmr.mr.data.multivariable import MultivariableData, read_multivariable
-from bayesmr.mr.default_priors import direct_prior, effect_prior
+from bayesmr.mr.default_priors import effect_prior
 from bayesmr.mr.multivariable import likelihood
-from bayesmr.mr.multivariable.arrays import likelihood_arrays, selection_of
+from bayesmr.mr.multivariable.arrays import guesses, likelihood_arrays, regression, selection_of
 from bayesmr.mr.multivariable.mle import conditional_f, maximum_likelihood
 from bayesmr.mr.multivariable.results import MultivariableMaximumLikelihood, MultivariablePosterior
+from bayesmr.mr.overdispersion import direct_notes
+from bayesmr.mr.sensitivity import mode_findings, pleiotropy_findings
 from bayesmr.tables.table import TableSource
 
 if TYPE_CHECKING:
@@ -32,7 +38,7 @@ class MultivariableModel(Model[MultivariablePosterior]):
 
     This is eq. 3 of Burgess et al. (2013) with a vector xi_k of variant k's true effects on the exposures::
 
-        (X_k, Y_k) ~ N((xi_k, effect' xi_k + alpha_k), their errors' covariance),    alpha_k ~ N(0, (tau_direct sy_k)^2)
+        (X_k, Y_k) ~ N((xi_k, effect' xi_k + alpha_k), their errors' covariance)
 
     The posterior learns the covariance of xi, and conditions on the threshold that chose the variants.
 
@@ -41,7 +47,7 @@ class MultivariableModel(Model[MultivariablePosterior]):
     data
         From `read_multivariable`; anything else is passed to it.
     pleiotropy
-        ``"balanced"`` gives each variant a direct effect alpha_k; ``"none"`` does not.
+        As for `MRModel`. The default is robust; it is balanced for `mle`, and where under two variants are spare.
     priors
         Replacements by name, such as ``{"effect": "Normal(0, 0.5)"}``. Print the model to see the defaults.
 
@@ -54,62 +60,75 @@ class MultivariableModel(Model[MultivariablePosterior]):
     --------
     >>> table = bmr.simulate.multivariable_data(variants=30, own=4, random_seed=1)
     >>> list(bmr.MultivariableModel(table).sample(random_seed=1).summary().index)
-    ['effect_x1', 'effect_x2', 'tau_direct']
+    ['effect_x1', 'effect_x2', 'tau_direct', 'invalid_share']
     """
 
+    _integrators = INTEGRATORS
     _target_accept = 0.9
 
     def __init__(
         self,
         data: MultivariableData | TableSource,
         *,
-        pleiotropy: str = "balanced",
+        pleiotropy: str | None = None,
         priors: Mapping[str, PriorLike] | None = None,
     ) -> None:
-        check_choice("pleiotropy", pleiotropy, ["balanced", "none"])
         data = data if isinstance(data, MultivariableData) else read_multivariable(data)
-        count, arrays = len(data.exposures), likelihood_arrays(data, pleiotropy)
+        count, arrays = len(data.exposures), likelihood_arrays(data)
+        kind = pleiotropy or direct.default_kind(len(data), count)
+        check_choice("pleiotropy", kind, direct.PLEIOTROPY)
         prior = effect_prior(1 / arrays["se_ratio"].min(axis=0))
         defaults = [
             Parameter("effect", prior, "each direct causal effect", "exposure"),
             Parameter("strength", Prior("HalfNormal", 1.5), "SD of xi along each principal axis, as a share", "axis"),
             Parameter("alignment", Prior("Normal", 0, 1), "how far its true axes lean from those", "axis_pair"),
+            *direct.parameters(kind, len(data), "exposure"),
         ]
-        if pleiotropy != "none":
-            defaults.append(Parameter("tau_direct", direct_prior(len(data)), "SD of direct effects, in outcome SEs"))
         parameters = with_priors(defaults, priors)
+        straighten = same_supports(parameters, defaults)
+        for_sampler = {
+            # A prior on the effects that is tighter than the data leaves nothing to straighten there.
+            "loose_prior": float(parameters[0].prior.width > 0.5 * np.abs(arrays["effect_unit"]).max()),
+            "tau_stretch": direct.tau_stretch(parameters[3].prior) if straighten and kind == "robust" else 0.0,
+        }
         self.program = Program(
             parameters,
             likelihood.log_likelihood,
-            arrays,
+            arrays | for_sampler,
             coords={"exposure": data.exposures, "axis": range(count), "axis_pair": range(count * (count - 1) // 2)},
-            options={"exposures": count},
-            coordinates=likelihood.coordinates if same_supports(parameters, defaults) else None,
+            options={"exposures": count, "pleiotropy": kind},
+            derived=likelihood.derived,
+            coordinates=likelihood.coordinates if straighten else None,
         )
-        size = f"{count} exposures, {counted(len(data), 'variant')}"
-        title = f"Multivariable Mendelian randomization: {size}, pleiotropy {pleiotropy}"
         self.data = data
-        self.pleiotropy = pleiotropy
-        super().__init__(title, parameters)
+        self.pleiotropy = kind
+        self._defaults = defaults
+        self._robust_by_choice = pleiotropy == "robust"
+        super().__init__(self._title(kind), parameters)
 
     def _sample(self, sampling: Sampling) -> MultivariablePosterior:
-        return self._posterior(sample(self.program, self._start, sampling))
+        return self._posterior(*sample_modes(self.program, guesses(self.program, self._defaults), sampling))
 
     def _observe(self, export: "Export") -> None:
         from bayesmr.mr.multivariable.export import observe
 
-        observe(export, self.data)
+        observe(export, self.data, self.pleiotropy)
 
-    def _posterior(self, draws: Draws) -> MultivariablePosterior:
-        selection = selection_of(self.data)
-        effects = summarise(draws["effect"]).T
-        fields = self._fields(effects, "credible", selection.notes, [], threshold=selection.threshold)
-        if "tau_direct" in draws.values:
-            fields["estimates"].loc["tau_direct"] = summarise(draws["tau_direct"])
+    def _posterior(self, draws: Draws, survey: Survey | None = None) -> MultivariablePosterior:
+        selection, effects = selection_of(self.data), summarise(draws["effect"]).T
+        findings = mode_findings(draws, survey, self._subjects())
+        if not draws.extension:
+            findings += self._on_pleiotropy(self.pleiotropy, effects)
+        fields = self._fields(
+            self.pleiotropy, effects, "credible", selection.notes, findings, threshold=selection.threshold
+        )
+        for name in ("tau_direct", "invalid_share"):
+            if name in draws.values:
+                fields["estimates"].loc[name] = summarise(draws[name])
         return MultivariablePosterior(draws=draws, **fields)
 
     def mle(self, *, backend: str = COMPILED) -> MultivariableMaximumLikelihood:
-        """The maximum of the likelihood with profile intervals, widened for heterogeneity unless pleiotropy is none.
+        """The maximum of the likelihood with profile intervals, allowing for direct effects unless pleiotropy is none.
 
         Parameters
         ----------
@@ -130,20 +149,29 @@ class MultivariableModel(Model[MultivariablePosterior]):
         return fitted(self._mle, backend)
 
     def _mle(self, backend: str) -> MultivariableMaximumLikelihood:
-        rows, spread = maximum_likelihood(self.data, backend, overdispersion=self.pleiotropy != "none")
+        kind = direct.kind_for_mle(self.pleiotropy, chosen=self._robust_by_choice)
+        rows, spread, tau_squared = maximum_likelihood(self.data, backend, overdispersion=kind == "balanced")
         unbounded = "A confidence interval is unbounded: the instruments are too weak."
         findings = [] if np.isfinite(rows).all() else [Finding("Confidence set", "warning", unbounded)]
-        fields = self._fields(rows, "confidence", [], findings, heterogeneity=spread)
+        findings += self._on_pleiotropy(kind, rows)
+        details = {"heterogeneity": spread, "tau_direct": tau_squared**0.5}
+        fields = self._fields(kind, rows, "confidence", direct_notes(tau_squared), findings, **details)
         return MultivariableMaximumLikelihood(**fields)
 
-    def _start(self, rng: np.random.Generator, chain: int) -> Values:
-        count = len(self.data.exposures)
-        effect = rng.normal(0, 2, count) if self.program.coordinates else self.program.data["ivw"]
-        strength = rng.uniform(0.5, 1.1, count)
-        return {"effect": effect, "strength": strength, "alignment": 0.0, "tau_direct": rng.lognormal(-0.5)}
+    def _subjects(self) -> list[str]:
+        return [f"the effect of {name}" for name in self.data.exposures]
+
+    def _on_pleiotropy(self, kind: str, effects: Floats) -> list[Finding]:
+        if too_weak(conditional_f(self.data).min(), len(self.data)):
+            return []
+        return pleiotropy_findings(regression(self.program.data), kind, effects, self._subjects())
+
+    def _title(self, kind: str) -> str:
+        size = f"{len(self.data.exposures)} exposures, {counted(len(self.data), 'variant')}"
+        return f"Multivariable Mendelian randomization: {size}, pleiotropy {kind}"
 
     def _fields(
-        self, effects: Floats, interval: str, notes: list[str], findings: list[Finding], **details: Any
+        self, kind: str, effects: Floats, interval: str, notes: list[str], findings: list[Finding], **details: Any
     ) -> dict[str, Any]:
         rows, sentences = dict[str, Floats](), []
         for name, row in zip(self.data.exposures, effects, strict=True):
@@ -158,5 +186,7 @@ class MultivariableModel(Model[MultivariablePosterior]):
             f"The {subject} {self.data.scale.outcome} per unit rise in each exposure, the others held fixed, with its "
             f"95% {interval} interval: {'; '.join(sentences)}."
         )
-        fields = self.data.result_fields(notes, findings, pleiotropy=self.pleiotropy, **details)
-        return dict(fields, title=self.title, headline=headline, n=len(self.data), estimates=estimate_table(rows))
+        fields = self.data.result_fields(notes, findings, pleiotropy=kind, **details)
+        return dict(
+            fields, title=self._title(kind), headline=headline, n=len(self.data), estimates=estimate_table(rows)
+        )

@@ -24,6 +24,6 @@ class MultivariableReport(CausalReport[MultivariableResult]):
         tables = [
             text_table(fit.compare(), "All methods"),
             text_table(fit.conditional_f().to_frame(), "Instrument strength", "For each exposure, given the others."),
-            text_table(fit.data.table, "Associations"),
+            text_table(fit.variants(), "Associations"),
         ]
         return [Section("The exposures", [], [self.picture(plot_methods, "Methods", caption)], tables), self.ledger()]

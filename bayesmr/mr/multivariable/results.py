@@ -18,6 +18,7 @@ from bayesmr.mr.evidence import STRENGTH, STRONG_F, scatter_about_best_line
 from bayesmr.mr.multivariable import likelihood
 from bayesmr.mr.multivariable.arrays import likelihood_arrays
 from bayesmr.mr.multivariable.mle import conditional_f, multivariable_methods
+from bayesmr.mr.pleiotropy import predicted
 from bayesmr.mr.results import CausalResult, observed_groups, outcome_draws
 
 if TYPE_CHECKING:
@@ -27,6 +28,16 @@ if TYPE_CHECKING:
 class MultivariableResult(CausalResult[MultivariableData]):
     kind = "multivariable"
     _data_class = MultivariableData
+
+    def variants(self) -> pd.DataFrame:
+        """Each variant's associations.
+
+        Returns
+        -------
+        DataFrame
+            A row a variant.
+        """
+        return self.data.table.set_index("variant")
 
     def conditional_f(self) -> pd.Series:
         """Each exposure's instrument strength given the others.
@@ -103,19 +114,36 @@ class MultivariablePosterior(MultivariableResult, Posterior):
         """
         rng, sy = np.random.default_rng(resolve_seed(random_seed)), self.data.estimates[1][-1]
 
-        def replicate(xp: Any, v: Values, exposures: int) -> Floats:
-            _, mean, variance = likelihood.conditional(xp, v, exposures)
-            return sy * rng.normal(mean, np.sqrt(variance))
+        def replicate(*arguments: Any) -> Floats:
+            return sy * predicted(rng, likelihood.by_class(*arguments)[1])
 
-        return self._with_predictions(lambda: self._by_variant(replicate))
+        return self._with_predictions(lambda: outcome_draws(self._by_variant(replicate), self.data))
 
-    def _by_variant(self, function: Callable[..., Floats]) -> "xr.Dataset":
-        arrays, count = likelihood_arrays(self.data, self.details["pleiotropy"]), len(self.data.exposures)
+    def variants(self) -> pd.DataFrame:
+        """Each variant's associations and, under the robust model, its probability of being invalid.
+
+        Returns
+        -------
+        DataFrame
+            A row a variant: the data, and p_invalid. A model extended in PyMC has only the data.
+        """
+        table = super().variants()
+        if self.extension or self.details["pleiotropy"] != "robust":
+            return table
+
+        def invalid(xp: Any, v: Values, *options: Any) -> Floats:
+            densities = likelihood.outcome_densities(xp, v, likelihood.by_class(xp, v, *options)[1])
+            return 1 - densities[0] / sum(densities)
+
+        return table.assign(p_invalid=self._by_variant(invalid).mean(axis=(0, 1)))
+
+    def _by_variant(self, function: Callable[..., Floats]) -> Floats:
+        arrays, count = likelihood_arrays(self.data), len(self.data.exposures)
         chunks = draw_chunks(self.draws.values, arrays["w"].size * count)
-        values = np.concatenate([function(np, arrays | chunk, count) for chunk in chunks])
-        return outcome_draws(values.reshape(*self.draws["effect"].shape[:2], -1), self.data)
+        values = np.concatenate([function(np, arrays | chunk, count, self.details["pleiotropy"]) for chunk in chunks])
+        return values.reshape(*self.draws["effect"].shape[:2], -1)
 
     def _model_groups(self) -> dict[str, "xr.Dataset"]:
         beta, se = self.data.estimates
         observed = observed_groups("variant", list(self.data.table["variant"]), beta[-1], se_outcome=se[-1])
-        return observed | {"log_likelihood": self._by_variant(likelihood.log_likelihood)}
+        return observed | {"log_likelihood": outcome_draws(self._by_variant(likelihood.log_likelihood), self.data)}

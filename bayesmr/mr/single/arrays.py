@@ -1,5 +1,6 @@
 """What the single-study model works out from the data alone: its arrays, and where its samplers start."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,18 +8,17 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from bayesmr.arrays import Floats
-from bayesmr.inference.specification.program import Program, Values
-from bayesmr.mr.classical import weighted_quantile
+from bayesmr.inference.specification.program import Parameter, Program, Values
+from bayesmr.inference.survey.exploration import Guesses
+from bayesmr.mr.clusters import Regression, guesses_of
 from bayesmr.mr.data.types import MRData
+from bayesmr.mr.pleiotropy import outlier_density
 from bayesmr.mr.selection import Selection
 from bayesmr.mr.whitening import independent
 
 # A scale that is this rare among reported variants, against the commonest, is left out of the grid.
 _RAREST_SCALE = 1e-3
-# For the sampler alone: the precision that an invalid variant lends to their shift, and the count at which more
-# variants stop adding to it.
-_INFORMATION_A_VARIANT = 0.6
-_MOST_INFORMATIVE_VARIANTS = 100
+_EM_STEPS = 60
 
 
 @dataclass(frozen=True)
@@ -67,12 +67,14 @@ def prepare(data: MRData) -> Instruments:
         "se_ratio": sx / sy,
         "shrinkage": 1 - 1 / variances,
         "log_density_x": log_density_x - np.log(sx * sy),
+        "density_x": np.exp(log_density_x - log_density_x.max(axis=0)),
+        "top_density_x": log_density_x.max(axis=0) - np.log(sx * sy),
+        "outlier_density": outlier_density(zy),
         "strength_offset": np.log(expected[:-1] / np.cumsum(expected[::-1])[-2::-1]),
         "breaks_at": np.eye(len(variances), len(variances) - 1),
         "breaks_before": np.tri(len(variances), len(variances) - 1, -1),
         # The outcome SEs by which a slope of 1 moves a typical variant.
         "rms_exposure": np.sqrt(np.mean(np.maximum(zx**2, 1) * (sx / sy) ** 2)),
-        "shift_information": _INFORMATION_A_VARIANT * min(len(zx), _MOST_INFORMATIVE_VARIANTS),
     }
     return Instruments(arrays, order, sign, sx, sy, selection, variances)
 
@@ -87,59 +89,33 @@ def _log_selected(variances: Floats, threshold: float) -> Floats:
     return np.log(2) + log_ndtr(-threshold / np.sqrt(variances))
 
 
-def chain_start(program: Program, rng: np.random.Generator, chain: int) -> Values:
-    """Chains start among different variants' ratios, so that a second mode shows up as disagreement.
+def regression(v: Values) -> Regression:
+    """The model with each variant's true effect on the exposure replaced by its first two moments."""
+    posterior = v["density_x"] * _strength_counts(v)[:, None]
+    posterior /= posterior.sum(axis=0)
+    shrinkage = v["shrinkage"] @ posterior
+    mean = shrinkage * v["zx"]
+    variance = shrinkage + (v["shrinkage"] ** 2 @ posterior) * v["zx"] ** 2 - mean**2
+    per_offset = v["se_ratio"] / v["rms_exposure"]
 
-    The numbers here and in `rough_posterior` are loose guesses, which affect speed but not the posterior.
-    """
-    level, shift = [(0.5, 0), (0.25, 4), (0.75, -4), (0.5, 0)][chain % 4]
-    slope, se, scatter = _line(program.data, level)
-    logit, logit_sd = _strengths(program.data)
-    return {
-        "effect": rng.normal(slope, se),
-        "tau_direct": scatter * rng.lognormal(-0.5, 0.5),
-        "imbalance": 0.0,
-        "invalid_odds": rng.uniform(0.05, 0.5),
-        "invalid_shift": rng.normal(shift),
-        "invalid_log_spread": 1.0,
-        "strength_logit": rng.normal(logit, logit_sd),
-    }
+    def noise(offsets: Floats) -> Floats:
+        return 1 - v["rho"] ** 2 + (offsets * per_offset - v["rho"]) ** 2 * variance
+
+    unit = np.array([[1 / v["rms_exposure"]]])
+    return Regression((mean * per_offset)[None], v["zy"], v["rho"] * (v["zx"] - mean), noise, unit)
 
 
-def rough_posterior(program: Program) -> tuple[Floats, Floats, np.ndarray]:
-    """A wide guess at each unconstrained coordinate's mean and SD, and which of them are tangled together."""
-    slope, se, scatter = _line(program.data, 0.5)
-    logit, logit_sd = _strengths(program.data)
-    guesses = {
-        "effect": (slope, 2 * se * scatter),
-        "tau_direct": (0.6 * scatter, 0.6 * scatter),
-        "imbalance": (0.0, 0.11),
-        "invalid_odds": (0.2, 0.45),
-        "invalid_shift": (0.0, 3 * np.sqrt(1 + program.data["shift_information"] / 8)),
-        "invalid_log_spread": (1.1, 0.27),
-        "strength_logit": (logit, logit_sd),
-    }
-    location = program.flatten({name: centre for name, (centre, _) in guesses.items()})
-    scale = program.flatten({name: centre + step for name, (centre, step) in guesses.items()}) - location
-    awkward = [parameter.name not in ("imbalance", "strength_logit") for parameter in program.parameters]
-    return location, np.where(scale > 0, scale, 1), np.repeat(awkward, program.sizes)
-
-
-def _line(v: Values, level: float) -> tuple[float, float, float]:
-    """A weighted quantile of the ratios, the SE of a slope, and the residuals' robust SD."""
-    x = np.maximum(v["zx"], 1) * v["se_ratio"]
-    slope = weighted_quantile((v["zy"] / x)[None], x**2, level)[0]
-    noise = np.hypot(1, slope * v["se_ratio"])
-    scatter = max(1.0, 1.48 * float(np.median(np.abs(v["zy"] - slope * x) / noise)))
-    return slope, float(1 / np.linalg.norm(x / noise)), scatter
-
-
-def _strengths(v: Values) -> tuple[Floats, Floats]:
-    """The stick-breaking logits and their SDs, from a few EM steps on the exposure estimates alone."""
-    density = np.exp(v["log_density_x"] - v["log_density_x"].max(axis=0))
-    counts = np.ones(len(density))
-    for _ in range(12):
-        counts = counts * (density @ (1 / (counts @ density))) + 0.4
+def guesses(program: Program, defaults: Sequence[Parameter]) -> Guesses:
+    counts = _strength_counts(program.data)
     taken, left = counts[:-1], np.cumsum(counts[::-1])[-2::-1]
-    logits = np.log(taken / left) - v["strength_offset"]
-    return np.clip(logits, -8, 1.5), np.minimum(1.5 * np.sqrt(1 / taken + 1 / left), 1.4)
+    logits = np.clip(np.log(taken / left) - program.data["strength_offset"], -8, 1.5)
+    strengths = logits, np.minimum(1.5 * np.sqrt(1 / taken + 1 / left), 1.4)
+    return guesses_of(program, defaults, regression(program.data), {"strength_logit": strengths})
+
+
+def _strength_counts(v: Values) -> Floats:
+    """How many variants have each scale, by EM on the exposure estimates alone."""
+    counts = np.ones(len(v["density_x"]))
+    for _ in range(_EM_STEPS):
+        counts = counts * (v["density_x"] @ (1 / (counts @ v["density_x"]))) + 0.3
+    return counts

@@ -10,9 +10,10 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesmr.inference.exported.building import Export
-from bayesmr.inference.exported.distributions import observe_mixture
 from bayesmr.inference.specification.program import Values
 from bayesmr.mr.data.types import MRData
+from bayesmr.mr.export import observe_outcome
+from bayesmr.mr.pleiotropy import Group, groups
 from bayesmr.mr.single import likelihood
 from bayesmr.mr.single.arrays import Instruments, exposure_log_density
 from bayesmr.mr.whitening import independent, whitener
@@ -32,19 +33,17 @@ def observe(export: Export, data: MRData, instruments: Instruments, pleiotropy: 
     v = export.values | {"zx": whiten(x) / sx, "rho": rho, "se_ratio": sx / sy}
     log_density_x = exposure_log_density(v["zx"], instruments.variances, instruments.selection.threshold, selected)
     log_weights = likelihood.log_scale_weights(pt, v)[:, None] + log_density_x + pt.log(np.sqrt(2 * np.pi) / sx)
-    groups = likelihood.groups(pt, v, pleiotropy)
+    classes, log_density_x = groups(pt, v, pleiotropy), pt.logsumexp(log_weights, axis=0)
     if export.latent:
-        log_weights, outcomes = _given_latents(v, log_weights, groups, sx, sy, instruments.variances > 1)
+        log_weights, outcomes = _given_latents(v, log_weights, classes, sx, sy, instruments.variances > 1)
     else:
-        outcomes = [likelihood.conditional(v, group)[:2] for group in groups]
-    rows = [pt.broadcast_arrays(log_weights + pt.log(g.share), *z) for g, z in zip(groups, outcomes, strict=True)]
-    log_weights, mean, variance = (pt.concatenate(parts).T for parts in zip(*rows, strict=True))
-    mu = sy[:, None] * mean + whiten(export.mean("variant"))[:, None]
-    observe_mixture("beta_outcome", y, log_weights, mu, sy[:, None] * pt.sqrt(variance), "variant")
+        outcomes = [likelihood.conditional(v, group)[:2] for group in classes]
+    parts = [(log_weights + pt.log(group.share), *law) for group, law in zip(classes, outcomes, strict=True)]
+    observe_outcome(v, y, sy, whiten(export.mean("variant")), log_density_x, parts)
 
 
 def _given_latents(
-    v: Values, log_weights: Any, groups: list[likelihood.Group], sx: Any, sy: Any, nonzero: np.ndarray
+    v: Values, log_weights: Any, classes: list[Group], sx: Any, sy: Any, nonzero: np.ndarray
 ) -> tuple[Any, list[tuple[Any, Any]]]:
     """Make xi and the direct effect that every variant has. Returns the log weights and each class's law of zy.
 
@@ -63,7 +62,7 @@ def _given_latents(
         (u[None], log_some[None]) if nonzero.all() else (pt.stack([u, 0 * u]), pt.stack([log_some, log_weights[0]]))
     )
     outcomes = []
-    for group in groups:
-        mean = (v["effect"] + group.bias) * v["se_ratio"] * u + direct + v["rho"] * (v["zx"] - u)
-        outcomes.append((mean, 1 - v["rho"] ** 2 + group.direct_variance - groups[0].direct_variance))
+    for group in classes:
+        mean = (v["effect"] + group.offset / v["rms_exposure"]) * v["se_ratio"] * u + direct + v["rho"] * (v["zx"] - u)
+        outcomes.append((mean, 1 - v["rho"] ** 2 + group.direct_variance - classes[0].direct_variance))
     return log_weights, outcomes

@@ -7,19 +7,25 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesmr.arrays import Floats
-from bayesmr.errors import InputError, check_choice, counted, figure
+from bayesmr.errors import check_choice, counted, figure
 from bayesmr.inference.backends import COMPILED, fitted
-from bayesmr.inference.importance import importance_sample
 from bayesmr.inference.model import Model
 from bayesmr.inference.results import draws_dataset, estimate_table, summarise
-from bayesmr.inference.sampling import Draws, Sampling, resolve_seed, sample
+from bayesmr.inference.sampling import Draws, Sampling, resolve_seed
 from bayesmr.inference.specification.priors import Prior, PriorLike
 from bayesmr.inference.specification.program import Parameter, Program, same_supports, with_priors
+from bayesmr.inference.survey.exploration import Survey
+from bayesmr.inference.survey.integrators import INTEGRATORS, sample_modes
 from bayesmr.inference.verdict import Finding
+from bayesmr.mr import pleiotropy as direct
+from bayesmr.mr.classical import mean_f, too_weak
+from bayesmr.mr.data.overlap import with_evident_overlap
 from bayesmr.mr.data.single import MRSource, as_mr_data
-from bayesmr.mr.default_priors import FEWEST_TO_SHOW_PLEIOTROPY, TOO_FEW_VARIANTS, direct_prior, effect_prior
+from bayesmr.mr.default_priors import FEWEST_TO_SHOW_PLEIOTROPY, TOO_FEW_VARIANTS, effect_prior
+from bayesmr.mr.overdispersion import direct_notes
+from bayesmr.mr.sensitivity import mode_findings, pleiotropy_findings
 from bayesmr.mr.single import likelihood
-from bayesmr.mr.single.arrays import chain_start, prepare, rough_posterior
+from bayesmr.mr.single.arrays import guesses, prepare, regression
 from bayesmr.mr.single.mle import maximum_likelihood
 from bayesmr.mr.single.results import MRMaximumLikelihood, MRPosterior, predict
 
@@ -28,15 +34,9 @@ if TYPE_CHECKING:
 
     from bayesmr.inference.exported.building import Export
 
-PLEIOTROPY = ["robust", "balanced", "none"]
+_SUBJECT = ["the effect"]
 _MLE_NOTE = "The MLE doesn't correct for winner's curse or directional pleiotropy; the default posterior does."
 _NO_VARIANT_POSTERIORS = "Each variant's true effects, and any probability of its being invalid, are left out."
-_ROBUST = (
-    Parameter("imbalance", Prior("Normal", 0, 0.12), "how far direct effects lean one way"),
-    Parameter("invalid_odds", Prior("Beta", 0.5, 1), "odds of being invalid; under 1, so most are valid"),
-    Parameter("invalid_shift", Prior("StudentT", 4, 0, 4), "a typical invalid variant's offset, in residual SDs"),
-    Parameter("invalid_log_spread", Prior("StudentT", 6, 1.1, 0.25), "log of their extra scatter, in residual SDs"),
-)
 _STRENGTH = Parameter("strength_logit", Prior("Normal", 0, 1.75), "how variants divide among strengths", "strength")
 
 
@@ -56,13 +56,15 @@ class MRModel(Model[MRPosterior]):
     data
         From `read_mr` or `harmonise`; a path or DataFrame is passed to `read_mr`.
     pleiotropy
-        ``"robust"`` allows every variant a small direct effect and a minority any. ``"balanced"`` allows direct
+        ``"robust"`` takes the densest cluster of variants as valid, and lets the others be
+        off in any way. ``"balanced"`` allows direct
         effects with mean zero: alpha_k ~ N(0, (tau_direct sy_k)^2). ``"none"`` allows none. The default is robust; it
         is balanced for `mle`, and for one or two variants, where no minority can be invalid.
     priors
         Replacements by name, such as ``{"effect": "Normal(0, 0.5)"}``. Print the model to see the defaults.
     rho
-        Replaces the data's correlation between the errors of the two estimates.
+        Replaces the data's correlation between the errors of the two estimates. If none was ever given and the
+        variants scatter too little for it to be 0, it is estimated from that.
 
     References
     ----------
@@ -77,7 +79,7 @@ class MRModel(Model[MRPosterior]):
     True
     """
 
-    _integrators = ("nuts", "importance")
+    _integrators = INTEGRATORS
     _target_accept = 0.9
 
     def __init__(
@@ -89,40 +91,38 @@ class MRModel(Model[MRPosterior]):
         rho: float | None = None,
     ) -> None:
         data = as_mr_data(data)
-        data = data if rho is None else data.with_rho(rho)
-        kind = pleiotropy or ("robust" if len(data) >= FEWEST_TO_SHOW_PLEIOTROPY else "balanced")
-        check_choice("pleiotropy", kind, PLEIOTROPY)
+        data = with_evident_overlap(data) if rho is None else data.with_rho(rho)
+        kind = pleiotropy or direct.default_kind(len(data))
+        check_choice("pleiotropy", kind, direct.PLEIOTROPY)
         instruments = prepare(data)
         effect = Parameter("effect", effect_prior(instruments.sy / instruments.sx), "the causal effect, in your units")
-        direct = Parameter("tau_direct", direct_prior(len(data)), "SD of direct effects, in outcome SEs")
-        own = {"none": (), "balanced": (direct,), "robust": (direct, *_ROBUST)}[kind]
-        parameters = with_priors([effect, *own, _STRENGTH], priors)
-        straighten = kind == "robust" and same_supports(parameters, [effect, *own, _STRENGTH])
+        defaults = [effect, *direct.parameters(kind, len(data)), _STRENGTH]
+        parameters = with_priors(defaults, priors)
+        straighten = kind == "robust" and same_supports(parameters, defaults)
         # A prior on the effect that is tighter than the data leaves nothing to straighten there.
         rms_exposure = instruments.arrays["rms_exposure"]
-        loose_prior = parameters[0].prior.width * rms_exposure > 0.5
+        for_sampler = {
+            "effect_per_lean": 1 / rms_exposure if parameters[0].prior.width * rms_exposure > 0.5 else 0.0,
+            "tau_stretch": direct.tau_stretch(parameters[1].prior) if straighten else 0.0,
+        }
         self.program = Program(
             parameters,
             likelihood.log_likelihood,
-            instruments.arrays | {"effect_per_bias": 1 / rms_exposure if loose_prior else 0.0},
+            instruments.arrays | for_sampler,
             coords={"strength": range(len(instruments.arrays["strength_offset"]))},
             options={"pleiotropy": kind},
-            derived=likelihood.derived,
+            derived=direct.invalid_share,
             coordinates=likelihood.coordinates if straighten else None,
         )
         self.data = data
         self.pleiotropy = kind
         self.instruments = instruments
+        self._defaults = defaults
         self._robust_by_choice = pleiotropy == "robust"
         super().__init__(self._title(kind), parameters)
 
     def _sample(self, sampling: Sampling) -> MRPosterior:
-        draws = None
-        if sampling.integrator == "importance":
-            guess = rough_posterior(self.program)
-            draws = importance_sample(self.program, *guess, random_seed=sampling.random_seed)
-        start = functools.partial(chain_start, self.program)
-        return self._posterior(draws or sample(self.program, start, sampling))
+        return self._posterior(*sample_modes(self.program, guesses(self.program, self._defaults), sampling))
 
     def mle(self, *, backend: str = COMPILED) -> MRMaximumLikelihood:
         """The maximum of eq. 3, with its standard error, profile-likelihood interval and heterogeneity test.
@@ -135,7 +135,7 @@ class MRModel(Model[MRPosterior]):
         Returns
         -------
         MaximumLikelihood
-            Unless pleiotropy is none, its SE and interval are widened by sqrt(max(1, Q / (K - 1))).
+            Unless pleiotropy is none, it allows for direct effects with mean zero, whose variance it estimates.
 
         Raises
         ------
@@ -151,20 +151,17 @@ class MRModel(Model[MRPosterior]):
         return fitted(self._mle, backend)
 
     def _mle(self, backend: str) -> MRMaximumLikelihood:
-        if self._robust_by_choice:
-            raise InputError("The robust model has no MLE. Use its posterior, or pleiotropy 'balanced' or 'none'.")
-        kind = "none" if self.pleiotropy == "none" else "balanced"
+        kind = direct.kind_for_mle(self.pleiotropy, chosen=self._robust_by_choice)
         found = maximum_likelihood(self.data, backend, overdispersion=kind == "balanced")
-        spread, notes, findings = found.heterogeneity, [], []
-        if kind == "balanced" and spread["dispersion"] > 1:
-            notes.append(f"The standard error is widened {spread['dispersion'] ** 0.5:.2f} times for heterogeneity.")
+        findings = self._on_pleiotropy(kind, found.row)
         if len(found.confidence_set) > 1 or not np.isfinite(found.row).all():
             pieces = " and ".join(f"{figure(lower)} to {figure(upper)}" for lower, upper in found.confidence_set)
             shape = "not one interval" if np.isfinite(found.row).all() else "unbounded"
             text = f"The 95% confidence set is {shape}: {pieces}. The standard error is no guide here."
             findings.append(Finding("Confidence set", "warning", text))
-        notes.append(_MLE_NOTE)
-        fields = self.data.result_fields(notes, findings, pleiotropy=kind, heterogeneity=spread)
+        details = {"heterogeneity": found.heterogeneity, "tau_direct": found.direct_variance**0.5}
+        notes = [*direct_notes(found.direct_variance), _MLE_NOTE]
+        fields = self.data.result_fields(notes, findings, pleiotropy=kind, **details)
         return MRMaximumLikelihood(title=self._title(kind), **self._answer(found.row, "confidence"), **fields)
 
     def prior_predictive(self, draws: int = 500, *, random_seed: int | None = None) -> "xr.DataTree":
@@ -197,16 +194,24 @@ class MRModel(Model[MRPosterior]):
 
         observe(export, self.data, self.instruments, self.pleiotropy)
 
-    def _posterior(self, draws: Draws) -> MRPosterior:
+    def _posterior(self, draws: Draws, survey: Survey | None = None) -> MRPosterior:
         others = {name: summarise(draws[name]) for name in ("tau_direct", "invalid_share") if name in draws.values}
-        answer = self._answer(summarise(draws["effect"]), "credible", **others)
+        effect, findings = summarise(draws["effect"]), mode_findings(draws, survey, _SUBJECT)
+        if not draws.extension:
+            findings += self._on_pleiotropy(self.pleiotropy, effect)
+        answer = self._answer(effect, "credible", **others)
         selection = self.instruments.selection
         too_few = len(self.data) < FEWEST_TO_SHOW_PLEIOTROPY and self.pleiotropy != "none"
         left_to_priors = [TOO_FEW_VARIANTS] if too_few else []
         details = {"pleiotropy": self.pleiotropy, "threshold": selection.threshold, "left_to_priors": left_to_priors}
         left_out = [_NO_VARIANT_POSTERIORS] if draws.extension else []
-        fields = self.data.result_fields([*left_out, *selection.notes, *left_to_priors], [], **details)
+        fields = self.data.result_fields([*left_out, *selection.notes, *left_to_priors], findings, **details)
         return MRPosterior(title=self.title, draws=draws, **answer, **fields)
+
+    def _on_pleiotropy(self, kind: str, effect: Floats) -> list[Finding]:
+        if too_weak(mean_f(self.data), len(self.data)):
+            return []
+        return pleiotropy_findings(regression(self.instruments.arrays), kind, effect[None], _SUBJECT)
 
     def _answer(self, effect: Floats, interval: str, **others: Floats) -> dict[str, Any]:
         estimates = estimate_table(self.data.scale.rows(effect) | others)

@@ -13,7 +13,6 @@ from bayesmr.report.blocks import Section, text_table
 class MRReport(CausalReport[MRResult]):
     kind = "mr"
     model = "MRModel"
-    meanings: ClassVar = CausalReport.meanings | {"invalid_share": "Share of variants that are invalid"}
     strobe_answers: ClassVar = {
         "7, 12": "F, Q, I\u00b2 and the MR-Egger intercept are given above.",
         "8, 13a-b": "Other estimators, leave-one-out and rho are given above.",

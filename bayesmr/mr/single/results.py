@@ -12,10 +12,12 @@ from bayesmr.arrays import Floats
 from bayesmr.inference.results import ESTIMATE_COLUMNS, MaximumLikelihood, Posterior
 from bayesmr.inference.sampling import draw_chunks, resolve_seed
 from bayesmr.inference.specification.program import Values
-from bayesmr.inference.verdict import Finding, two_modes
+from bayesmr.inference.verdict import Finding
 from bayesmr.mr import classical
 from bayesmr.mr.data.types import NUMBERS, MRData
 from bayesmr.mr.evidence import scatter_of_one_exposure, strength_finding
+from bayesmr.mr.format_1 import migrated
+from bayesmr.mr.pleiotropy import OUTLIER_SDS, Group, groups, predicted
 from bayesmr.mr.results import EffectResult, observed_groups, outcome_draws
 from bayesmr.mr.single import likelihood
 from bayesmr.mr.single.arrays import Instruments, prepare
@@ -143,12 +145,9 @@ class MRPosterior(MRResult, Posterior):
             lambda: outcome_draws(predict(*self._model, rng, new_exposure=False)[1], self.data)
         )
 
-    def _evidence(self) -> list[Finding]:
-        return [*super()._evidence(), *two_modes(self.draws["effect"])]
-
     @functools.cached_property
     def _model(self) -> tuple[Instruments, dict[str, Any], str]:
-        return prepare(self.data), self.draws.values, self.details["pleiotropy"]
+        return prepare(self.data), migrated(self.draws.values), self.details["pleiotropy"]
 
     def _model_groups(self) -> dict[str, "xr.Dataset"]:
         x, sx, y, sy, *_ = independent(self.data)
@@ -174,16 +173,20 @@ def variant_means(instruments: Instruments, parameters: Values, pleiotropy: str)
         parts, _ = likelihood.joint(np, v, pleiotropy)
         total = sum(parts[1:], parts[0]).sum(axis=-2, keepdims=True)
         shrinkage = v["shrinkage"][:, None]
-        for invalid, (part, group) in enumerate(zip(parts, likelihood.groups(np, v, pleiotropy), strict=True)):
+        # An outlier's direct effect is whatever its estimates leave over.
+        zero = np.zeros_like(v["effect"])
+        classes = [*groups(np, v, pleiotropy), Group(zero, zero, zero + OUTLIER_SDS[-1] ** 2)]
+        for number, (part, group) in enumerate(zip(parts, classes, strict=False)):
             mean, variance, slope = likelihood.conditional(v, group)
             pull = (v["zy"] - mean) / variance
-            bias, scatter = group.bias[:, None, None] * v["se_ratio"], group.direct_variance[:, None, None]
+            bias = group.offset[:, None, None] * v["se_ratio"] / v["rms_exposure"]
+            scatter = group.direct_variance[:, None, None]
             # Both are normal given zx, so zy updates each through its covariance with zy.
             u, u_covariance = shrinkage * (v["zx"] + slope * pull), shrinkage * slope
             direct, direct_covariance = bias * u + scatter * pull, bias * u_covariance + scatter
             u_square = u**2 + shrinkage - u_covariance**2 / variance
             direct_square = direct**2 + bias**2 * shrinkage + scatter - direct_covariance**2 / variance
-            for row, moment in enumerate([u, u_square, direct, direct_square, invalid]):
+            for row, moment in enumerate([u, u_square, direct, direct_square, number > 0]):
                 sums[row] += (part / total * moment).sum(axis=(0, 1))
         count += len(v["effect"])
     u, u_square, direct, direct_square, invalid_share = sums / count
@@ -210,14 +213,13 @@ def predict(
         if new_exposure:
             sd = (1 - v["shrinkage"][scale]) ** -0.5
             zx = sd * ndtri(rng.random(shape) * ndtr(-thresholds / sd)) * rng.choice([-1, 1], shape)
-        groups = likelihood.groups(np, v, pleiotropy)
-        outcomes = []
-        for group in groups:
-            mean, variance, _ = likelihood.conditional({**v, "zx": zx[:, None]}, group)
-            mean, sd = (np.take_along_axis(a, scale[:, None], 1)[:, 0] for a in (mean, variance**0.5))
-            outcomes.append(rng.normal(mean, sd))
+        classes = []
+        for group in groups(np, v, pleiotropy):
+            law = likelihood.conditional({**v, "zx": zx[:, None]}, group)[:2]
+            mean, variance = (np.take_along_axis(a, scale[:, None], 1)[:, 0] for a in law)
+            classes.append((group.share[:, None], mean, variance))
         xs.append(zx)
-        ys.append(np.where(rng.random(shape) < groups[0].share[:, None], outcomes[0], outcomes[-1]))
+        ys.append(predicted(rng, classes))
     x = instruments.in_table_order(instruments.sign * instruments.sx * np.concatenate(xs))
     y = instruments.in_table_order(instruments.sign * instruments.sy * np.concatenate(ys))
     return x.reshape(*parameters["effect"].shape, -1), y.reshape(*parameters["effect"].shape, -1)

@@ -46,8 +46,8 @@ class Analysis:
         return model.mle(backend=self.backend) if self.mle else model.sample(**self.sampling, backend=self.backend)
 
     def integrated_by(self, integrator: str | None) -> "Analysis":
-        """By default, importance sampling, unless a number of NUTS draws or PyMC's backend was asked for."""
-        default = "nuts" if "draws" in self.sampling or self.backend == PYMC else "importance"
+        """By default, importance sampling, unless a number of draws or PyMC's backend was asked for."""
+        default = None if "draws" in self.sampling or self.backend == PYMC else "importance"
         return replace(self, sampling={**self.sampling, "integrator": integrator or default})
 
 
@@ -102,7 +102,7 @@ def screen(
     mle
         Maximum likelihood, not the posterior.
     integrator
-        ``"importance"``, the default, or ``"nuts"``.
+        ``"importance"``, the default, ``"metropolis"`` or ``"nuts"``.
     backend
         As for `MRModel.sample`. With ``"pymc"`` the integrator is NUTS, and each analysis takes seconds.
     random_seed
@@ -223,5 +223,9 @@ def _row(analysis: Analysis, table: Table | MRData) -> Row:
     row |= {"mean_f": checks["mean_f"], "heterogeneity_p": checks["p"], "dropped": len(fit.data.dropped)}
     row |= verdict_cells(fit.verdict) | {"backend": fit.backend}
     if isinstance(fit, Posterior):
-        return row | {"p_value": tail_probability(fit.draws["effect"])} | sampler_cells(fit.diagnostics)
+        return (
+            row
+            | {"p_value": tail_probability(fit.draws["effect"])}
+            | sampler_cells(fit.diagnostics, fit.draws.integrator)
+        )
     return row | {"p_value": Estimate("MLE", *effect[:2]).p}

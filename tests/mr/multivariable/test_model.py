@@ -18,7 +18,7 @@ def data():
 
 
 def test_the_likelihood_is_a_dense_normal(data):
-    program = bmr.MultivariableModel(data).program
+    program = bmr.MultivariableModel(data, pleiotropy="balanced").program
     values = {"effect": [0.3, -0.1], "strength": [0.9, 0.7], "alignment": [0.2], "tau_direct": 0.5}
     root = program.data["rotation"] @ np.tensordot([0.9, 0.7, 0.2], program.data["layout"], 1)
     expected = []
@@ -104,3 +104,21 @@ def test_alleles_are_aligned_whichever_exposure_comes_first(order):
     recoded = table.assign(ea_x2="A", oa_x2="G", ea_outcome="G", oa_outcome="A", beta_outcome=-table.beta_outcome)
     data = bmr.read_multivariable(recoded, exposures=order)
     assert list(data.table.beta_outcome) == list(table.beta_outcome) and "x1 gave no alleles" in data.warnings[0]
+
+
+def test_invalid_variants_mislead_the_balanced_mle_but_not_the_posterior():
+    table = multivariable_data(own=6, invalid_share=0.25, random_seed=3)
+    model = bmr.MultivariableModel(table)
+    fit, mle = model.sample(), model.mle()
+    assert mle.estimates.lower["effect_x1"] > 0.3 and mle.verdict["Pleiotropy model"].level == "warning"
+    assert (
+        fit.estimates.lower["effect_x1"] < 0.3 < fit.estimates.upper["effect_x1"] < mle.estimates.estimate["effect_x1"]
+    )
+    assert fit.variants().p_invalid[:25].mean() > 0.7 and fit.variants().p_invalid[25:].mean() < 0.3
+
+
+def test_the_mle_is_not_inflated_by_balanced_pleiotropy():
+    table = multivariable_data(effects=(1, -1), variants=3000, shared=2, own=3, tau_direct=4, random_seed=1)
+    fit = bmr.MultivariableModel(table).mle()
+    assert fit.estimates.estimate.to_numpy() == pytest.approx([1, -1], abs=0.08)
+    assert fit.details["tau_direct"] == pytest.approx(4, rel=0.1)

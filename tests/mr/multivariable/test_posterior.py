@@ -1,13 +1,13 @@
-"""The multivariable posterior, against the model written as one dense normal for each variant."""
+"""The multivariable posterior, against the model written as dense normals for each variant."""
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import bayesmr as bmr
 from bayesmr.simulate import multivariable_data
 from models.multivariable import multivariable
-from tests.posteriors import Reference, assert_reports, at_many_points, integrate, law, normal_log_density
+from tests.posteriors import Reference, assert_reports, at_many_points, integrate, law
 
 TRAITS = ["x1", "x2", "outcome"]
 CORRELATION = np.array([[1, 0.4, -0.2], [0.4, 1, 0], [-0.2, 0, 1]])
@@ -16,14 +16,16 @@ CORRELATION = np.array([[1, 0.4, -0.2], [0.4, 1, 0], [-0.2, 0, 1]])
 def plain_posterior(table, threshold, priors):
     beta, se = (table[[f"{kind}_{trait}" for trait in TRAITS]].to_numpy() for kind in ("beta", "se"))
     statement = multivariable(beta, se, CORRELATION, threshold=threshold)
-    plain = at_many_points(statement, "covariance", *(potential.name for potential in statement.potentials))
+    selection = [potential.name for potential in statement.potentials if potential.name == "selection"]
+    plain = at_many_points(statement, "log_density_by_class", *selection)
 
     def log_likelihood(**values):
-        covariance, *selection = plain(values)
-        return normal_log_density(beta / se, covariance).sum(axis=1) + sum(selection)
+        by_class, *selected = plain(values)
+        return special.logsumexp(by_class, axis=1).sum(axis=1) + sum(selected)
 
     laws = {name: law(prior) for name, prior in priors.items()}
-    return integrate(log_likelihood, laws, {"effect": 2, "strength": 2, "alignment": 1}, points=20_000)
+    sizes = dict.fromkeys(["effect", "strength", "invalid_shift", "imbalance", "mild_lean"], 2) | {"alignment": 1}
+    return integrate(log_likelihood, laws, sizes, points=30_000)
 
 
 @pytest.mark.parametrize(("variants", "selection"), [(20, "independent"), (40, 1e-4)])

@@ -57,10 +57,16 @@ def test_the_fast_form_equals_the_plain_model():
     assert (ours.variants().xi_sd / data.arrays[1]).to_numpy() == pytest.approx(xi.std(axis=0), abs=0.12)
 
 
-@pytest.mark.parametrize("name", ["bmi_bmi", "cad_cad"])
-def test_a_trait_causes_itself(shared, name):
-    fit = bmr.MRModel(shared / f"mr/data/{name}.tsv").sample(draws=400, tune=200, retries=0)
-    assert 0.8 < fit.estimates.lower["effect"] < 1 < fit.estimates.upper["effect"] < 1.3
+@pytest.mark.parametrize(("name", "margin"), [("bmi_bmi", 0.2), ("cad_cad", 0.7)])
+def test_a_trait_causes_itself(shared, name, margin):
+    """The second set's mean F is 1.4, so a little pleiotropy would go a long way."""
+    effect = quick(shared / f"mr/data/{name}.tsv").estimates.loc["effect"]
+    assert 1 - margin < effect.lower < 1 < effect.upper < 1 + margin
+
+
+@pytest.mark.parametrize("name", ["ldl_cad_5", "bmi_chd_harmonised"])
+def test_known_causes_are_found(shared, name):
+    assert quick(shared / f"mr/data/{name}.tsv").estimates.lower["effect"] > 0
 
 
 def test_order_and_coding_change_nothing(fit):
@@ -122,12 +128,36 @@ def test_one_variant_works(three):
     assert 1 < (effect.upper - effect.lower) / (wald.upper - wald.lower) < 1.5
 
 
-def test_two_equal_camps_are_reported_as_two_modes():
-    scenario = bmr.simulate.Scenario(
-        16, lambda rng, count: np.full(count, 15.0), lambda rng, xi: 0.7 * xi * (np.arange(16) < 8)
+def test_two_camps_are_two_modes_whatever_the_integrator_and_seed():
+    camps = bmr.simulate.Scenario(
+        40, lambda rng, count: np.full(count, 15.0), lambda rng, xi: 0.7 * xi * (np.arange(40) < 20)
     )
-    table = summary_data(scenario, random_seed=1)
-    assert any("two modes" in warning for warning in bmr.MRModel(table).sample(draws=500, retries=1).warnings)
+    model = bmr.MRModel(summary_data(camps, random_seed=1))
+    ways = [{}, {"random_seed": 7}, {"integrator": "importance"}, {"integrator": "nuts", "draws": 400, "retries": 0}]
+    fits = [model.sample(**way) for way in ways]
+    assert len({fit.verdict["Two modes"].text for fit in fits}) == 1
+    shares = [np.mean(fit.draws["effect"] < 0.65) for fit in fits]
+    assert np.ptp(shares) < 0.1 and 0.1 < shares[0] < 0.9
+
+
+@pytest.mark.parametrize("z", [60, 300, 30_000])
+def test_one_huge_outlier_costs_nothing(z):
+    table = summary_data("clean", random_seed=2)
+    without = bmr.MRModel(table[1:]).sample()
+    table.loc[0, "beta_outcome"] = z * table.se_outcome[0]
+    fit = bmr.MRModel(table).sample()
+    assert fit.draws.integrator == "metropolis" and fit.diagnostics.ok
+    difference = (fit.estimates - without.estimates).loc["effect"] / without.estimates.se["effect"]
+    assert np.abs(difference).max() < 0.5
+
+
+def test_the_verdict_says_when_the_answer_rests_on_the_pleiotropy_model():
+    clean, confounded = (bmr.MRModel(summary_data(name, random_seed=1)) for name in ("clean", "confounded"))
+    for model, level in [(clean, "passed"), (confounded, "warning")]:
+        assert [fit.verdict["Pleiotropy model"].level for fit in (model.sample(), model.mle())] == [level] * 2
+    fit = clean.sample()
+    share = fit.estimates.lower["effect"] / fit.estimates.estimate["effect"]
+    assert f"if {share:.0%} of the effect" in fit.verdict["Shared pleiotropy"].text
 
 
 def test_a_starved_fit_says_so(fit):

@@ -48,13 +48,15 @@ def test_each_variants_likelihood_is_the_plain_models(design):
     np.testing.assert_allclose(fit.idata.log_likelihood["beta_outcome"][0], expected, atol=1e-8)
 
 
-@pytest.mark.parametrize("integrator", ["nuts", "importance"])
+@pytest.mark.parametrize("integrator", ["metropolis", "importance"])
 @pytest.mark.parametrize("design", DESIGNS)
 def test_the_posterior_is_the_plain_models(design, integrator):
     model, plain, values, weights = analysis(design)
     fit = model.sample(integrator=integrator)
-    assert (fit.diagnostics.pareto_k is None) == (integrator == "nuts"), "Importance sampling fell back on NUTS."
-    values = values | {"invalid_share": values["invalid_odds"] / (1 + values["invalid_odds"])}
+    assert fit.draws.integrator == integrator
+    ratio = np.hypot(1, np.exp(values["invalid_log_spread"]))
+    valid = (1 - values["outlier_share"]) * (1 - values["invalid_fraction"] * ratio / (1 + ratio))
+    values = values | {"invalid_share": 1 - valid}
     for name in ("effect", "tau_direct", "invalid_share"):
         effective = np.inf
         if integrator == "importance":
@@ -62,7 +64,7 @@ def test_the_posterior_is_the_plain_models(design, integrator):
         assert_reports(fit, name, Reference.of_weighted(values[name], weights), effective=effective)
 
     likely = weights > 1e-9
-    chances = special.softmax(plain({name: values[name][likely] for name in model.priors})[0], axis=1)[:, 1]
+    chances = 1 - special.softmax(plain({name: values[name][likely] for name in model.priors})[0], axis=1)[:, 0]
     mean = weights[likely] @ chances
     sd = np.sqrt(weights[likely] @ (chances - mean) ** 2)
     # Each side has at least 400 effective draws, so this is over five SEs.
