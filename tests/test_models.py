@@ -202,12 +202,14 @@ def compiled_density(program):
     # The program may leave a constant out of the log determinant, and no more.
     _, jacobian, stated = change(np.zeros(density.dimension))
     left_out = np.linalg.slogdet(jacobian)[1] - stated[0].real
+    # A long step in a coordinate that goes through sinh would overflow.
+    limits = np.repeat([1 if name == "invalid_shift" else np.inf for name in program.priors], program.sizes)
 
     def at(wanted):
-        point = wanted
-        for _ in program.parameters:  # Newton's method: each step settles at least one more of them.
+        point = np.where(limits > 1, wanted, 0)
+        for _ in range(30):  # Newton's method.
             image, jacobian, _ = change(point)
-            point = point + np.linalg.solve(jacobian, wanted - image)
+            point = point + np.clip(np.linalg.solve(jacobian, wanted - image), -limits, limits)
         (_, jacobian, stated), (value, gradient) = change(point), density(point)
         value -= np.linalg.slogdet(jacobian)[1] - left_out
         return value, np.linalg.solve(jacobian.T, gradient - 1e30 * stated.imag)

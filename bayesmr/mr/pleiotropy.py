@@ -18,7 +18,7 @@ import numpy as np
 from bayesmr.arrays import Floats
 from bayesmr.errors import InputError
 from bayesmr.inference.specification.priors import Prior
-from bayesmr.inference.specification.program import Parameter, Values, logistic_log
+from bayesmr.inference.specification.program import Parameter, Values
 from bayesmr.mr.default_priors import FEWEST_TO_SHOW_PLEIOTROPY, direct_prior
 
 PLEIOTROPY = ["robust", "balanced", "none"]
@@ -160,4 +160,4 @@ def straightened(xp: Any, v: Values, *, several: bool = False) -> tuple[dict[str
 
 def stretched(xp: Any, free: Any, stretch: Any) -> tuple[Any, Any]:
     """The identity above about -2, and 1 + ``stretch`` times as steep below. Also its log Jacobian."""
-    return free + stretch * logistic_log(xp, free + 2), xp.log(1 + stretch / (1 + xp.exp(free + 2)))
+    return free - stretch * xp.log(1 + xp.exp(-free - 2)), xp.log(1 + stretch / (1 + xp.exp(free + 2)))
