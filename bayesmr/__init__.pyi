@@ -41,10 +41,13 @@ from .mr.classical import (
     weighted_median as weighted_median,
     weighted_mode as weighted_mode,
 )
+from .mr.colocalisation.plots import plot_region as plot_region, plot_traits as plot_traits
+from .mr.colocalisation.results import colocalise as colocalise
 from .mr.data.direction import steiger as steiger
 from .mr.data.from_gwas import harmonise as harmonise
 from .mr.data.meta import StudyData as StudyData, read_studies as read_studies
 from .mr.data.multivariable import read_multivariable as read_multivariable
+from .mr.data.region import RegionData as RegionData, read_region as read_region
 from .mr.data.single import read_mr as read_mr
 from .mr.data.types import MRData as MRData
 from .mr.individual import read_cohort as read_cohort
@@ -52,6 +55,7 @@ from .mr.meta.model import MultiStudyModel as MultiStudyModel
 from .mr.meta.plots import plot_studies as plot_studies, plot_study_data as plot_study_data
 from .mr.multivariable.model import MultivariableModel as MultivariableModel
 from .mr.plots import plot_leave_one_out as plot_leave_one_out, plot_methods as plot_methods
+from .mr.region.model import RegionModel as RegionModel
 from .mr.single.mle import rho_sweep as rho_sweep
 from .mr.single.model import MRModel as MRModel
 from .mr.single.plots import (

@@ -12,6 +12,8 @@ FOLDERS = {
     "mr": "bayesmr.mr.single",
     "meta": "bayesmr.mr.meta",
     "multivariable": "bayesmr.mr.multivariable",
+    "region": "bayesmr.mr.region",
+    "colocalisation": "bayesmr.mr.colocalisation",
     "heritability": "bayesmr.heritability",
     "recipe": "bayesmr.heritability.recipe",
     "genetic_correlation": "bayesmr.heritability.bivariate",

@@ -12,7 +12,22 @@ from bayesmr import __version__
 from bayesmr.cli import process
 from bayesmr.errors import BayesMRError, InputError
 
-_COMMANDS = ["demo", "mr", "meta", "mvmr", "screen", "harmonise", "scan", "qc", "grm", "h2", "rg", "recipe", "report"]
+_COMMANDS = [
+    "demo",
+    "mr",
+    "meta",
+    "mvmr",
+    "coloc",
+    "screen",
+    "harmonise",
+    "scan",
+    "qc",
+    "grm",
+    "h2",
+    "rg",
+    "recipe",
+    "report",
+]
 _GIVEN_ONCE = ["--keep", "--remove", "--extract", "--exclude", "--chr", "--region", "--outcome", "--pheno", "--bfile"]
 
 

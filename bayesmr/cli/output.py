@@ -130,6 +130,8 @@ def _as_text(group: str | None, result: "Result", tables: Tables) -> str:
     parts = [("" if group is None else f"== {group} ==\n") + str(result)]
     for name, table in tables.items():
         numbers = table.drop(columns="note", errors="ignore").rename_axis([None] * table.index.nlevels)
+        if numbers.index.dtype.kind == "f":
+            numbers.index = numbers.index.map("{:g}".format)
         shown = numbers.to_string(float_format=figure, na_rep="-")
         notes = [f"{label}: {note}" for label, note in table.get("note", {}).items() if note]
         parts.append("\n".join([name.replace("_", " ").capitalize(), shown, *notes]))

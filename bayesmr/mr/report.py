@@ -7,6 +7,7 @@ import pandas as pd
 from bayesmr.errors import counted, figure
 from bayesmr.inference.backends import PYMC
 from bayesmr.inference.results import Posterior
+from bayesmr.mr.data.types import SummaryData
 from bayesmr.mr.results import CausalResult
 from bayesmr.report.base import Report
 from bayesmr.report.blocks import Section, text_table
@@ -67,12 +68,7 @@ class CausalReport[R: CausalResult](Report[R]):
         return f"{loading}\nagain = bmr.{self.model}(fit.data, {settings}{call}({arguments})"
 
     def ledger(self) -> Section:
-        data, dropped = self.fit.data, self.fit.data.dropped
-        left_out = f"{len(dropped) or 'none'} {'was' if len(dropped) < 2 else 'were'} left out"
-        summary = f"{counted(len(data), 'row')} went into the analysis, and {left_out}."
-        reasons = dropped.groupby("reason", sort=False).size().to_frame("rows")
-        tables = [text_table(reasons, "Reasons"), text_table(dropped, "Rows left out")] if len(dropped) else []
-        return Section("Harmonising ledger", [summary, *data.notes], [], tables)
+        return ledger_section(self.fit.data)
 
     def appendices(self) -> list[Section]:
         """The 20-item STROBE-MR checklist."""
@@ -113,3 +109,12 @@ class CausalReport[R: CausalResult](Report[R]):
 def q_test(q: float, df: float, p: float, i2: float) -> str:
     """The end of a sentence on heterogeneity."""
     return f"Q is {figure(q)} on {df:.0f} df (p = {p:.2g}), and I\u00b2 is {i2:.0%}."
+
+
+def ledger_section(data: SummaryData) -> Section:
+    dropped = data.dropped
+    left_out = f"{len(dropped) or 'none'} {'was' if len(dropped) < 2 else 'were'} left out"
+    summary = f"{counted(len(data), 'row')} went into the analysis, and {left_out}."
+    reasons = dropped.groupby("reason", sort=False).size().to_frame("rows")
+    tables = [text_table(reasons, "Reasons"), text_table(dropped, "Rows left out")] if len(dropped) else []
+    return Section("Harmonising ledger", [summary, *data.notes], [], tables)

@@ -4,13 +4,16 @@ from bayesmr.simulate.burgess import BurgessDesign, simulate_burgess
 from bayesmr.simulate.cohort import Cohort, simulate_cohort
 from bayesmr.simulate.lee import simulate_lee_study
 from bayesmr.simulate.published import ldl_and_coronary_disease
+from bayesmr.simulate.region import GeneRegion, gene_region
 from bayesmr.simulate.scenarios import SCENARIOS, Scenario, multivariable_data, study_data, summary_data
 
 __all__ = [
     "SCENARIOS",
     "BurgessDesign",
     "Cohort",
+    "GeneRegion",
     "Scenario",
+    "gene_region",
     "ldl_and_coronary_disease",
     "multivariable_data",
     "simulate_burgess",

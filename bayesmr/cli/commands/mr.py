@@ -4,11 +4,15 @@ from typing import Any
 
 import click
 
+import bayesmr
 from bayesmr.cli.options.fitting import Batch, Fitting, batch_options, check_inputs, check_outputs, fitting_options
 from bayesmr.cli.options.gwas import GWASFiles, gwas_options
 from bayesmr.cli.options.reading import mr_options
+from bayesmr.cli.options.region import COLOC_PRIORS, coloc_options
 from bayesmr.cli.output import deliver
 from bayesmr.errors import InputError
+
+_FOR_INSTRUMENTS = {"ld", "selection", "independent", "rho_sweep", "leave_one_out"}
 
 
 @click.command("mr")
@@ -18,6 +22,7 @@ from bayesmr.errors import InputError
 @click.option("--rho-sweep", is_flag=True, help="Also print the MLE for rho from -0.4 to 0.4.")
 @click.option("--leave-one-out", is_flag=True, help="Also print IVW without each variant in turn.")
 @click.option("--variants", is_flag=True, help="Also print each variant's ratio and probability of being invalid.")
+@coloc_options
 @batch_options
 @fitting_options
 @gwas_options
@@ -27,7 +32,8 @@ def command(
     """Mendelian randomization from one study's summary data.
 
     TABLE has the columns beta_exposure, se_exposure, beta_outcome and se_outcome, or is a harmonised frame from
-    TwoSampleMR. Or give two GWAS files, with --exposure and --outcome.
+    TwoSampleMR. Or give two GWAS files, with --exposure and --outcome. With --region and --reference, all the
+    region's variants are modelled, with colocalisation, unless an option chooses instruments or sets --pleiotropy.
     """
     if bool(table) == gwas.given or ((batch.by or reading["keep_copies"]) and not table):
         raise InputError(
@@ -39,6 +45,13 @@ def command(
     check_outputs(fitting, inputs)
     wanted = [name for name in ("compare", "rho_sweep", "leave_one_out", "variants") if reading.pop(name)]
     reading = {name: value for name, value in reading.items() if value is not None and value is not False}
+    coloc_priors = {name: reading.pop(name) for name in COLOC_PRIORS if name in reading}
+    if coloc_priors and not gwas.region:
+        raise InputError("--p1, --p2 and --p12 are for a --region.")
+    of_instruments = pleiotropy or gwas.chooses_instruments or _FOR_INSTRUMENTS.intersection([*reading, *wanted])
+    if gwas.region and gwas.reference and not of_instruments:
+        _fit_region(gwas, fitting, batch.integrator, reading, coloc_priors, wanted)
+        return
     from bayesmr.mr.data.single import split_analyses
     from bayesmr.mr.single.screens import Analysis, fit_each
 
@@ -54,5 +67,28 @@ def command(
         outcomes: Any = fit_each(analysis.integrated_by(batch.integrator), parts, batch.workers, batch.scheduler)
     else:
         analysis = analysis.integrated_by(batch.integrator) if batch.integrator else analysis
-        outcomes = [(None, analysis(parts[0][1]) if parts else analysis.fit(gwas.harmonise(**reading)))]
+        fit = analysis(parts[0][1]) if parts else analysis.fit(gwas.harmonise(**reading))
+        if gwas.region:
+            from bayesmr.mr.colocalisation.results import judged_by
+
+            whole = gwas.read_region(**{name: x for name, x in reading.items() if name not in _FOR_INSTRUMENTS})
+            fit = judged_by(fit, bayesmr.colocalise(whole, **coloc_priors))
+        outcomes = [(None, fit)]
     deliver(outcomes, fitting, lambda fit: {kind: getattr(fit, name) for kind, name in tables.items()}, groups)
+
+
+def _fit_region(
+    gwas: GWASFiles,
+    fitting: Fitting,
+    integrator: str | None,
+    reading: dict[str, Any],
+    coloc_priors: dict[str, float],
+    wanted: list[str],
+) -> None:
+    shown = [] if fitting.as_json else ["compare", "signals", "signal_pairs"]
+    tables = {name.replace("compare", "methods"): name for name in [*shown, *wanted]}
+    check_outputs(fitting, gwas.paths, tables=tables)
+    model = bayesmr.RegionModel(gwas.read_region(**reading), priors=fitting.priors, **coloc_priors)
+    sampling = fitting.sampling | {"integrator": integrator}
+    fit = model.mle(backend=fitting.backend) if fitting.mle else model.sample(**sampling, backend=fitting.backend)
+    deliver([(None, fit)], fitting, lambda result: {kind: getattr(result, name) for kind, name in tables.items()})

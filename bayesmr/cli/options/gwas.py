@@ -69,6 +69,19 @@ class GWASFiles:
             raise InputError("This takes one --exposure. For several, use bayesmr mvmr.")
         return bayesmr.harmonise(exposures[0], outcome, steiger_filter=self.steiger_filter, **options, **reading)
 
+    @property
+    def chooses_instruments(self) -> bool:
+        """Whether an option was used that applies only where instruments are chosen, and not to a whole region."""
+        choices = self.p_threshold, self.clump_r2, self.clump_kb, self.no_clump, self.proxy_r2, self.screen
+        return any(choices) or self.steiger_filter
+
+    def read_region(self, **reading: Any) -> "bayesmr.RegionData":
+        """``reading`` holds further arguments of `bayesmr.read_region`."""
+        exposures, outcome, options = self._arguments()
+        if len(exposures) > 1:
+            raise InputError("A region takes one --exposure.")
+        return bayesmr.read_region(exposures[0], outcome, options["region"], reference=self.reference, **reading)
+
     def harmonise_table(
         self,
         odds_ratios: "OddsRatios | None",
@@ -143,7 +156,7 @@ gwas_options = gathered(
     click.option("--clump-r2", type=float, metavar="R2", help="[default: 0.001; 0.3 with --region]"),
     click.option("--clump-kb", type=float, metavar="KB", help="[default: 10000]"),
     click.option("--no-clump", is_flag=True, help="Keep all past the threshold. Neighbours need LD or --independent."),
-    click.option("--region", metavar="CHR:START-END", help="A cis analysis, with LD from --reference."),
+    click.option("--region", metavar="CHR:START-END", help="One gene's region, with LD from --reference."),
     click.option("--proxy-r2", type=float, metavar="R2", help="The least r2 of a proxy.  [default: 0.8]"),
     click.option("--no-proxies", is_flag=True, help="Drop instruments that the outcome lacks."),
     click.option("--screen", multiple=True, metavar="FILE[::TRAIT]", help="Drop variants that affect this trait."),

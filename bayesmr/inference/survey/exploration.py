@@ -83,8 +83,7 @@ class Survey:
         """The log posterior density at each row, and the log of its ratio to the proposal's."""
         awkward, rest = self._split(points)
         log_proposal = np.log(self._modes.parts(awkward).sum(axis=0))
-        if len(rest):
-            log_proposal += np.log(self._rest.parts(rest - self._slopes @ awkward)[0])
+        log_proposal += np.log(self._rest.parts(rest - self._slopes @ awkward)[0])
         log_density = np.nan_to_num(self.log_density(points), nan=-1e300, neginf=-1e300)
         return log_density, log_density - log_proposal
 

@@ -35,7 +35,7 @@ class Mixture:
     def parts(self, points: Floats) -> Floats:
         """Each component's share of the density at each point."""
         size, inverse = len(points), np.linalg.inv(self._roots)
-        scaled = (inverse.reshape(-1, size) @ points).reshape(-1, size, points.shape[1])
+        scaled = (np.concatenate(inverse) @ points).reshape(len(inverse), *points.shape)
         scaled -= inverse @ self.means[..., None]
         distance = np.einsum("cdn,cdn->cn", scaled, scaled)
         constant = gammaln((_FREEDOM + size) / 2) - gammaln(_FREEDOM / 2) - size / 2 * np.log(np.pi * _FREEDOM)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesmr.arrays import Floats
-from bayesmr.errors import check_choice, counted, figure
+from bayesmr.errors import check_choice, counted
 from bayesmr.inference.backends import COMPILED, fitted
 from bayesmr.inference.model import Model
 from bayesmr.inference.results import draws_dataset, estimate_table, summarise
@@ -153,12 +153,7 @@ class MRModel(Model[MRPosterior]):
     def _mle(self, backend: str) -> MRMaximumLikelihood:
         kind = direct.kind_for_mle(self.pleiotropy, chosen=self._robust_by_choice)
         found = maximum_likelihood(self.data, backend, overdispersion=kind == "balanced")
-        findings = self._on_pleiotropy(kind, found.row)
-        if len(found.confidence_set) > 1 or not np.isfinite(found.row).all():
-            pieces = " and ".join(f"{figure(lower)} to {figure(upper)}" for lower, upper in found.confidence_set)
-            shape = "not one interval" if np.isfinite(found.row).all() else "unbounded"
-            text = f"The 95% confidence set is {shape}: {pieces}. The standard error is no guide here."
-            findings.append(Finding("Confidence set", "warning", text))
+        findings = found.findings + self._on_pleiotropy(kind, found.row)
         details = {"heterogeneity": found.heterogeneity, "tau_direct": found.direct_variance**0.5}
         notes = [*direct_notes(found.direct_variance), _MLE_NOTE]
         fields = self.data.result_fields(notes, findings, pleiotropy=kind, **details)

@@ -13,6 +13,7 @@ from bayesmr.sumstats.ld.matrix import MOST_CORRELATED_VARIANTS
 from bayesmr.sumstats.ld.neighbours import CLUMP_R2, INDEPENDENT, thin, unclumped
 from bayesmr.sumstats.ld.panel import Panel
 from bayesmr.sumstats.ld.proxies import proxy_estimates
+from bayesmr.sumstats.ld.region import MOST_REGION_VARIANTS, RegionLD
 from bayesmr.sumstats.variants.matching import ABSENT
 from bayesmr.sumstats.variants.names import placed
 
@@ -53,6 +54,24 @@ def _thin_neighbours(work: Harmonisation, remedy: str) -> None:
     leads, reason, warnings = thin(work.live, remedy)
     _drop_followers(work, leads, reason)
     work.warnings += warnings
+
+
+def keep_whole_region(work: Harmonisation) -> RegionLD | None:
+    """Leave every variant that all the traits, and any panel, have. Returns their LD."""
+    obstacle, cause = _obstacles(work)
+    work.drop(obstacle.index[obstacle != ""], obstacle, cause=cause)
+    if len(work.live) > MOST_REGION_VARIANTS:
+        raise InputError(
+            f"The region has {len(work.live):,} variants, over the limit of {MOST_REGION_VARIANTS:,}. Narrow it."
+        )
+    if work.panel is None:
+        return None
+    work.drop(work.live.index[work.live.panel_row < 0], "not in the reference panel with these alleles")
+    _drop_unsigned(work, work.panel)
+    if not len(live := work.live):
+        return None
+    work.steps.append(f"Took the LD of {counted(len(live), 'variant')} from {work.panel.name}.")
+    return work.panel.region(live.panel_row.to_numpy(), live.panel_sign.to_numpy())
 
 
 def _obstacles(work: Harmonisation) -> tuple[pd.Series, pd.Series]:

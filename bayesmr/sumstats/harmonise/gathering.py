@@ -40,7 +40,8 @@ def pool(work: Harmonisation, found: Sequence[Candidates]) -> Counter[str]:
         _record(work, candidates.reading)
         counts += candidates.passed_over
         size, p = counted(len(candidates.rows), "variant"), candidates.p_threshold
-        work.steps.append(f"Took its {size} as chosen instruments." if p is None else f"Selected {size} at p < {p:g}.")
+        chosen = f"Took its {size} as chosen instruments." if p is None else f"Selected {size} at p < {p:g}."
+        work.steps.append(f"Took the region's {size}." if work.settings.whole_region else chosen)
     for candidates in found[1:]:
         names = candidates.reading.layout.name, work.source.name
         there = match(candidates.rows, pooled, names, "irrelevant").found

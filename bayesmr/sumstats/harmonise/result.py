@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from bayesmr.arrays import Floats
+from bayesmr.sumstats.ld.region import RegionLD
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,8 @@ class Harmonised:
     """Between the traits' estimates, by name. Zero where no overlap of samples was found."""
     ld: Floats | None
     """Signed correlations of the instruments' effect alleles, in the table's order, where they may be in LD."""
+    region_ld: RegionLD | None
+    """In its place for a whole region, whose variants can be too many for a matrix."""
     log_odds: frozenset[str]
     """The traits whose files show that their effects are log odds ratios."""
     linear: frozenset[str]

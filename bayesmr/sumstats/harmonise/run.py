@@ -19,7 +19,7 @@ from bayesmr.sumstats.files.gwas import GWASSource, as_gwas, as_several, named_e
 from bayesmr.sumstats.files.layout import Layout, open_layout
 from bayesmr.sumstats.files.reading import Reading, stacked_error
 from bayesmr.sumstats.harmonise.candidates import Candidates, find_candidates, mostly_associated
-from bayesmr.sumstats.harmonise.choosing import choose, ld_matrix
+from bayesmr.sumstats.harmonise.choosing import choose, keep_whole_region, ld_matrix
 from bayesmr.sumstats.harmonise.gathering import borrow_frequencies, look_up, place_in_panel, pool, screen_against
 from bayesmr.sumstats.harmonise.hashes import Hashed, part_hashes
 from bayesmr.sumstats.harmonise.overlap import PRECISE_SE, enough_for_overlap, estimate_overlap
@@ -53,6 +53,7 @@ def harmonise_table(
     screen_p: float = SCREEN_P,
     same_strand: bool = False,
     independent: bool = False,
+    whole_region: bool = False,
 ) -> Harmonised:
     """Like `harmonise`, but for one exposure or several, and giving the plain table with its full account.
 
@@ -66,6 +67,8 @@ def harmonise_table(
         As for `harmonise`.
     independent
         Likewise. With ``clump=False`` the table keeps neighbours either way, and it is a fit that needs their LD.
+    whole_region
+        Choose no instruments, and keep all the variants of the ``region``, as `read_region` does.
 
     Returns
     -------
@@ -86,6 +89,10 @@ def harmonise_table(
     settings = InstrumentSettings(
         p_threshold, clump, clump_r2, clump_kb, region, proxy_r2, screen_p, same_strand, independent
     )
+    if whole_region:
+        if not region:
+            raise InputError("Give the region, as CHROMOSOME:START-END.")
+        settings = replace(settings, p_threshold=1.0, clump=False, whole_region=True)
     layouts = {name: open_layout(gwas, "exposure") for name, gwas in named_exposures(exposure).items()}
     layouts["outcome"] = open_layout(as_gwas(outcome), "outcome")
     screen_layouts = [open_layout(gwas, "screen") for gwas in as_several(screen)]
@@ -133,13 +140,17 @@ def _harmonised(
     readings = {name: candidates.reading for name, candidates in zip(exposures, found, strict=True)}
     readings |= {name: look_up(work, name, layout) for name, layout in layouts.items() if name not in work.traits}
     correlation = _error_correlation(work, estimate_rho)
-    choose(work, layouts["outcome"], from_scan=bool(thresholds))
+    region_ld = keep_whole_region(work) if settings.whole_region else None
+    if not settings.whole_region:
+        choose(work, layouts["outcome"], from_scan=bool(thresholds))
+    rows_with_ld = work.live.index
     for name, layout in layouts.items():
         if layout.from_z and not layout.has_frequencies:
             borrow_frequencies(work, name, layout)
     for layout in screen_layouts:
         screen_against(work, layout)
-    ld = ld_matrix(work, work.panel) if work.panel is not None and settings.correlated else None
+    in_ld = settings.correlated and not settings.whole_region
+    ld = ld_matrix(work, work.panel) if work.panel is not None and in_ld else None
 
     candidates = work.variants[work.variants.candidate]
     lost = candidates[candidates.problem != ""]
@@ -150,7 +161,7 @@ def _harmonised(
             " ".join([f"No instrument is left: {why}.", *work.warnings, *_loss_warnings(work, lost, layouts)])
         )
     _check_instruments(work, readings)
-    if len(exposures) == 1:
+    if len(exposures) == 1 and not settings.whole_region:
         _refuse_stacked(work, found[0])
     everything = [*layouts.values(), *screen_layouts]
     paths = [layout.stream.path for layout in everything if layout.stream.path]
@@ -166,6 +177,7 @@ def _harmonised(
         p_threshold=max(thresholds, default=None),
         error_correlation=correlation,
         ld=ld,
+        region_ld=region_ld and region_ld.select(rows_with_ld.isin(work.live.index)),
         log_odds=frozenset(name for name, reading in readings.items() if reading.log_odds),
         linear=frozenset(name for name, layout in layouts.items() if layout.linear),
         standardised=frozenset(name for name, layout in layouts.items() if layout.from_z),

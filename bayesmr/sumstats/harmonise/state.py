@@ -31,6 +31,7 @@ class InstrumentSettings:
     screen_p: float
     same_strand: bool
     independent: bool
+    whole_region: bool = False
 
     def __post_init__(self) -> None:
         for name in "p_threshold", "clump_r2", "proxy_r2", "screen_p":

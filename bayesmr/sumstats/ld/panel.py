@@ -11,6 +11,7 @@ from scipy.special import xlogy
 from bayesmr.arrays import Floats, Floats32, Indices, Mask
 from bayesmr.genotypes.io.dataset import Genotypes
 from bayesmr.genotypes.io.sources import GenotypeSource, open_genotypes
+from bayesmr.sumstats.ld.region import RegionLD
 from bayesmr.sumstats.variants.matching import Match, Strand, check_same_genome, match
 from bayesmr.sumstats.variants.names import Wanted, as_strings, chromosome_name, chromosome_names
 
@@ -81,6 +82,17 @@ class Panel:
         matrix = np.clip(products / np.outer(spread, spread), -1, 1)
         np.fill_diagonal(matrix, 1)
         return matrix
+
+    def region(self, rows: Indices, signs: Floats) -> RegionLD:
+        """These variants, counted for the other allele where the sign is negative. Missing calls count as the mean."""
+        genotypes, means, done = np.empty((len(rows), len(self.genotypes.people)), np.float32), [], 0
+        for dosages in self._blocks(rows):
+            centred = _centred(dosages)
+            genotypes[done : done + centred.shape[1]] = (centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-9)).T
+            means.append(_means(dosages))
+            done += centred.shape[1]
+        genotypes *= signs[:, None].astype(np.float32)
+        return RegionLD(genotypes, 0.5 + signs * (np.concatenate(means) - 1) / 2)
 
     def neighbours(self, row: int, least_r2: float) -> pd.DataFrame:
         """Nearby variants in LD with this one, by row: ``r2``, and the ``slope`` of its dosage on theirs."""

@@ -1,0 +1,1 @@
+"""Fine-mapping and colocalisation of two traits in one region."""

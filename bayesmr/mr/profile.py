@@ -1,0 +1,71 @@
+"""The global maximum of a likelihood in one effect, and the set of effects that it allows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesmr.arrays import Floats
+from bayesmr.errors import InputError, figure
+from bayesmr.inference.backends import PYMC, density_of
+from bayesmr.inference.optimise import find_root, maximise
+from bayesmr.inference.specification.program import Program
+from bayesmr.inference.verdict import Finding
+
+# The effect is searched as a direction in the (X, Y) plane, which covers the whole line and has no ends.
+_ANGLES = np.linspace(-np.pi / 2 + 1e-7, np.pi / 2 - 1e-7, 257)
+NO_MAXIMUM = "The likelihood has no maximum: no variant is associated with the exposure."
+
+
+@dataclass(frozen=True)
+class Maximum:
+    estimate: float
+    se: float
+    confidence_set: list[tuple[float, float]]
+    """The effects that the 95% profile likelihood allows; more than one interval, or unbounded, if it must be."""
+
+    @property
+    def row(self) -> Floats:
+        return np.array([self.estimate, self.se, self.confidence_set[0][0], self.confidence_set[-1][1]])
+
+    @property
+    def findings(self) -> list[Finding]:
+        if len(self.confidence_set) == 1 and np.isfinite(self.row).all():
+            return []
+        pieces = " and ".join(f"{figure(lower)} to {figure(upper)}" for lower, upper in self.confidence_set)
+        shape = "not one interval" if np.isfinite(self.row).all() else "unbounded"
+        text = f"The 95% confidence set is {shape}: {pieces}. The standard error is no guide here."
+        return [Finding("Confidence set", "warning", text)]
+
+
+class Profile:
+    """The likelihood of a program whose one parameter is the effect. ``unit`` is a typical sy / sx."""
+
+    def __init__(self, program: Program, backend: str, unit: float) -> None:
+        self.backend, self.density = backend, density_of(program, backend)
+        self._grid = unit * np.tan(_ANGLES)
+        self._heights, slopes = np.array([(y, slope[0]) for y, slope in map(self.density, self._grid[:, None])]).T
+        self._peaks = [
+            self._peak(*self._grid[i : i + 2]) for i in np.flatnonzero((slopes[:-1] > 0) & (slopes[1:] <= 0))
+        ]
+        if not self._peaks:
+            raise InputError(NO_MAXIMUM)
+        self.estimate = max(self._peaks, key=self.value)
+
+    def value(self, effect: float) -> float:
+        return self.density(np.array([effect]))[0]
+
+    def within(self, drop: float) -> list[tuple[float, float]]:
+        """The intervals in which the log likelihood is no further than this below its maximum."""
+        level, points = self.value(self.estimate) - drop, np.append(self._grid, self._peaks)
+        order = np.argsort(points)
+        points, inside = points[order], np.append(self._heights, list(map(self.value, self._peaks)))[order] >= level
+        crossings = np.flatnonzero(np.diff(inside))
+        edges = [find_root(lambda effect: self.value(effect) - level, *points[i : i + 2]) for i in crossings]
+        edges = [*([-np.inf] if inside[0] else []), *edges, *([np.inf] if inside[-1] else [])]
+        return list(zip(edges[::2], edges[1::2], strict=True))
+
+    def _peak(self, lower: float, upper: float) -> float:
+        if self.backend == PYMC:
+            middle, width = np.array([[(lower + upper) / 2], [upper - lower]])
+            return float(maximise(self.density, middle, width, [(lower, upper)], backend=PYMC)[0][0])
+        return find_root(lambda effect: self.density(np.array([effect]))[1][0], lower, upper)

@@ -1,0 +1,1 @@
+"""Mendelian randomization from all the variants of one gene region."""
