@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import log_softmax, logsumexp, softmax
 
 from bayesmr.arrays import Floats, Indices, Mask
 from bayesmr.inference.specification.program import Values
@@ -57,7 +57,7 @@ class _Outcome(NamedTuple):
 
     def information(self, rows: Indices) -> Floats:
         own = self.with_top[rows, None] * self.with_top
-        return own + (self.ld.rows(rows) - own) / self.inflation
+        return own + (self.ld.loose_rows(rows) - own) / self.inflation
 
     def information_among(self, variants: Indices) -> Floats:
         own = self.with_top[variants][..., None] * self.with_top[variants][:, None]
@@ -75,8 +75,8 @@ class Region:
         self.se_ratio, self.noise = sx / sy, np.sqrt(1 - self.rho**2)
         z = (zy - self.rho * self.zx) / self.noise
         top = int(np.argmax(np.abs(z)))
-        with_top, leads = self.ld.rows([top])[0], [*found.traits["outcome"].leads, *found.traits["exposure"].leads]
-        apart = self.ld.rows(leads)[:, leads]
+        with_top, leads = self.ld.loose_rows([top])[0], [*found.traits["outcome"].leads, *found.traits["exposure"].leads]
+        apart = self.ld.loose_rows(leads)[:, leads]
         sizes = z[leads] @ np.linalg.solve(apart + 0.1 * np.eye(len(leads)), z[leads])
         inflation = 1 + found.traits["outcome"].ld_error * self.ld.error_variance * sizes
         score = with_top * z[top] + (z - with_top * z[top]) / inflation
@@ -126,7 +126,7 @@ class Region:
 def _correlations(ld: RegionLD, variants: Indices) -> Floats:
     """Among each row's variants."""
     used, places = np.unique(variants, return_inverse=True)
-    matrix = ld.select(used).rows(np.arange(len(used)))
+    matrix = ld.select(used).loose_rows(np.arange(len(used)))
     return matrix[places[..., None], places[:, None]]
 
 
@@ -171,11 +171,13 @@ def _draws(weights: Floats, rng: np.random.Generator) -> Indices:
 def _exposure_draws(signals: list[Signal], outcome: list[Signal], rng: np.random.Generator) -> tuple[Indices, Floats]:
     """Half are drawn as if the outcome shared the signal, since it may place it better than the exposure does."""
     variants, log_weight = [], np.zeros(_PARTICLES)
-    either = logsumexp([other.evidence - logsumexp(other.evidence) for other in outcome], axis=0)
+    either = logsumexp([log_softmax(other.evidence) for other in outcome], axis=0)
     for signal in signals:
-        proposal = (signal.probabilities + softmax(signal.evidence + either)) / 2
+        # A variant that the other signals' leads stand for can't be this one's too.
+        own = log_softmax(np.where(signal.information > 0, signal.evidence, -np.inf))
+        proposal = (np.exp(own) + softmax(own + either)) / 2
         variants.append(drawn := _draws(proposal, rng))
-        log_weight += (signal.evidence - logsumexp(signal.evidence))[drawn] - np.log(proposal[drawn])
+        log_weight += own[drawn] - np.log(proposal[drawn])
     return np.column_stack(variants), log_weight
 
 

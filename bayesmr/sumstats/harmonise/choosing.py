@@ -58,6 +58,7 @@ def _thin_neighbours(work: Harmonisation, remedy: str) -> None:
 
 def keep_whole_region(work: Harmonisation) -> RegionLD | None:
     """Leave every variant that all the traits, and any panel, have. Returns their LD."""
+    work.variants[CLUMP_R2] = np.nan
     obstacle, cause = _obstacles(work)
     work.drop(obstacle.index[obstacle != ""], obstacle, cause=cause)
     if len(work.live) > MOST_REGION_VARIANTS:

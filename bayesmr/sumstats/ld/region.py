@@ -22,6 +22,12 @@ class RegionLD:
         """These variants' correlations with all."""
         return np.clip(self.genotypes[variants] @ self.genotypes.T, -1, 1).astype(float)
 
+    def loose_rows(self, variants: Indices | list[int]) -> Floats:
+        """`rows`, drawn in a little, since variants that are perfect proxies in a panel differ slightly in a GWAS."""
+        rows = (1 - self.error_variance) * self.rows(variants)
+        rows[np.arange(len(rows)), variants] = 1
+        return rows
+
     def select(self, kept: Mask | Indices) -> "RegionLD":
         return RegionLD(self.genotypes[kept], self.frequency[kept])
 
