@@ -96,12 +96,10 @@ def test_each_model_has_the_same_files(name):
 
 
 @pytest.mark.parametrize("kind", FOLDERS)
-def test_each_kind_has_two_results_and_a_report(kind):
+def test_each_kind_has_its_results_and_a_report(kind):
     results = [known.__name__ for known in registered_classes(kind, "results") if hasattr(known, "method")]
-    assert sorted(re.sub(".*(?=Posterior$|MaximumLikelihood$)", "", name) for name in results) == [
-        "MaximumLikelihood",
-        "Posterior",
-    ]
+    expected = ["Colocalisation"] if kind == "colocalisation" else ["MaximumLikelihood", "Posterior"]
+    assert sorted(re.sub(".*(?=Posterior$|MaximumLikelihood$)", "", name) for name in results) == expected
     assert len([known for known in registered_classes(kind, "report") if issubclass(known, Report)]) == 1
 
 

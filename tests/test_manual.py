@@ -30,6 +30,7 @@ def write_tables(folder):
     }
     for name, table in tables.items():
         table.to_csv(folder / f"{name}.tsv", sep="\t", index=False)
+    simulate.gene_region((20, 12), random_seed=1).write(folder)
 
 
 def write_cohort(folder, cohort, rng):

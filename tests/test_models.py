@@ -26,6 +26,7 @@ from models.multi_study import multi_study_marginal
 from models.multivariable import multivariable
 from models.partition import partition
 from models.robust import robust
+from tests.regions import plain_region, small_region
 
 STRICT_Z = 9.3
 STRICT_P = 2 * stats.norm.sf(STRICT_Z)
@@ -106,6 +107,19 @@ def several_exposures(design):
     plain = multivariable(beta, se, np.array(correlation), threshold=threshold)
     # The plain model's density is that of the z scores.
     return Case(bmr.MultivariableModel(data), plain, usual, extremes, np.log(se).sum())
+
+
+@case(bmr.RegionModel, "overlap")
+def gene_region(design):
+    model = small_region((14, 9), caused=5, direct=7, direct_r2=(0.05, 0.7), rho=0.3, random_seed=1)
+    chosen = model._configurations
+    listed = zip(chosen.log_weight, chosen.exposure, map(np.compress, chosen.active, chosen.direct), strict=True)
+    plain, usual = plain_region(model, listed), {"effect": np.array(0.1)}
+    # The package leaves out the density of zy under no effects at all.
+    constant = plain["outcome"].eval(usual, mode="FAST_COMPILE") - model.program.call(
+        model.program.log_likelihood, usual
+    )
+    return Case(model, plain, usual, [{"effect": -300}, {"effect": 0}], constant)
 
 
 @functools.cache

@@ -3,6 +3,7 @@ import pytest
 
 import bayesmr as bmr
 from bayesmr import simulate
+from tests.regions import read
 
 MARKUP = "<script>console.error(1)</script>$\\frac$ & =1+1"
 
@@ -20,7 +21,10 @@ def fits():
     several = simulate.multivariable_data(variants=30, own=4, random_seed=1)
     cohort = simulate.simulate_cohort(400, 600, prevalence=0.1, random_seed=1)
     animal = bmr.AnimalModel(bmr.compute_grm(cohort.genotypes), cohort.phenotype.rename(MARKUP), prevalence=0.1)
+    region = read(simulate.gene_region((20, 12), direct=9, random_seed=1), exposure_name=MARKUP, outcome_name="$a_b_c$")
     return {
+        "region": bmr.RegionModel(region).sample(),
+        "colocalisation": bmr.colocalise(region),
         "mr": bmr.MRModel(single).sample(),
         "mr mle": bmr.MRModel(single).mle(),
         "one variant": bmr.MRModel(single.table[:1]).mle(),

@@ -115,6 +115,13 @@ def test_fits_saved_in_format_1_still_open_and_report(path, tmp_path):
     assert "Methods" in (tmp_path / "report.html").read_text()
 
 
+def test_a_robust_fit_of_format_1_keeps_its_own_likelihood():
+    """Its parameters were not today's, and the file holds the terms that they gave."""
+    fit, stored = bmr.load(SAVED / "mr-posterior.nc"), az.from_netcdf(SAVED / "mr-posterior.nc")
+    assert "invalid_odds" in fit.priors and fit.variants().p_invalid.between(0, 1).all()
+    np.testing.assert_allclose(*(x["log_likelihood"]["beta_outcome"] for x in (fit.idata, stored)), atol=1e-9)
+
+
 @pytest.mark.parametrize("path", sorted(SAVED.glob("format-2/*.nc")), ids=lambda path: path.stem)
 def test_fits_saved_in_format_2_still_open(path):
     assert bmr.load(path).to_dict()["estimates"] == json.loads((SAVED / "estimates.json").read_text())[path.stem]

@@ -22,6 +22,11 @@ from bayesmr.sumstats.harmonise.state import PROXY_R2, SCREEN_P
 from bayesmr.sumstats.ld.neighbours import CLUMP_KB
 from bayesmr.tables.numbers import Missing
 
+_CHOSEN_IN_A_REGION = (
+    "Instruments chosen within one region take any neighbour's effect on the outcome as the exposure's. read_region "
+    "with RegionModel, or --region with --reference alone, allows for that."
+)
+
 
 def harmonise(
     exposure: GWASSource,
@@ -67,7 +72,7 @@ def harmonise(
         A variant joins a stronger one's clump from this r-squared, within this distance. The default r-squared is
         0.001, or 0.3 within a region.
     region
-        ``"CHROMOSOME:START-END"``, for a cis analysis with LD from the reference.
+        ``"CHROMOSOME:START-END"``, to choose instruments there, with LD from the reference. `read_region` is safer.
     proxy_r2
         The least r-squared of a proxy for an instrument that the outcome lacks; None for no proxies.
     screen, screen_p
@@ -128,6 +133,8 @@ def harmonise(
         selection=read_selection(found.p_threshold if selection is None else selection),
         binary={side: Binary(side in found.log_odds, fractions[side], x.prevalence) for side, x in sources.items()},
     )
+    if region:
+        data = replace(data, provenance=data.provenance + Provenance(warnings=(_CHOSEN_IN_A_REGION,)))
     if stated_rho is not None:
         data = data.with_rho(stated_rho)
     if ld is not None:

@@ -75,7 +75,10 @@ class Region:
         self.se_ratio, self.noise = sx / sy, np.sqrt(1 - self.rho**2)
         z = (zy - self.rho * self.zx) / self.noise
         top = int(np.argmax(np.abs(z)))
-        with_top, leads = self.ld.loose_rows([top])[0], [*found.traits["outcome"].leads, *found.traits["exposure"].leads]
+        with_top, leads = (
+            self.ld.loose_rows([top])[0],
+            [*found.traits["outcome"].leads, *found.traits["exposure"].leads],
+        )
         apart = self.ld.loose_rows(leads)[:, leads]
         sizes = z[leads] @ np.linalg.solve(apart + 0.1 * np.eye(len(leads)), z[leads])
         inflation = 1 + found.traits["outcome"].ld_error * self.ld.error_variance * sizes

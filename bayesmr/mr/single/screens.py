@@ -17,14 +17,19 @@ from bayesmr.inference.specification.priors import Prior, PriorLike
 from bayesmr.mr.classical import Estimate
 from bayesmr.mr.data.estimates import OddsRatios
 from bayesmr.mr.data.ld import LDSource, ld_beside
+from bayesmr.mr.data.region import RegionData
 from bayesmr.mr.data.single import read_mr, split_analyses
 from bayesmr.mr.data.types import MRData
+from bayesmr.mr.region.model import RegionModel
+from bayesmr.mr.region.results import RegionResult
 from bayesmr.mr.single.model import MRModel
 from bayesmr.mr.single.results import MRResult
 from bayesmr.parallel import Scheduler, in_order
 from bayesmr.screening import Row, fingerprint, resume, run_each, sampler_cells, screen_table, verdict_cells
 from bayesmr.tables.numbers import Missing
 from bayesmr.tables.table import Table, TableSource
+
+type Data = MRData | RegionData
 
 
 @dataclass(frozen=True)
@@ -38,11 +43,14 @@ class Analysis:
     sampling: Mapping[str, Any]
     backend: str
 
-    def __call__(self, source: Table | MRData) -> MRResult:
-        return self.fit(source if isinstance(source, MRData) else read_mr(source, **self.reading))
+    def __call__(self, source: Table | Data) -> MRResult | RegionResult:
+        return self.fit(read_mr(source, **self.reading) if isinstance(source, Table) else source)
 
-    def fit(self, data: MRData) -> MRResult:
-        model = MRModel(data, **self.modelling)
+    def fit(self, data: Data) -> MRResult | RegionResult:
+        if isinstance(data, RegionData) and self.modelling["pleiotropy"]:
+            raise InputError("A whole region has its own model of direct effects. Leave out pleiotropy.")
+        priors = self.modelling["priors"]
+        model = RegionModel(data, priors=priors) if isinstance(data, RegionData) else MRModel(data, **self.modelling)
         return model.mle(backend=self.backend) if self.mle else model.sample(**self.sampling, backend=self.backend)
 
     def integrated_by(self, integrator: str | None) -> "Analysis":
@@ -53,7 +61,7 @@ class Analysis:
 
 def fit_each(
     analysis: Analysis, parts: Sequence[tuple[str | None, Table]], workers: int | None, scheduler: Scheduler
-) -> Iterator[tuple[str | None, MRResult | BayesMRError]]:
+) -> Iterator[tuple[str | None, MRResult | RegionResult | BayesMRError]]:
     """Each group's result, or error, in the groups' order."""
     groups, tables = zip(*parts, strict=True)
     finished = run_each(analysis, tables, len(tables), quick=analysis.mle, workers=workers, scheduler=scheduler)
@@ -61,7 +69,7 @@ def fit_each(
 
 
 def screen(
-    source: TableSource | Mapping[Any, MRData] | Sequence[MRData],
+    source: TableSource | Mapping[Any, Data] | Sequence[Data],
     by: str | Sequence[str] = (),
     *,
     pleiotropy: str | None = None,
@@ -143,7 +151,7 @@ def screen(
     reading |= {"outcome_scale": outcome_scale, "case_fraction": case_fraction, "odds_ratios": odds_ratios}
     reading |= {"exposure_name": exposure_name, "outcome_name": outcome_name}
     reading |= {"same_strand": same_strand, "keep_copies": keep_copies, "pool": pool, "independent": independent}
-    tables: Sequence[Table | MRData]
+    tables: Sequence[Table | Data]
     if isinstance(source, Mapping | list | tuple):
         groups, tables = _named_data(source, reading | {"by": by or None, "per": None if per == 1 else per})
     else:
@@ -180,13 +188,13 @@ def _groups(source: Any, by: Sequence[str]) -> tuple[Sequence[Any], Sequence[Tab
     return groups, tables
 
 
-def _named_data(source: Any, table_options: Mapping[str, object]) -> tuple[Sequence[Any], Sequence[MRData]]:
+def _named_data(source: Any, table_options: Mapping[str, object]) -> tuple[Sequence[Any], Sequence[Data]]:
     each = list(source.values() if isinstance(source, Mapping) else source)
     if not each:
         raise InputError("The screen has no analyses. Give at least one.")
-    if others := [type(data).__name__ for data in each if not isinstance(data, MRData)]:
+    if others := [type(data).__name__ for data in each if not isinstance(data, MRData | RegionData)]:
         raise InputError(
-            f"A screen's list or mapping holds a {others[0]}. Make each an MRData with read_mr or harmonise."
+            f"A screen's list or mapping holds a {others[0]}. Make each with read_mr, harmonise or read_region."
         )
     if given := [name for name, value in table_options.items() if value is not None and value is not False]:
         raise InputError(f"Each MRData keeps its own settings, so leave out {listing(given)}, which is for a table.")
@@ -196,7 +204,7 @@ def _named_data(source: Any, table_options: Mapping[str, object]) -> tuple[Seque
     return names if len(set(names)) == len(names) else range(len(each)), each
 
 
-def _content(source: Table | MRData) -> tuple[Any, ...]:
+def _content(source: Table | Data) -> tuple[Any, ...]:
     """What decides an analysis's row. The GWAS files behind `MRData` are left out, as hashing them takes long."""
     if isinstance(source, Table):
         return source.cells.columns, source.cells.to_numpy()
@@ -211,7 +219,7 @@ def tail_probability(draws: Floats) -> float:
     return float(min(1.0, 2 * np.mean(away <= 0)) if far <= 0 else 0.01 * 10 ** (-far / (near - far)))
 
 
-def _row(analysis: Analysis, table: Table | MRData) -> Row:
+def _row(analysis: Analysis, table: Table | Data) -> Row:
     fit = analysis(table)
     effect, *converted = fit.estimates.to_numpy().tolist()
     row: Row = {"n": fit.n} | dict(zip(ESTIMATE_COLUMNS, effect, strict=True))
@@ -219,13 +227,13 @@ def _row(analysis: Analysis, table: Table | MRData) -> Row:
         estimate, _, lower, upper = converted[0]
         row |= {quantity: estimate, f"{quantity}_lower": lower, f"{quantity}_upper": upper}
         row |= {} if fit.scale.change == 1 else {f"{quantity}_per": fit.scale.per_phrase}
-    checks = fit.checks()
-    row |= {"mean_f": checks["mean_f"], "heterogeneity_p": checks["p"], "dropped": len(fit.data.dropped)}
-    row |= verdict_cells(fit.verdict) | {"backend": fit.backend}
+    if isinstance(fit, RegionResult):
+        row |= fit.colocalisation.to_dict()
+    else:
+        checks = fit.checks()
+        row |= {"mean_f": checks["mean_f"], "heterogeneity_p": checks["p"]}
+    row |= {"dropped": len(fit.data.dropped)} | verdict_cells(fit.verdict) | {"backend": fit.backend}
     if isinstance(fit, Posterior):
-        return (
-            row
-            | {"p_value": tail_probability(fit.draws["effect"])}
-            | sampler_cells(fit.diagnostics, fit.draws.integrator)
-        )
+        row["p_value"] = tail_probability(fit.draws["effect"])
+        return row | sampler_cells(fit.diagnostics, fit.draws.integrator)
     return row | {"p_value": Estimate("MLE", *effect[:2]).p}
