@@ -31,7 +31,7 @@ def region(zx, zy, ld, configurations, *, se_ratio, signal_variances, direct_sd,
     with pm.Model() as model:
         slope = pm.StudentT("effect", nu=4, mu=0, sigma=5 / se_ratio) * se_ratio - rho
         outcome = pm.MvNormal.dist(slope * np.array(means), cov=np.array(covariances) + slope**2 * np.array(spreads))
-        by_configuration = pt.as_tensor(np.array(log_weights)) + pm.logp(outcome, own)
+        by_configuration = pt.as_tensor(np.array(log_weights)) + pm.logp(outcome, np.tile(own, (len(means), 1)))
         pm.Potential("outcome", log_sum_exp(by_configuration, axis=0))
     return model
 

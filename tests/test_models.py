@@ -113,7 +113,9 @@ def several_exposures(design):
 def gene_region(design):
     model = small_region((14, 9), caused=5, direct=7, direct_r2=(0.05, 0.7), rho=0.3, random_seed=1)
     chosen = model._configurations
-    listed = zip(chosen.log_weight, chosen.exposure, map(np.compress, chosen.active, chosen.direct), strict=True)
+    listed = zip(
+        chosen.log_weight, chosen.exposure, map(np.compress, chosen.active, chosen.direct, strict=True), strict=True
+    )
     plain, usual = plain_region(model, listed), {"effect": np.array(0.1)}
     # The package leaves out the density of zy under no effects at all.
     constant = plain["outcome"].eval(usual, mode="FAST_COMPILE") - model.program.call(

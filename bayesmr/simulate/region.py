@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bayesmr.arrays import Floats, Indices
+from bayesmr.arrays import Floats, Floats32, Indices
 from bayesmr.errors import InputError
 from bayesmr.files import PathLike, atomic_paths
 from bayesmr.genotypes.io.bed import bed_paths, write_bed
@@ -112,7 +112,7 @@ def gene_region(
     """
     rng = np.random.default_rng(random_seed)
     counts = _genotypes(rng, panel + _STUDY_PEOPLE) if genotypes is None else np.asarray(genotypes, dtype=np.float32)
-    study = counts[panel:] - counts[panel:].mean(axis=0)
+    study: Floats32 = counts[panel:] - counts[panel:].mean(axis=0)
     study /= np.linalg.norm(study, axis=0)
     causal, neighbour = _placed(rng, study, len(signals), direct_r2)
     mean_x = study[:, causal] @ (np.array(signals) * rng.choice([-1, 1], len(causal)))
@@ -134,7 +134,7 @@ def gene_region(
     return GeneRegion(studies[0], studies[1], reference, f"1:1-{positions[-1]}", effect, *truth)
 
 
-def _genotypes(rng: Rng, people: int) -> Floats:
+def _genotypes(rng: Rng, people: int) -> Floats32:
     """Haplotypes lie on a circle, and an allele marks an arc of it. Between variants a few recombine, and move."""
     cuts, places = np.sort(rng.random(_BRANCHES)), rng.random(2 * people)
     counts = np.empty((people, _VARIANTS), dtype=np.float32)
@@ -145,7 +145,7 @@ def _genotypes(rng: Rng, people: int) -> Floats:
     return counts
 
 
-def _placed(rng: Rng, study: Floats, signals: int, direct_r2: tuple[float, float]) -> tuple[Indices, int]:
+def _placed(rng: Rng, study: Floats32, signals: int, direct_r2: tuple[float, float]) -> tuple[Indices, int]:
     """Causal variants in little LD with each other, and a neighbour of the first."""
     for _ in range(_MOST_TRIES):
         causal = rng.choice(study.shape[1], signals, replace=False)

@@ -89,6 +89,6 @@ def _fit_region(
     tables = {name.replace("compare", "methods"): name for name in [*shown, *wanted]}
     check_outputs(fitting, gwas.paths, tables=tables)
     model = bayesmr.RegionModel(gwas.read_region(**reading), priors=fitting.priors, **coloc_priors)
-    sampling = fitting.sampling | {"integrator": integrator}
+    sampling: dict[str, Any] = fitting.sampling | {"integrator": integrator}
     fit = model.mle(backend=fitting.backend) if fitting.mle else model.sample(**sampling, backend=fitting.backend)
     deliver([(None, fit)], fitting, lambda result: {kind: getattr(result, name) for kind, name in tables.items()})

@@ -26,7 +26,7 @@ class RegionMap:
     @classmethod
     def of(cls, data: RegionData, priors: ColocPriors) -> "RegionMap":
         traits = {
-            side: fine_map(data.full_sample(side)[0], 1 / data.sample_shares(side) - 1, data.ld, prior)
+            side: fine_map(data.full_sample(side)[0], data.excess_variance(side), data.ld, prior)
             for side, prior in zip(SIDES, (priors.p1, priors.p2), strict=True)
         }
         return cls(data, priors, traits)
@@ -80,7 +80,7 @@ class RegionMap:
 
     def _signals(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """A row for each signal, and for each variant."""
-        data, rows, columns = self.data, [], {}
+        data, rows, columns = self.data, [], dict[str, Any]()
         for (side, trait), prior in zip(self.traits.items(), (self.priors.p1, self.priors.p2), strict=True):
             absent, member = np.ones(len(data)), np.zeros(len(data), dtype=int)
             for number, signal in reversed(list(enumerate(trait.signals, 1))):

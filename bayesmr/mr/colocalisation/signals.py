@@ -62,7 +62,7 @@ class Signal:
         """The likeliest variants first. Those that tie with the last are in too."""
         chances = self.probabilities
         order = np.argsort(-chances, kind="stable")
-        last = order[min(np.searchsorted(np.cumsum(chances[order]), CREDIBLE_MASS), len(order) - 1)]
+        last = order[np.argmax(np.cumsum(chances[order]) >= CREDIBLE_MASS)]
         return order[chances[order] >= chances[last] * (1 - 1e-6)]
 
 

@@ -15,7 +15,7 @@ from bayesmr.mr.data.scale import Scale
 from bayesmr.mr.data.types import COLUMNS, Provenance, SummaryData
 from bayesmr.sumstats.files.gwas import GWASSource
 from bayesmr.sumstats.harmonise.run import harmonise_table
-from bayesmr.sumstats.ld.mismatches import STRONG_Z, mismatched
+from bayesmr.sumstats.ld.mismatches import STRONG_Z, Partners
 from bayesmr.sumstats.ld.region import RegionLD
 from bayesmr.tables.numbers import Missing
 
@@ -62,16 +62,33 @@ class RegionData(SummaryData):
 
     def sample_shares(self, side: str) -> Floats:
         """The share of the GWAS's people that each variant has; 1 where that isn't known."""
-        n = self.table[f"n_{side}"].to_numpy(dtype=float)
-        if np.isnan(n).all():
-            return np.ones(len(n))
-        return np.nan_to_num(np.minimum(n / np.nanquantile(n, _FULL_SAMPLE), 1), nan=1)
+        return _shares(self.table[f"n_{side}"].to_numpy(dtype=float))
+
+    def precision_shares(self, side: str) -> Floats:
+        """Each variant's precision, for its frequency and sample size, as a share of the usual; 1 if unknown.
+
+        It is low after poor imputation, or where a meta-analysis doesn't say that few studies had the variant.
+        """
+        frequency = self.table["eaf" if side == "exposure" else "eaf_outcome"].to_numpy(dtype=float)
+        spread = np.where((frequency > 0) & (frequency < 1), frequency * (1 - frequency), np.nan)
+        return _shares(1 / (spread * self.table[f"se_{side}"].to_numpy() ** 2 * self.sample_shares(side)))
+
+    def excess_variance(self, side: str) -> Floats:
+        """That of each of `full_sample`'s z-scores beyond 1, about what LD predicts."""
+        shortfall = self.full_sample(side)[0] * (self.precision_shares(side) ** -0.5 - 1)
+        return 1 / self.sample_shares(side) - 1 + shortfall**2
 
     def full_sample(self, side: str) -> tuple[Floats, Floats]:
         """z and the SE as if every variant had all the people, which is what LD relates. Without LD, as they are."""
         beta, se = (self.table[f"{kind}_{side}"].to_numpy(dtype=float) for kind in ("beta", "se"))
         se = se * np.sqrt(self.sample_shares(side)) if self.ld else se
         return beta / se, se
+
+
+def _shares(sizes: Floats) -> Floats:
+    if np.isnan(sizes).all():
+        return np.ones(len(sizes))
+    return np.nan_to_num(np.minimum(sizes / np.nanquantile(sizes, _FULL_SAMPLE), 1), nan=1)
 
 
 def read_region(
@@ -132,7 +149,7 @@ def read_region(
     )
     conversion, provenance = from_harmonised(found, outcome_scale, case_fraction)
     names = exposure_name or found.trait_names["exposure"], outcome_name or found.trait_names["outcome"]
-    table = conversion.apply(found.table[["variant", "chromosome", "position", *COLUMNS[1:]]])
+    table = conversion.apply(found.table[["variant", "chromosome", "position", *COLUMNS[1:], "eaf_outcome"]])
     table = table.astype({"position": float}).sort_values(["position", "variant"])
     data = RegionData(
         table=table.reset_index(drop=True),
@@ -148,20 +165,20 @@ def read_region(
 def _consistent(data: RegionData, ld: RegionLD) -> RegionData:
     """Without the variants that the panel's LD doesn't describe."""
     data = data.without(~ld.genotypes.any(axis=1), "it doesn't vary in the reference panel")
-    for side in SIDES:
-        reason = f"under {LEAST_SAMPLE_SHARE:.0%} of the people in the {side}'s GWAS have it"
-        data = data.without(data.sample_shares(side) < LEAST_SAMPLE_SHARE, reason)
-    if not len(data):
+    for side in SIDES if len(data) else ():
+        reason = f"its {side} estimate is from under {LEAST_SAMPLE_SHARE:.0%} of the people, or is as imprecise"
+        data = data.without(data.sample_shares(side) * data.precision_shares(side) < LEAST_SAMPLE_SHARE, reason)
+    if not len(data) or data.ld is None:
         raise InputError("None of the region's variants varies in the reference panel. Give a larger one.")
+    partners, lost, reasons = Partners.of(data.ld), np.zeros(len(data), dtype=bool), np.full(len(data), "", object)
     for side in SIDES:
-        assert data.ld is not None
         z = data.full_sample(side)[0]
-        lost, strong = mismatched(z, 1 / data.sample_shares(side) - 1, data.ld), np.abs(z) > STRONG_Z
-        if (lost & strong).sum() > max(_MOST_MISMATCHED * strong.sum(), _FEWEST_TO_REFUSE) or lost.all():
+        wrong, strong = partners.with_leads(z).mismatched(z, data.excess_variance(side), lost), np.abs(z) > STRONG_Z
+        lost, reasons[wrong] = lost | wrong, f"its {side} estimate contradicts those of the variants in LD with it"
+        if (wrong & strong).sum() > max(_MOST_MISMATCHED * strong.sum(), _FEWEST_TO_REFUSE) or lost.all():
             raise InputError(
-                f"Of the {side}'s {counted(int(strong.sum()), 'strong variant')}, {(lost & strong).sum():,} contradict "
+                f"Of the {side}'s {counted(int(strong.sum()), 'strong variant')}, {(wrong & strong).sum():,} contradict "
                 "their neighbours in the reference panel's LD. Check which allele the file's effects are for, and that "
                 "the panel has the GWAS's ancestry."
             )
-        data = data.without(lost, f"its {side} estimate contradicts those of variants in close LD with it")
-    return data
+    return data.without(lost, reasons[lost])
