@@ -99,22 +99,18 @@ def test_a_panel_is_needed(neighbour):
         bmr.RegionModel(bmr.read_region(neighbour.exposure, neighbour.outcome, neighbour.region))
 
 
-def test_the_command_models_the_whole_region_unless_told_to_choose_instruments(neighbour, tmp_path, monkeypatch):
-    from click.testing import CliRunner
-
-    from bayesmr.cli.main import main
-
+def test_the_command_models_the_whole_region_unless_told_to_choose_instruments(neighbour, run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     neighbour.write(tmp_path)
     files = ["--exposure", "exposure.tsv", "--outcome", "outcome.tsv", "--region", neighbour.region, "--json"]
 
-    def run(command, *options):
-        return json.loads(CliRunner().invoke(main, [command, *files, *options], catch_exceptions=False).stdout)
+    def answer(command, *options):
+        return json.loads(run(command, *files, *options).stdout)
 
-    whole = run("mr", "--reference", "panel", "--save", "fit.nc")
+    whole = answer("mr", "--reference", "panel", "--save", "fit.nc")
     assert whole["n"] == 200 and whole["estimates"]["effect"]["lower"] < 0 < whole["estimates"]["effect"]["upper"]
-    assert whole["colocalisation"] == run("coloc", "--reference", "panel")["colocalisation"]
+    assert whole["colocalisation"] == answer("coloc", "--reference", "panel")["colocalisation"]
     assert bmr.load("fit.nc").colocalisation.to_dict() == whole["colocalisation"]
     for options in (["--reference", "panel", "--clump-r2", "0.3"], []):
-        chosen = run("mr", "--mle", *options)
+        chosen = answer("mr", "--mle", *options)
         assert chosen["n"] < 50 and chosen["verdict"]["level"] == "failed"
