@@ -78,12 +78,15 @@ def _fit_margins(canvas: Figure, ax: Axes) -> None:
     canvas.subplots_adjust(left=left / width, right=1 - 0.15 / width, bottom=below / height, top=1 - above / height)
 
 
-def text_table(table: pd.DataFrame, title: str = "", caption: str = "") -> TextTable:
-    """A table as text. The index is shown if it is named."""
+def text_table(table: pd.DataFrame, title: str = "", caption: str = "", decimals: int | None = None) -> TextTable:
+    """A table as text. The index is shown if it is named. ``decimals`` replaces significant figures in the columns."""
     flat = table.reset_index(drop=not any(table.index.names))
     if len(flat) > MOST_ROWS:
         caption += f" The first {MOST_ROWS} of {len(flat):,} rows are shown; the saved fit has them all."
-    rows = [list(map(_cell, flat.columns, row, strict=True)) for row in flat[:MOST_ROWS].itertuples(index=False)]
+    shown = flat[:MOST_ROWS]
+    if decimals is not None:
+        shown = shown.assign(**table.select_dtypes(float)[:MOST_ROWS].map(f"{{:.{decimals}f}}".format).to_dict("list"))
+    rows = [list(map(_cell, flat.columns, row, strict=True)) for row in shown.itertuples(index=False)]
     header = [str(name).replace("_", " ") for name in flat.columns]
     return TextTable(title, caption.strip(), header, rows, [dtype.kind in "fiu" for dtype in flat.dtypes])
 

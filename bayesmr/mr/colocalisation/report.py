@@ -56,7 +56,7 @@ def region_sections(report: Report[Any]) -> list[Section]:
     ]
     meanings = " ".join(f"{name.upper()}: {text[0].lower()}{text[1:]}." for name, text in MEANINGS.items())
     tables = [
-        text_table(fit.signal_pairs().round(3), "Each pair of signals", "The first row stands for the region."),
-        text_table(fit.prior_sweep().round(3), "Under other priors", "p12 is a variant's chance of acting on both."),
+        text_table(fit.signal_pairs(), "Each pair of signals", "The first row stands for the region.", decimals=3),
+        text_table(fit.prior_sweep(), "Under other priors", "p12 is a variant's chance of acting on both.", decimals=3),
     ]
     return [Section("The signals", [], pictures, signals), Section("Colocalisation", [meanings], [], tables)]

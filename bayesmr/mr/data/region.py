@@ -177,8 +177,8 @@ def _consistent(data: RegionData, ld: RegionLD) -> RegionData:
         lost, reasons[wrong] = lost | wrong, f"its {side} estimate contradicts those of the variants in LD with it"
         if (wrong & strong).sum() > max(_MOST_MISMATCHED * strong.sum(), _FEWEST_TO_REFUSE) or lost.all():
             raise InputError(
-                f"Of the {side}'s {counted(int(strong.sum()), 'strong variant')}, {(wrong & strong).sum():,} contradict "
-                "their neighbours in the reference panel's LD. Check which allele the file's effects are for, and that "
-                "the panel has the GWAS's ancestry."
+                f"Of the {side}'s {counted(int(strong.sum()), 'strong variant')}, {(wrong & strong).sum():,} "
+                "contradict their neighbours in the reference panel's LD. Check which allele the file's effects are "
+                "for, and that the panel has the GWAS's ancestry."
             )
     return data.without(lost, reasons[lost])

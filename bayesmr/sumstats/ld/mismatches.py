@@ -1,7 +1,8 @@
 """Variants whose z-scores can't be squared with a panel's LD, as when an allele is the wrong way round.
 
 Each z is predicted from those of the variants in closest LD with it, and of the region's strongest. It can
-differ from that only by noise, by the panel's error, and by the part of a causal variant's effect that they don't share.
+differ from that only by noise, by the panel's error, and by the part of a causal variant's effect that they
+don't share.
 """
 
 from dataclasses import dataclass, replace
@@ -36,7 +37,7 @@ class Partners:
     @classmethod
     def of(cls, ld: RegionLD) -> Partners:
         genotypes = ld.genotypes[:, :: -(-ld.people // _MOST_PEOPLE)]
-        genotypes = genotypes / np.maximum(np.linalg.norm(genotypes, axis=1, keepdims=True), 1e-9)
+        genotypes = genotypes / np.linalg.norm(genotypes, axis=1, keepdims=True).clip(1e-9)
         count, parts = min(_PARTNERS, len(genotypes) - 1), []
         for start in range(0, len(genotypes), _ROWS_AT_ONCE):
             own, first = genotypes[start : start + _ROWS_AT_ONCE], max(0, start - _WINDOW)
@@ -52,7 +53,7 @@ class Partners:
 
     def with_leads(self, z: Floats) -> Partners:
         """With the strongest variants that are in little LD with each other as every variant's partners too."""
-        leads, rows, waiting = [], [], np.abs(z)
+        leads, rows, waiting = list[int](), [], np.abs(z)
         while len(leads) < _LEADS and (not leads or waiting.max() > STRONG_Z):
             leads.append(int(np.argmax(waiting)))
             rows.append((1 - self.error_variance) * (self.genotypes @ self.genotypes[leads[-1]]))
