@@ -33,10 +33,10 @@ SCENARIOS = {
 REGIONS, STUDY_PEOPLE, LEAST_FREQUENCY = 10, 4000, 0.02
 
 
-def coalescent(seed, people, variants=600):
+def coalescent(seed, people, variants=600, spacing=500):
     import msprime
 
-    length = 500 * variants
+    length = spacing * variants
     trees = msprime.sim_ancestry(
         people, sequence_length=length, recombination_rate=1e-8, population_size=10_000, random_seed=seed
     )

@@ -1,5 +1,7 @@
 """Small gene regions, and their plain models."""
 
+from dataclasses import replace
+
 import numpy as np
 
 import bayesmr as bmr
@@ -19,7 +21,9 @@ def small_region(signals, *, rho=0.0, **design):
     for variant in range(1, 10):
         alleles[..., variant] = np.where(rng.random((2, 1500)) < 0.8, alleles[..., variant - 1], alleles[..., variant])
     files = gene_region(signals, rho=rho, genotypes=alleles.sum(axis=0), **design)
-    return bmr.RegionModel(read(files, rho=rho))
+    data = read(files, rho=rho)
+    # In double precision, so that the correlations don't depend on the order in which they are summed.
+    return bmr.RegionModel(replace(data, ld=replace(data.ld, genotypes=data.ld.genotypes.astype(float))))
 
 
 def plain_region(model, configurations):

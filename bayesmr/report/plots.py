@@ -119,12 +119,12 @@ def plot_energy(fit: Posterior, ax: Axes | None = None) -> Axes:
 
     Examples
     --------
-    >>> fit = bmr.MRModel(bmr.simulate.ldl_and_coronary_disease()).sample()
+    >>> fit = bmr.MRModel(bmr.simulate.ldl_and_coronary_disease()).sample(integrator="nuts", draws=200)
     >>> ax = bmr.plot_energy(fit)
     """
     require(fit, Posterior, "a posterior")
     if "energy" not in fit.draws.statistics:
-        raise InputError("This posterior came from importance sampling, which has no energy.")
+        raise InputError("This posterior has no energy, which only NUTS gives. Sample with integrator='nuts'.")
     energy = fit.draws.statistics["energy"]
     ax = prepared(ax, "Energy, centred", "Density")
     series = {"Energy": energy - energy.mean(), "Change between draws": np.diff(energy)}

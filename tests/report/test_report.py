@@ -78,7 +78,7 @@ def test_plots_draw_on_the_axes_that_they_are_given(fits):
 @pytest.mark.parametrize("plot", [name for name in bmr.__all__ if name.startswith("plot_")])
 def test_a_plot_works_or_says_what_it_needs(fits, plot):
     drawn = 0
-    for name in ("mr", "one variant", "importance", "meta mle", "multivariable", "heritability", "reml"):
+    for name in ("mr", "one variant", "importance", "meta mle", "multivariable", "region", "heritability", "reml"):
         try:
             drawn += getattr(bmr, plot)(fits[name], Figure().add_subplot()).has_data()
         except bmr.InputError as error:

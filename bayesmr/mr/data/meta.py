@@ -39,7 +39,7 @@ class StudyData(SummaryData):
         One row for each variant in each study. Either side of a row may be missing.
     studies, variants
         Their names.
-    dropped, notes, warnings, provenance, scale, selection, direction
+    dropped, notes, warnings, provenance, scale, selection, direction, rho_stated
         As for `MRData`.
 
     Examples

@@ -35,7 +35,7 @@ class RegionData(SummaryData):
     ----------
     table
         A row for each variant, with its position and both estimates for its effect allele.
-    dropped, notes, warnings, provenance, scale
+    dropped, notes, warnings, provenance, scale, selection, direction, rho_stated
         As for `MRData`.
     ld
         The panel's genotypes for those alleles, if there is one. They are not saved with a fit.

@@ -176,6 +176,8 @@ class MRData(SummaryData):
         The traits' names, the outcome's scale, and the change in the exposure that effects are reported for.
     direction
         Steiger's test in a sentence, where it was made.
+    rho_stated
+        Whether rho was given as an argument, so that the model leaves it as it is.
     binary
         For the exposure and the outcome, what the input showed of a binary trait. Steiger's test uses it.
     ld

@@ -106,7 +106,7 @@ def test_the_mle_maximises_the_dense_likelihood(region, rho, tolerance):
         covariance = ld * (np.outer(sy, sy) + b**2 * np.outer(sx, sx) - b * rho * (np.outer(sx, sy) + np.outer(sy, sx)))
         return (y - b * x) @ np.linalg.solve(covariance, y - b * x)
 
-    found = bmr.MRModel(bmr.read_mr(table, ld=ld, rho=rho)).mle().estimates.estimate["effect"]
+    found = bmr.MRModel(bmr.read_mr(table, ld=ld, rho=rho), pleiotropy="none").mle().estimates.estimate["effect"]
     assert found == pytest.approx(optimize.minimize_scalar(q, (0, 1), tol=1e-12).x, abs=tolerance)
 
 
