@@ -12,7 +12,6 @@ from filelock import FileLock
 from tqdm import tqdm
 
 import bayesmr as bmr
-from bayesmr.inference import importance
 from bayesmr.inference.backends import density_of, with_fallback
 from bayesmr.inference.compiled import cache, nuts
 from bayesmr.inference.compiled.cache import AcceleratorError
@@ -212,9 +211,10 @@ def test_threads_compile_a_scripts_likelihood_whatever_the_users_settings(empty_
     assert kept[0] == kept[1]
 
 
-def test_imprecise_importance_sampling_gives_way_to_nuts(monkeypatch):
-    monkeypatch.setattr(importance, "_LIMIT_ERROR", 1e-4)
-    assert bmr.MRModel(LDL).sample(integrator="importance").diagnostics.pareto_k is None
+def test_importance_sampling_that_cannot_be_trusted_gives_way_to_chains(monkeypatch):
+    monkeypatch.setattr("bayesmr.inference.survey.importance.MOST_PARETO_K", -np.inf)
+    fit = bmr.MRModel(LDL).sample(integrator="importance")
+    assert fit.draws.integrator == "metropolis" and fit.diagnostics.ok
 
 
 @pytest.mark.parametrize("kind", ["single", "meta", "multivariable", "animal", "lanczos", "partition", "bivariate"])
