@@ -37,6 +37,8 @@ class DeferredGRM:
     route: str = "auto"
     options: Mapping[str, Any] = field(default_factory=dict)
     """For `compute_grm`."""
+    formed: GRM | None = None
+    """The GRM of all these people, where it is already at hand."""
     _latest: dict[bytes, "GRM | ImplicitGRM"] = field(default_factory=dict, init=False)
     _calls: dict[GRM, "ImplicitGRM"] = field(default_factory=dict, init=False)
 
@@ -55,6 +57,8 @@ class DeferredGRM:
         """Relationships among all who are ``eligible`` for any trait, unless only the ``analysed`` fit in a GRM."""
         from bayesmr.genotypes.grm.implicit import implicit_grm  # Input errors need not wait for Numba.
 
+        if self.formed:
+            return self.formed
         whole, part = (self.people.positions(people) for people in (eligible, analysed))
         if isinstance(self._latest.get(whole.tobytes()), GRM):
             return self._latest[whole.tobytes()]

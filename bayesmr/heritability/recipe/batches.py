@@ -92,7 +92,7 @@ def batch_findings(table: pd.DataFrame, without: Mapping[str, float], quantity: 
     text += ". Differences in genotyping or ancestry remain, and can pass for the trait's heritability."
     if without:
         people = counted(int(row.in_batch), "person", "people")
-        text += f" Without its {people}, {quantity} is {without['estimate']:.2f} (SE {without['se']:.2f})."
+        text += f" Without its {people}, one GRM gives {quantity} = {without['estimate']:.2f} (SE {without['se']:.2f})."
     text += " Leave out the batch (--remove) or the SNPs that differ in it (--exclude), and run the recipe again."
     return [Finding(_NAME, "failed" if len(heritable(table, FAILING_P)) else "warning", text)]
 

@@ -61,6 +61,10 @@ def model_departures(details: Mapping[str, Any], *, posterior: bool) -> list[str
         why = "overstates heritability where causal variants are typed or imputed"
         why = "these SNPs have too little LD to support" if details["paper"] else why
         found.append(f"the estimate has no adjustment for the number of SNPs, which {why}")
+    if details["weights"] == "learned":
+        found.append("SNPs were weighted by their frequency and LD, where the paper weights them alike")
+    if "relative_pairs" in details:
+        found.append("close relatives had a component of their own")
     if details["reported"] == "h2_liability":
         found.append("the liability scale came from PCGC regression, as eq. 23 runs low when cases are oversampled")
     if posterior:

@@ -17,7 +17,9 @@ from bayesmr.genotypes.io.sources import GenotypeSource, open_genotypes
 from bayesmr.genotypes.io.subsets import ChromosomeList, SnpList
 from bayesmr.genotypes.qc.filters import Thresholds, quality_control
 from bayesmr.heritability.animal.model import AnimalModel
+from bayesmr.heritability.cohort.choices import Choices
 from bayesmr.heritability.cohort.cohort import MatchedCohort, open_cohort
+from bayesmr.heritability.cohort.routes import DeferredGRM
 from bayesmr.heritability.liability.threshold import Prevalence, read_prevalence
 from bayesmr.heritability.recipe import batches as batch_tests, choices
 from bayesmr.heritability.recipe.ladder import Ladder, missing_limits
@@ -158,7 +160,8 @@ def run_recipe(
     cohort = MatchedCohort({"GRM": grm}, raw.covariates.among(places), (), (*raw.sources, *labels.sources))
     sampling = None if mle or paper else {"random_seed": random_seed, "draws": draws}
     fitter = _Fitter(values, prevalence, priors, sampling, backend)
-    result, cohort, ancestry, details = fitter.with_components(cohort, grm, pcs, paper=paper)
+    with_calls = DeferredGRM(passed.genotypes, "grm", options | {"maf": thresholds.maf}, formed=grm)
+    result, cohort, ancestry, details = fitter.with_components(cohort, with_calls, pcs, paper=paper)
     adjusted, note = fitter.adjusted(cohort, grm)
     if adjusted and paper:  # It gives the headline, so its doubts count too.
         known = {finding.name for finding in result.findings if finding.is_concern}
@@ -181,7 +184,7 @@ def run_recipe(
     details |= {"recipe": True, "paper": paper, "snps": grm.snps, "thresholds": asdict(thresholds)}
     details["reported"] = _reported(estimates, paper=paper)
     details["departures"] = choices.quality_departures(thresholds, rungs)
-    details["departures"] += choices.model_departures(details, posterior=sampling is not None)
+    details["departures"] += choices.model_departures(result.details | details, posterior=sampling is not None)
     return _as_recipe(result, estimates, tables, details, (note, *labels.notes))
 
 
@@ -196,14 +199,19 @@ class _Fitter:
     backend: str
 
     def with_components(
-        self, cohort: MatchedCohort, grm: GRM, count: int, *, paper: bool
+        self, cohort: MatchedCohort, calls: DeferredGRM, count: int, *, paper: bool
     ) -> tuple[Heritability, MatchedCohort, Covariates, dict[str, Any]]:
-        """The main fit; the cohort with its components, which every other fit shares; those alone; and details."""
+        """The main fit; the cohort with its components, which every other fit shares; those alone; and details.
+
+        Only the main fit has the genotypes, from which the default learns its weights. The checks compare plain GRMs.
+        """
+        grm = calls.compute(cohort.people, cohort.people, dense=True)
         if paper:
             components = principal_components(grm, count).scores if count else None
             model = self._model(_including(cohort, Covariates({}).including(components)))
         else:
-            model = self._model(replace(cohort, pcs=min(count, len(grm) // _PEOPLE_A_COMPONENT)))
+            count = min(count, len(grm) // _PEOPLE_A_COMPONENT)
+            model = self._model(replace(cohort, grms={"GRM": calls}, choices=Choices(), pcs=count))
             components = model.trait.sample.components
         ancestry, swapped = Covariates({}).including(components), model.trait.sample.chosen_components is not None
         details = {"principal_components": len(ancestry.columns), "components_within_groups": swapped}
@@ -265,7 +273,7 @@ def _as_recipe(
     if recipe.verdict.evidence != "failed":
         return recipe
     unchecked = recipe.headline[0].lower() + recipe.headline[1:]
-    return replace(recipe, headline=f"These data give no usable estimate. Taken as they stand, {unchecked}")
+    return replace(recipe, headline=f"This analysis gives no usable estimate. Taken as it stands, {unchecked}")
 
 
 def _papers_headline(row: pd.Series, details: dict[str, Any]) -> str:

@@ -55,7 +55,10 @@ def test_each_table_is_what_separate_commands_give(tmp_path):
     expected = AnimalModel(passed.grm, controls, covariates=pcs).mle()
     contrast = fit.tables["contrasts"].loc["controls", "plate=b"]
     assert [contrast.people, contrast.h2] == pytest.approx([expected.n, expected.estimates.estimate.h2], abs=1e-4)
-    assert fit.estimates.estimate.h2_adjusted > fit.estimates.estimate.h2
+    assert fit.estimates.estimate.h2_adjusted > fit.estimates.estimate.h2_lee
+    alone = AnimalModel(genotypes, cohort.phenotype, covariates=age, prevalence=0.05, pcs=3).sample().estimates
+    assert "ld_slope" in alone.index and any("frequency and LD" in text for text in fit.details["departures"])
+    assert (abs(fit.estimates.estimate - alone.estimate) / alone.se).max() < 0.15
     fit.save(tmp_path / "fit.nc")
     assert str(load(tmp_path / "fit.nc")) == str(fit)
 
@@ -82,7 +85,7 @@ def test_a_bad_plate_fails_the_verdict_everywhere(tmp_path):
     plate = plate.mask(plate.index < 3, "tiny").set_axis(genotypes.people.index).rename("<b>plate")
     fit = run_recipe(genotypes, status, prevalence=0.05, batches=plate, pcs=0, mle=True)
     assert fit.verdict["Batches"].level == "failed" and "plate=p4" in fit.verdict["Batches"].text
-    assert fit.headline.startswith("These data give no usable estimate")
+    assert fit.headline.startswith("This analysis gives no usable estimate")
     assert fit.details["without_batch"]["estimate"] < fit.estimates.estimate.h2_liability
     assert fit.tables["contrasts"].filter(like="tiny", axis=0).p_value.isna().all()
     fit.save(tmp_path / "fit.nc")
