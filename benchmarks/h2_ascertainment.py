@@ -1,6 +1,6 @@
 """Bias and coverage on the liability scale, from simulated SNPs: the default (PCGC) beside eq. 23.
 
-    python benchmarks/h2_ascertainment.py [--replicates 30] [--people 2000] [--snps 10000] [--pcs 0]
+    python benchmarks/h2_ascertainment.py [--replicates 50] [--people 2000] [--snps 10000] [--pcs N] [--seed 1]
 
 Half of each sample are cases. Pass marks for h2_liability: a bias under 0.03 in every cell, and 95% intervals that
 cover the truth at least 92% of the time over all cells.
@@ -29,9 +29,10 @@ def replicate(people, snps, h2, prevalence, pcs, rng):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    for name, default in {"replicates": 30, "people": 2000, "snps": 10_000, "pcs": 0}.items():
+    for name, default in {"replicates": 50, "people": 2000, "snps": 10_000, "pcs": None, "seed": 1}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
-    args, rng = parser.parse_args(), np.random.default_rng(1)
+    args = parser.parse_args()
+    rng = np.random.default_rng(args.seed)
     cells = product([0.5, 0.1, 0.01, 0.001], [0.2, 0.5], range(args.replicates))
     rows = pd.DataFrame(replicate(args.people, args.snps, h2, prevalence, args.pcs, rng) for prevalence, h2, _ in cells)
     grouped = rows.groupby(["prevalence", "h2"], sort=False)

@@ -44,7 +44,7 @@ def summary(source, traits, truths):
         "default": table.estimate,
         "se": table.se,
         "rmse": (table.estimate - truth) ** 2,
-        "covers": ((table.lower <= truth) | (truth == 0) & (table.estimate < 2.5 * table.se)) & (truth <= table.upper),
+        "covers": (1.0 * ((table.lower <= truth) & (truth <= table.upper))).where(truth > 0),
         "sampled": table.computation == "passed",
         "h2_lee": table.h2_lee,
         "lee_rmse": (table.h2_lee - truth) ** 2,
@@ -129,8 +129,10 @@ def disease(panel, rng, people, replicates):
         dosages, status = panel.cases_and_controls(rng, people, name, 0.5, norm.isf(0.01))
         fit = bmr.AnimalModel(panel.genotypes(dosages), status, prevalence=0.01, spectrum="lanczos").sample()
         row, lee = fit.estimates.loc["h2_liability"], fit.estimates.estimate["h2_liability_lee"]
-        rows.append((name, row.estimate, row.se, row.lower < 0.5 < row.upper, fit.details["pcgc"], lee))
-    grouped = pd.DataFrame(rows, columns=["name", "default", "se", "covers", "plain_pcgc", "eq_23"]).groupby("name")
+        found = {"name": name, "default": row.estimate, "se": row.se, "covers": row.lower < 0.5 < row.upper}
+        slopes = fit.estimates.estimate.filter(like="_slope").to_dict()
+        rows.append(found | {"plain_pcgc": fit.details["pcgc"], "eq_23": lee} | slopes)
+    grouped = pd.DataFrame(rows).groupby("name")
     table = grouped.mean().assign(spread=grouped.default.std())
     return table, abs(table.default - 0.5).max() < 0.04
 

@@ -13,7 +13,7 @@ MATERIAL = 0.5
 """A change in the estimate of this many standard errors matters."""
 _BEYOND_CHANCE = {SLOPES: 0.001, (SHARED,): 0.01}
 """Further components move an estimate by chance too, so they must also reach this p-value."""
-_USE_THE_DEFAULT = "Use the default fit, without --mle"
+USE_THE_DEFAULT = "Use the default fit, without --mle"
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,9 @@ class Shift:
 def breeding_finding(related: Relatedness) -> Finding:
     why = "As stated, relatedness" if related.choices.population == "related" else "Relatedness"
     text = (
-        f"{why} is this sample's design, as in a breeding population or a deep pedigree, so the model is one GRM with "
-        "no axes of ancestry. h2 is then that of the whole genome, with any environment that families share."
+        f"{why} is this sample's design, as in a breeding population or a deep pedigree, so everyone is kept and "
+        "nothing is fitted for ancestry, relatives, frequency or LD. The estimates are those of the whole genome, with "
+        "any environment that families share."
     )
     other = "" if related.choices.population == "related" else " If that is wrong, give --population unrelated."
     return Finding("Design", "note", text + other)
@@ -55,7 +56,7 @@ def unfitted_axes_finding(count: int, shift: Shift, level: Level) -> Finding:
     axes = counted(count, "axis of ancestry that stands out", "axes of ancestry that stand out")
     if shift.size < MATERIAL:
         return Finding("Ancestry", "passed", f"Fitting the {axes} would only take {shift}.")
-    remedy = _USE_THE_DEFAULT if level == "failed" else "Leave out --pcs 0"
+    remedy = USE_THE_DEFAULT if level == "failed" else "Leave out --pcs 0"
     text = f"Ancestry passes for heritability: fitting the {axes} takes {shift}. {remedy}, or give --pcs N."
     return Finding("Ancestry", level, text)
 
@@ -100,7 +101,7 @@ def unfitted_component_findings(departures: Departures, h2: float, se: float) ->
         shift, slopes = Shift("h2", h2, after, se), names == SLOPES
         if shift.size > MATERIAL and chdtrc(len(names), chi_square) < chance:
             what = "SNPs' shares of h2 depend on frequency or LD" if slopes else "Relatives share more than these SNPs"
-            text = f"{what}, and allowing for that takes {shift}. {_USE_THE_DEFAULT}."
+            text = f"{what}, and allowing for that takes {shift}. {USE_THE_DEFAULT}."
             findings.append(Finding("Frequency and LD" if slopes else "Relatives", "failed", text))
         elif slopes:
             text = (

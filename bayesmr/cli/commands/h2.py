@@ -11,7 +11,7 @@ from bayesmr.cli.options.fitting import Fitting, check_outputs, fitting_options,
 from bayesmr.cli.options.genotypes import one_or_by_name, partition_option
 from bayesmr.cli.output import checkpoint_for, deliver
 from bayesmr.errors import BayesMRError, InputError, counted
-from bayesmr.heritability.cohort.choices import POPULATIONS, RELATIVES, WEIGHTS
+from bayesmr.heritability.cohort.choices import RELATIVES, WEIGHTS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,13 +34,6 @@ if TYPE_CHECKING:
         metavar="K",
         help="A disease's share of the population: 0.005, or a prior such as 'Beta(50, 9950)'. "
         "With several traits, repeat it as TRAIT=K.",
-    ),
-    click.option(
-        "--population",
-        type=click.Choice(POPULATIONS),
-        default="auto",
-        show_default=True,
-        help="related: relatedness is the design, as in animals and plants, and the model is one plain GRM.",
     ),
     click.option(
         "--relatives",

@@ -10,6 +10,7 @@ import bayesmr
 from bayesmr.cli.options import genotypes as shared
 from bayesmr.cli.options.fitting import Fitting, check_inputs, check_outputs, with_options
 from bayesmr.errors import InputError
+from bayesmr.heritability.cohort.choices import POPULATIONS
 
 if TYPE_CHECKING:
     from bayesmr.genotypes.io.dataset import Genotypes
@@ -28,6 +29,13 @@ cohort_options = with_options(
         type=click.IntRange(0),
         metavar="N",
         help="Add N principal components.  [default: the axes of ancestry that stand out]",
+    ),
+    click.option(
+        "--population",
+        type=click.Choice(POPULATIONS),
+        default="auto",
+        show_default=True,
+        help="related: relatedness is the design, as in animals and plants, and the model is one plain GRM.",
     ),
     shared.adjust_option,
     shared.snp_options,

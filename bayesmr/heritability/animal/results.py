@@ -175,10 +175,11 @@ def _fit_notes(details: dict[str, Any], rows: dict[str, Floats]) -> list[str]:
     regression = f"h2 = {details['haseman_elston']:.3f} (SE {details['haseman_elston_se']:.3f})"
     single = " on the GRM alone" if set(rows) & {*SLOPES, SHARED} else ""
     notes = [f"{results.ratio_note(details)} Haseman-Elston regression{single} gives {regression}."]
-    if details["h2_unconstrained"] <= 0:
+    if (free := details["h2_unconstrained"]) <= 0:
+        peak, method = ("", "this model") if single else ("The likelihood is highest at h2 = 0. ", "REML")
         notes.append(
-            f"The likelihood is highest at h2 = 0, so quote the upper limit. Unconstrained, REML gives "
-            f"{details['h2_unconstrained']:.3f}: pool that value, not zero, in a meta-analysis."
+            f"{peak}Unconstrained, {method} gives h2 = {free:.3f}. Quote the upper limit, and pool that negative "
+            "value, not zero, in a meta-analysis."
         )
     if abs(details["mean_diagonal"] - 1) > _DIAGONAL_WORTH_A_NOTE:
         vg, ve = rows["vg"][0], rows["ve"][0]

@@ -9,14 +9,13 @@ import pandas as pd
 from bayesmr.arrays import Floats
 from bayesmr.errors import counted
 from bayesmr.genotypes.qc.relatives import unrelated_people
-from bayesmr.genotypes.structure.population import Structure
 from bayesmr.heritability.bivariate.pair import Pair
+from bayesmr.heritability.cohort.relatedness import Relatedness
+from bayesmr.heritability.confounding import MATERIAL, USE_THE_DEFAULT, breeding_finding, fitted_axes_finding
+from bayesmr.heritability.liability.ancestry import suspect_share
 from bayesmr.inference.verdict import Finding
 
 RELATIVES = ("prune", "ignore")
-_LEAST_INFORMATION_FROM_RELATIVES = 0.01
-_SUSPECT_SHARE, _TIMES_CHANCE = 0.03, 3
-MATERIAL = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,28 +26,20 @@ class Adjustment:
     relatives: str
     chosen_by_disease: bool
 
-    @cached_property
-    def _structure(self) -> Structure:
-        return Structure(self.plain.either.sample.total)
-
     @property
-    def _breeding(self) -> bool:
-        return self._structure.breeding
-
-    @property
-    def _relatives_matter(self) -> bool:
-        return self._structure.relatives.share_of_information > _LEAST_INFORMATION_FROM_RELATIVES
+    def _related(self) -> Relatedness:
+        return self.plain.either.sample.related
 
     @cached_property
     def pair(self) -> Pair:
         """``plain`` itself, if there is nothing to do."""
         pair = self.plain
-        if self._breeding:
+        if self._related.breeding:
             return pair
         if self._axes is not None and (self._axes.shape[1] or pair.components is not None):
             pair = replace(pair, components=self._axes)
-        if self.relatives == "prune" and self._relatives_matter:
-            used = unrelated_people(self._structure.relatives, (self._statuses == 1).any(axis=1))
+        if self.relatives == "prune" and self._related.relatives_matter:
+            used = unrelated_people(self._related.structure.relatives, (self._statuses == 1).any(axis=1))
             labels = pair.either.sample.people.labels[~used]
             left_out = pair.either.left_out.add("relatives", "person", "a close relative was kept", labels)
             pair = replace(pair, either=replace(pair.either, left_out=left_out), used=used)
@@ -67,7 +58,7 @@ class Adjustment:
         if sample.cohort.pcs is not None and not self._components_follow_status:
             return None
         basis = sample.cohort.covariates.design(sample.kept).basis
-        return self._structure.axes(basis, apart_from=self._statuses if self._statuses.size else None)
+        return self._related.structure.axes(basis, apart_from=self._statuses if self._statuses.size else None)
 
     @cached_property
     def _components_follow_status(self) -> bool:
@@ -77,32 +68,27 @@ class Adjustment:
 
     def findings(self) -> list[Finding]:
         """For a fit of `pair`."""
-        if self._breeding:
-            text = (
-                "Relatedness is this sample's design, so everyone is kept and no axes of ancestry are fitted. rg then "
-                "includes any environment that families share."
-            )
-            return [Finding("Design", "note", text)]
+        if self._related.breeding:
+            return [breeding_finding(self._related)]
         return [*self._ancestry_findings(), self._relatives_finding()]
 
     def _ancestry_findings(self) -> list[Finding]:
         if self._axes is None:
             return []
-        axes = counted(self._axes.shape[1], "axis of ancestry that stands", "axes of ancestry that stand")
         if self._components_follow_status:
+            axes = counted(self._axes.shape[1], "axis of ancestry that stands", "axes of ancestry that stand")
             text = (
                 "The principal components follow case status, so fitting them would remove real genetic signal. In "
                 f"their place, the covariates have the {axes} out within cases and controls."
             )
             return [Finding("Ancestry", "note", text)]
-        if not self._axes.shape[1]:
-            return [Finding("Ancestry", "passed", "No axis of ancestry stands out beyond the covariates.")]
-        return [Finding("Ancestry", "note", f"The covariates include the {axes} out (--pcs N sets the number).")]
+        return [fitted_axes_finding(self._related, self._axes.shape[1])]
 
     def _relatives_finding(self) -> Finding:
-        if not self._relatives_matter:
+        if not self._related.relatives_matter:
             return Finding("Relatives", "passed", "There are too few close relatives to move rg.")
-        found = f"The sample has {counted(len(self._structure.relatives), 'pair')} of close relatives or duplicates"
+        pairs = counted(len(self._related.structure.relatives), "pair")
+        found = f"The sample has {pairs} of close relatives or duplicates"
         if self.relatives == "ignore":
             return Finding("Relatives", "warning", f"{found}, so rg also reflects their shared environment.")
         text = f"{found}. To keep their shared environment out of rg, none remains (--relatives ignore keeps them)."
@@ -119,10 +105,4 @@ class Adjustment:
         label = "Relatives" if done["leaving out close relatives"] else "Ancestry"
         if not abs(shifts[name]) > MATERIAL:
             return [Finding(label, "passed", f"{what} would only take {change}.")]
-        return [Finding(label, "failed", f"{what} takes {change}. Use the default fit, without --mle.")]
-
-
-def suspect_share(components: pd.DataFrame, status: Floats) -> bool:
-    basis = np.linalg.qr((components - components.mean()).to_numpy(dtype=float))[0]
-    share = ((status @ basis) ** 2).sum() / (len(status) * status.var())
-    return bool(share >= _SUSPECT_SHARE + _TIMES_CHANCE * components.shape[1] / len(status))
+        return [Finding(label, "failed", f"{what} takes {change}. {USE_THE_DEFAULT}.")]

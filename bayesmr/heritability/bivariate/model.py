@@ -74,7 +74,7 @@ class BivariateModel(Model[results.CorrelationPosterior]):
         The value that marks a case, in each trait that has two groups and holds it.
     trait_type
         ``"quantitative"`` or ``"binary"``, for both traits or as a dict by trait, in place of the guess.
-    covariates, factors, missing, keep, remove, pcs, adjust
+    covariates, factors, missing, keep, remove, pcs, population, adjust
         As for `AnimalModel`.
     relatives
         ``"prune"`` leaves out close relatives and duplicates where they could move rg; ``"ignore"`` keeps everyone.
@@ -116,13 +116,14 @@ class BivariateModel(Model[results.CorrelationPosterior]):
         keep: PersonList | None = None,
         remove: PersonList | None = None,
         pcs: int | None = None,
+        population: str = "auto",
         relatives: str = "prune",
         adjust: bool = False,
         priors: Priors = None,
     ) -> None:
         check_choice("relatives", relatives, RELATIVES)
         if not isinstance(grm, MatchedCohort):
-            options: dict[str, Any] = {"pcs": pcs, "adjust": adjust, "needs_matrix": True}
+            options: dict[str, Any] = {"pcs": pcs, "population": population, "adjust": adjust, "needs_matrix": True}
             grm = open_cohort({"GRM": grm}, covariates, factors, missing, keep, remove, **options)
         table = read_values(phenotypes, grm.people, Coding(case, missing, trait_type))
         (first, second), prevalences = read_pair(table, traits, prevalence)

@@ -39,7 +39,7 @@ def within_group_components(trait: AnalysedTrait, disease: Disease) -> tuple[Ana
     sample, status = trait.sample, trait.values
     if not sample.cohort.pcs or sample.components is None or len(status) < _FEWEST_PEOPLE or not disease.oversampled:
         return trait, disease
-    if not (before := _suspect_share(sample.components, status)):
+    if not (before := suspect_share(sample.components, status)):
         return trait, disease
     components = _within_groups(sample.total, status, sample.components.shape[1])
     if _explained(components, status) > before / 2:
@@ -59,7 +59,7 @@ def axes_apart_from_status(trait: AnalysedTrait, disease: Disease | None) -> Ana
     sample, status = trait.sample, trait.values
     if not trait.binary or sample.components is None or (disease and not disease.oversampled):
         return None
-    if not _suspect_share(sample.components, status):
+    if not suspect_share(sample.components, status):
         return None
     within = sample.related.structure.axes(sample.cohort.covariates.design(sample.kept).basis, apart_from=status)
     if within.shape[1] >= sample.components.shape[1]:
@@ -72,7 +72,7 @@ def axes_apart_from_status(trait: AnalysedTrait, disease: Disease | None) -> Ana
     return replace(trait, sample=other) if _could_be_heritability(other, swapped) else None
 
 
-def _suspect_share(components: pd.DataFrame, status: Floats) -> float:
+def suspect_share(components: pd.DataFrame, status: Floats) -> float:
     """Of the variance in status that they explain; zero unless it is well beyond chance."""
     share = _explained(components, status)
     return share if share >= _SUSPECT_SHARE + _TIMES_CHANCE * components.shape[1] / len(status) else 0.0
