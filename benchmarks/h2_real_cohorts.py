@@ -127,11 +127,14 @@ def disease(panel, rng, people, replicates):
     rows = []
     for name in np.tile(["uniform", "low_ld", "high_ld"], replicates):
         dosages, status = panel.cases_and_controls(rng, people, name, 0.5, norm.isf(0.01))
-        fit = bmr.AnimalModel(panel.genotypes(dosages), status, prevalence=0.01, spectrum="lanczos").sample()
+        model = bmr.AnimalModel(panel.genotypes(dosages), status, prevalence=0.01, spectrum="lanczos")
+        fit, plain = model.sample(), model.mle()
         row, lee = fit.estimates.loc["h2_liability"], fit.estimates.estimate["h2_liability_lee"]
         found = {"name": name, "default": row.estimate, "se": row.se, "covers": row.lower < 0.5 < row.upper}
         slopes = fit.estimates.estimate.filter(like="_slope").to_dict()
-        rows.append(found | {"plain_pcgc": fit.details["pcgc"], "eq_23": lee} | slopes)
+        rows.append(
+            found | {"mle": plain.details["pcgc"], "mle_fails": plain.verdict.level == "failed", "eq_23": lee} | slopes
+        )
     grouped = pd.DataFrame(rows).groupby("name")
     table = grouped.mean().assign(spread=grouped.default.std())
     return table, abs(table.default - 0.5).max() < 0.04

@@ -1,5 +1,6 @@
 """What a fit says of ancestry, relatives, and frequency and LD: what was done about each, or should have been."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from scipy.special import chdtrc
@@ -91,15 +92,19 @@ def weights_finding(related: Relatedness) -> Finding:
     return Finding("Frequency and LD", "note", text)
 
 
-def unfitted_component_findings(departures: Departures, h2: float, se: float) -> list[Finding]:
-    """For REML, whose single GRM gives this unconstrained ``h2``."""
+def unfitted_component_findings(
+    departures: Departures, h2: float, se: float, other_shifts: Callable[[], list[Shift]]
+) -> list[Finding]:
+    """For REML, whose single GRM gives this unconstrained ``h2``. The ``other_shifts`` are slow to work out."""
     findings = []
     for names, chance in _BEYOND_CHANCE.items():
         if names[0] not in departures.names:
             continue
         after, _, chi_square = departures.corrected(h2, names)
         shift, slopes = Shift("h2", h2, after, se), names == SLOPES
-        if shift.size > MATERIAL and chdtrc(len(names), chi_square) < chance:
+        if real := chdtrc(len(names), chi_square) < chance:
+            shift = max([shift, *other_shifts()], key=lambda each: each.size)
+        if real and shift.size > MATERIAL:
             what = "SNPs' shares of h2 depend on frequency or LD" if slopes else "Relatives share more than these SNPs"
             text = f"{what}, and allowing for that takes {shift}. {USE_THE_DEFAULT}."
             findings.append(Finding("Frequency and LD" if slopes else "Relatives", "failed", text))

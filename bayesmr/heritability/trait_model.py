@@ -119,8 +119,10 @@ class TraitModel(Model[HeritabilityPosterior]):
 
     @cached_property
     def _pcgc(self) -> Slopes | None:
-        if self.disease and self.relatives:
-            return regress(self.disease, list(self.trait.sample.grms.values()), self.relatives)
+        sample = self.trait.sample
+        if self.disease and (self.relatives or self.learns_weights):
+            weighted = sample.related.weighted_grms if self.learns_weights else []
+            return regress(self.disease, list(sample.grms.values()), weighted, self.relatives)
         return self._adjusted.pcgc
 
     @property
@@ -171,10 +173,16 @@ class TraitModel(Model[HeritabilityPosterior]):
         findings = [*self._ancestry(), *confounding.relatives_findings(related, fitted=bool(self.relatives))]
         if default and default._departures:
             h2, se = default._adjusted.solution.spectrum.unconstrained(default._adjusted.range)
-            findings += confounding.unfitted_component_findings(default._departures, h2, se)
+            findings += confounding.unfitted_component_findings(default._departures, h2, se, default._liability_shifts)
         if len(sample.grms) == 1 and not (default and default.learns_weights):
             findings.append(confounding.weights_finding(related))
         return findings
+
+    def _liability_shifts(self) -> list[confounding.Shift]:
+        """What the further components do to a disease's headline."""
+        if not (self._pcgc and (plain := self._adjusted.pcgc)):
+            return []
+        return [confounding.Shift("h2_liability", plain.total[0], self._pcgc.total[0], plain.total[1])]
 
     def _ancestry(self) -> list[Finding]:
         adjusted, given, sample = self._with_axes, self._given, self.trait.sample

@@ -34,6 +34,7 @@ _SMALL_PRODUCT, _SMALL_CALLS = 2e10, 2e7
 """Below this many multiplications and calls, NumPy has finished before Numba has loaded."""
 _MOST_MISSING = 0.2
 """Above this share of missing calls, correcting for them one by one is slower than multiplying in floating point."""
+_IDS = " IDs: "
 _OUTLYING_RATIO, _OUTLYING_DEVIATIONS = 2, 10
 """Inbreeding can at most double a diagonal. One is named if it is also this many median absolute deviations out."""
 
@@ -156,8 +157,8 @@ def diagonal_notes(people: People, diagonal: np.ndarray, called: np.ndarray) -> 
     notes = []
     if (called == 0).any():
         notes.append(
-            f"{counted(int((called == 0).sum()), 'person has', 'people have')} no called SNP, and so a row of zeros: "
-            f"{listing(people.labels[called == 0])}. Leave them out with --remove, or run bayesmr qc."
+            f"{counted(int((called == 0).sum()), 'person has', 'people have')} no called SNP, and so a row of zeros. "
+            f"Leave them out with --remove, or run bayesmr qc.{_IDS}{listing(people.labels[called == 0])}."
         )
     middle = np.median(diagonal)
     limit = max(_OUTLYING_RATIO * middle, middle + _OUTLYING_DEVIATIONS * np.median(abs(diagonal - middle)))
@@ -165,10 +166,17 @@ def diagonal_notes(people: People, diagonal: np.ndarray, called: np.ndarray) -> 
     if len(far):
         names = listing(map("{} ({:.3g})".format, people.labels[far], diagonal[far], strict=True))
         notes.append(
-            f"{counted(len(far), 'person has', 'people have')} a diagonal far above the median, {middle:.3g}: {names}. "
-            "Rare alleles, another ancestry or poor calls do this; raise --maf, or leave them out with --remove."
+            f"{counted(len(far), 'person has', 'people have')} a diagonal far above the median, {middle:.3g}: up to "
+            f"{diagonal.max():.3g}. Rare alleles, another ancestry or poor calls do this; raise --maf, or leave them "
+            f"out with --remove.{_IDS}{names}."
         )
     return tuple(notes)
+
+
+def without_ids(note: str) -> str:
+    """A GRM's note as a fit gives it, since summaries and reports are shared."""
+    text, named, _ = note.partition(_IDS)
+    return f"{text} From genotypes, bayesmr grm names them." if named else text
 
 
 def _sum_over_snps(sums: Floats32, genotypes: Genotypes, options: GRMOptions) -> tuple[Floats32 | None, Floats]:

@@ -45,13 +45,9 @@ class AnimalArrays:
     parameters: tuple[Parameter, ...]
     mean_diagonal: float
     disease: Disease | None
-    pcgc_data: dict[str, float]
-    """For a disease, the PCGC estimate, its standard error, and how h2 times each slope moves it."""
+    pcgc: tuple[float, float]
+    """For a disease, the PCGC estimate and its standard error."""
     departures: Departures | None
-
-    @property
-    def pcgc(self) -> tuple[float, float]:
-        return self.pcgc_data["pcgc"], self.pcgc_data["pcgc_se"]
 
     @cached_property
     def program(self) -> Program:
@@ -61,7 +57,9 @@ class AnimalArrays:
             if lower >= upper:
                 raise InputError(f"This GRM allows h2 up to {upper:.3g}, which is below the prior {h2.prior}.")
             h2 = replace(h2, prior=Prior("Uniform", lower, upper))
-        data: dict[str, Any] = {**self.spectrum.data, "mean_diagonal": self.mean_diagonal, **self.pcgc_data}
+        data: dict[str, Any] = {**self.spectrum.data, "mean_diagonal": self.mean_diagonal}
+        if self.disease:
+            data |= dict(zip(("pcgc", "pcgc_se"), self.pcgc, strict=True))
         if self.departures:
             data |= self.departures.data(self.spectrum, [each.prior.width for each in others if each.name in SLOPES])
         options = {"liability": bool(self.disease)}

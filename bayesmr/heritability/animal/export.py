@@ -50,4 +50,4 @@ def observe(export: Export, trait: AnalysedTrait) -> None:
         observe_restricted(export, observed, y, contrasts, covariance, vg * eigenvalues + ve)
     if "pcgc" in v:
         estimate = pm.Data("observed_pcgc", v["pcgc"].data)
-        pm.Normal("pcgc", likelihood.expected_pcgc(v), v["pcgc_se"], observed=estimate)
+        pm.Normal("pcgc", v["h2_liability"], v["pcgc_se"], observed=estimate)

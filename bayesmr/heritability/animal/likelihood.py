@@ -12,7 +12,7 @@ def log_likelihood(xp: Any, values: Values, *, liability: bool) -> Any:
     single, further = single_grm(xp, values)
     total = restricted_log_likelihood(xp, {**values, **single}) + further
     if liability:
-        total = total - 0.5 * ((expected_pcgc(values) - values["pcgc"]) / values["pcgc_se"]) ** 2
+        total = total - 0.5 * ((values["h2_liability"] - values["pcgc"]) / values["pcgc_se"]) ** 2
     return total
 
 
@@ -36,12 +36,6 @@ def single_grm(xp: Any, values: Values) -> tuple[dict[str, Any], Any]:
         further = further + 0.5 * xp.log1p(h2[..., None] ** 2 * values["slope_information"]).sum(axis=-1)
     beyond = 0.5 * ((free - kept) / values["softness"]) ** 2
     return {"h2": kept, "log_variance": log_variance + xp.log(total)}, further - beyond
-
-
-def expected_pcgc(values: Values) -> Any:
-    """PCGC regresses on the GRM of equal weights, which makes too much of common SNPs and of those in high LD."""
-    moves = (values["h2"] * values[name] * values[f"pcgc_by_{name}"] for name in SLOPES if name in values)
-    return sum(moves, values["h2_liability"])
 
 
 def variances(xp: Any, values: Values, **_: Any) -> dict[str, Any]:

@@ -10,11 +10,9 @@ from bayesmr.heritability.animal import results
 from bayesmr.heritability.animal.arrays import AnimalArrays
 from bayesmr.heritability.cohort.cohort import MatchedCohort, open_cohort
 from bayesmr.heritability.cohort.routes import GRMSource
-from bayesmr.heritability.liability.departures import scale_ratio, slope_responses
 from bayesmr.heritability.liability.threshold import Prevalence
 from bayesmr.heritability.observations import MOST_TO_DECOMPOSE, Observations, with_proper_variance
 from bayesmr.heritability.results import HeritabilityMaximumLikelihood, HeritabilityPosterior
-from bayesmr.heritability.spectrum.departures import SHARED, SLOPES
 from bayesmr.heritability.spectrum.projected import Solution
 from bayesmr.heritability.spectrum.quadrature import UNCONSTRAINED, Range
 from bayesmr.heritability.trait_model import Priors, TraitModel
@@ -203,18 +201,6 @@ class AnimalModel(TraitModel):
     def _solution(self) -> Solution:
         return self._adjusted.solution
 
-    @cached_property
-    def _pcgc_data(self) -> dict[str, float]:
-        if not (self.disease and self._pcgc):
-            return {}
-        data, sample = dict(zip(("pcgc", "pcgc_se"), self._pcgc.total, strict=True)), self.trait.sample
-        if self.learns_weights and sample.related.further and self._departures:
-            h2, se = self._solution.spectrum.unconstrained(self._adjusted.range)
-            ratio = scale_ratio(self.disease, data["pcgc"], self._departures.corrected(h2, (SHARED,))[0], se)
-            responses = ratio * slope_responses(self.disease, sample.grm, sample.related.further)
-            data |= {f"pcgc_by_{name}": float(each) for name, each in zip(SLOPES, responses, strict=True)}
-        return data
-
     def _arrays(self, solution: Solution, wanted: Range) -> AnimalArrays:
-        scale, pcgc = self.trait.sample.grm.scale, self._pcgc_data
+        scale, pcgc = self.trait.sample.grm.scale, self._pcgc.total if self._pcgc else (np.nan, np.nan)
         return AnimalArrays(solution.spectrum, wanted, self.parameters, scale, self.disease, pcgc, self._departures)

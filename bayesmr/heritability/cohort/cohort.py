@@ -14,6 +14,7 @@ import pandas as pd
 from bayesmr.arrays import Floats, Mask, project_out
 from bayesmr.errors import InputError, check_choice, counted, figure
 from bayesmr.files import hashes_by_name
+from bayesmr.genotypes.grm.compute import without_ids
 from bayesmr.genotypes.grm.matrix import GRM
 from bayesmr.genotypes.grm.pca import principal_components
 from bayesmr.heritability.cohort.choices import AS_IN_THE_PAPER, Choices
@@ -161,7 +162,7 @@ class AnalysedTrait:
     @property
     def notes(self) -> list[str]:
         grms = list(self.sample.relationships.values())
-        notes = [note for note in grms[0].notes if all(note in grm.notes for grm in grms)]
+        notes = [without_ids(note) for note in grms[0].notes if all(note in grm.notes for grm in grms)]
         if self.sample.cohort.adjust and len(grms) > 1:
             notes.append("Each GRM is adjusted for its number of SNPs.")
         return list(dict.fromkeys([*notes, *self.reading_notes, *(f"Left out {x}." for x in self.ledger.lines())]))

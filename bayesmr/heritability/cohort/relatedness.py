@@ -25,10 +25,11 @@ from bayesmr.memory import require_memory
 from bayesmr.people.ids import People
 
 if TYPE_CHECKING:
-    from bayesmr.genotypes.grm.implicit import ImplicitGRM
+    from bayesmr.genotypes.grm.implicit import ImplicitGRM, WeightedGRMs
 
 _LEAST_INFORMATION_FROM_RELATIVES = 0.01
 """With a smaller share of it, siblings' correlation could be 0.25 too high and h2 would move by under 0.005."""
+_LEAST_VARIATION = 1e-3
 _PAIRS_FOR_SNP_COUNT = 10_000
 """The largest count among this many pairs stands for a GRM's number of SNPs."""
 
@@ -137,6 +138,12 @@ class Relatedness:
         return FurtherMatrices(weighted, self.fitted_relatives, self.grm.scale)
 
     @cached_property
+    def weighted_grms(self) -> list[ScaledGRM]:
+        """One for each feature that varies. Its weights have mean 1 and SD 1, to keep it apart from the plain GRM."""
+        rows = [1 + row / row.std() for row in relative_features(self.features) if row.std() > _LEAST_VARIATION]
+        return [_scaled_alone(self._calls.weighted(row[None])) for row in rows]
+
+    @cached_property
     def _all_calls(self) -> "ImplicitGRM":
         (source,) = self.sources.values()
         assert not isinstance(source, GRM)
@@ -177,6 +184,10 @@ def relative_features(features: pd.DataFrame) -> Floats:
     """
     rows = np.array([features["maf"] * (1 - features["maf"]), 1 / features["ld_score"]])
     return rows / rows.mean(axis=1, keepdims=True) - 1
+
+
+def _scaled_alone(weighted: "WeightedGRMs") -> ScaledGRM:
+    return ScaledGRM(lambda columns: (weighted @ columns.astype(float))[0], weighted.diagonals[0])
 
 
 def _scaled(grm: Any) -> ScaledGRM:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesmr.arrays import Z_95, Floats
 from bayesmr.errors import InputError, counted, figure
-from bayesmr.heritability.liability.pcgc import Slopes, pcgc
+from bayesmr.heritability.liability.pcgc import BATCHES, Slopes, pcgc
 from bayesmr.heritability.liability.threshold import Prevalence, Risk, fit_risk, liability_factor, read_prevalence
 from bayesmr.heritability.spectrum.projected import ScaledGRM
 from bayesmr.inference.sampling import Draws
@@ -62,8 +62,8 @@ class Disease:
         """The share of the variance in liability that the covariates leave."""
         return 1 / (1 + self.risk.variance)
 
-    def regress(self, grms: Sequence[ScaledGRM]) -> Slopes:
-        return pcgc(grms, self.status, self.basis, self.risk)
+    def regress(self, grms: Sequence[ScaledGRM], batches: int = BATCHES) -> Slopes:
+        return pcgc(grms, self.status, self.basis, self.risk, batches)
 
     def at(self, prevalence: Any, h2: Any, h2_liability: Any) -> dict[str, Any]:
         """The liability-scale values, had the prevalence been another. All variances move by eq. 23's factor."""

@@ -11,8 +11,8 @@ from bayesmr.heritability.liability.threshold import Risk, orthonormal
 from bayesmr.heritability.spectrum.projected import ScaledGRM, random_signs, row_blocks
 
 _PROBES = 32
-# Without a GRM, this many batches of probes keep their noise in PCGC near 0.04 standard errors.
-_BATCHES_FOR_PCGC = 12
+BATCHES = 12
+"""Without a GRM, this many batches of probes keep their noise in PCGC near 0.04 standard errors."""
 _BATCHES_A_PASS = 4
 _NO_INFORMATION = 1e-6
 
@@ -47,13 +47,13 @@ def haseman_elston(grms: Sequence[ScaledGRM], trait: Floats, basis: Floats) -> S
     return _pair_regression(grms, trait, np.ones_like(trait), basis, np.zeros(len(trait)), 1)
 
 
-def pcgc(grms: Sequence[ScaledGRM], status: Floats, basis: Floats, risk: Risk) -> Slopes:
+def pcgc(grms: Sequence[ScaledGRM], status: Floats, basis: Floats, risk: Risk, batches: int = BATCHES) -> Slopes:
     """The genetic share of all variance in liability, covariates' included (Golan et al. 2014, PNAS 111:E5272).
 
     Pairs are weighted by their information, so that strong covariates can't make the estimate explode.
     """
     weighted = orthonormal(risk.slopes[:, None] * basis)
-    given = _pair_regression(grms, risk.residuals, risk.slopes, weighted, status, _BATCHES_FOR_PCGC)
+    given = _pair_regression(grms, risk.residuals, risk.slopes, weighted, status, batches)
     estimates = given.estimates / (1 + risk.variance)
     covariance = given.covariance + np.outer(estimates, estimates) * risk.variance_se**2
     return Slopes(estimates, covariance / (1 + risk.variance) ** 2)

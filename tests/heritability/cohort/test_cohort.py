@@ -77,10 +77,11 @@ def test_a_code_for_missing_among_measurements_is_pointed_out(small):
     assert any("= -77" in warning for warning in AnimalModel(small.grm, trait).mle().warnings)
 
 
-def test_an_outlying_diagonal_in_a_ready_made_grm_is_named(small):
+def test_an_outlying_diagonal_in_a_ready_made_grm_is_noted_without_an_id(small):
     matrix = small.matrix.copy()
     matrix[7, 7] = 19
-    assert any("7 7 (19)" in note for note in AnimalModel(matrix, small.trait.to_numpy()).mle().notes)
+    text = " ".join(AnimalModel(matrix, small.trait.to_numpy()).mle().notes)
+    assert "1 person has a diagonal far above" in text and "up to 19." in text and "7 7" not in text
 
 
 def test_close_relatives_are_counted(families, small):
