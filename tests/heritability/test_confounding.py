@@ -134,13 +134,14 @@ def test_weights_are_learned_from_genotypes_by_either_route():
     assert other.estimate["h2"] == pytest.approx(found.estimate["h2"], abs=0.2 * found.se["h2"])
 
 
-def test_a_diseases_weights_are_learned_by_regression_on_three_grms():
+def test_a_diseases_weights_are_learned_by_regression_on_weighted_grms():
     dosages, trait = uneven_ld()
     status = 1.0 * (trait > np.median(trait))
     model = bmr.AnimalModel(bmr.open_genotypes(dosages), status, prevalence=0.5)
     features = model.trait.sample.related.features
     z, pairs = (dosages - dosages.mean(axis=0)) / dosages.std(axis=0), np.tril_indices(len(status), -1)
     weights = np.ones(len(features)), features.maf * (1 - features.maf), 1 / features.ld_score
+    weights = *weights, np.log(features.ld_score)
     grms = np.column_stack([((z * np.array(each / each.sum())) @ z.T)[pairs] for each in weights])
     slopes = np.linalg.lstsq(grms - grms.mean(axis=0), np.outer(*[standard(status)] * 2)[pairs])[0]
     (estimate, se), reml = model.arrays.pcgc, model.mle()

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from bayesmr.arrays import Floats
+from bayesmr.arrays import Floats, Floats32
 from bayesmr.errors import InputError
 from bayesmr.genotypes.grm.adjustment import adjust_grm
 from bayesmr.genotypes.grm.compute import diagonal_notes
@@ -139,9 +139,15 @@ class Relatedness:
 
     @cached_property
     def weighted_grms(self) -> list[ScaledGRM]:
-        """One for each feature that varies. Its weights have mean 1 and SD 1, to keep it apart from the plain GRM."""
-        rows = [1 + row / row.std() for row in relative_features(self.features) if row.std() > _LEAST_VARIATION]
-        return [_scaled_alone(self._calls.weighted(row[None])) for row in rows]
+        """For a regression over pairs: by each feature that varies, with weights of mean 1 and SD 1.
+
+        Such a regression leans on the SNPs in the highest LD far more than REML does. Without the log of the LD score
+        as a third feature, it would count them at a small part of their due.
+        """
+        rows = np.vstack([relative_features(self.features), np.log(self.features["ld_score"])])
+        rows = rows[rows.std(axis=1) > _LEAST_VARIATION]
+        standard = (rows - rows.mean(axis=1, keepdims=True)) / rows.std(axis=1, keepdims=True)
+        return _sharing_passes(self._calls.weighted(1 + standard)) if len(rows) else []
 
     @cached_property
     def _all_calls(self) -> "ImplicitGRM":
@@ -186,8 +192,16 @@ def relative_features(features: pd.DataFrame) -> Floats:
     return rows / rows.mean(axis=1, keepdims=True) - 1
 
 
-def _scaled_alone(weighted: "WeightedGRMs") -> ScaledGRM:
-    return ScaledGRM(lambda columns: (weighted @ columns.astype(float))[0], weighted.diagonals[0])
+def _sharing_passes(weighted: "WeightedGRMs") -> list[ScaledGRM]:
+    """Each GRM by itself. When they multiply the same columns in turn, the first does the work for all."""
+    latest: list[np.ndarray] = []
+
+    def multiply(number: int, columns: Floats32) -> Floats32:
+        if not (latest and np.array_equal(latest[0], columns)):
+            latest[:] = columns.copy(), (weighted @ columns.astype(float)).astype(np.float32)
+        return latest[1][number]
+
+    return [ScaledGRM(partial(multiply, number), diagonal) for number, diagonal in enumerate(weighted.diagonals)]
 
 
 def _scaled(grm: Any) -> ScaledGRM:
