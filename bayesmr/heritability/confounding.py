@@ -72,7 +72,7 @@ def relatives_findings(related: Relatedness, *, fitted: bool) -> list[Finding]:
         return [Finding("Relatives", "passed", f"The sample has {pairs} of close relatives: too few to move h2.")]
     text = (
         f"A component for {pairs} of close relatives keeps out of h2 what they share beyond these SNPs. c2 is that "
-        "further correlation, at the first degree (--relatives ignore leaves it in h2)."
+        "further correlation, at the first degree (bayesmr h2 --relatives ignore leaves it in h2)."
     )
     return [Finding("Relatives", "note", text)] if fitted else []
 
@@ -82,18 +82,18 @@ def weights_finding(related: Relatedness) -> Finding:
         text = (
             "Each SNP's share of h2 is learned from its frequency and LD. frequency_slope is 0 if all frequencies "
             "contribute alike, and 1 if alleles have like effects; ld_slope is 1 if shares go as 1 / LD score. h2_lee "
-            "has both at 0, as the paper does (--weights equal)."
+            "has both at 0, as the paper and bayesmr h2 --weights equal do."
         )
         return Finding("Frequency and LD", "note", text)
     remedy = "Leave out --weights equal"
     if not related.has_genotypes:
         remedy = "Fit genotypes (--bfile), or the GRMs that bayesmr grm --partition ldms writes,"
-    text = f"If shares of h2 depend on frequency or LD, one GRM can be off by a third. {remedy} to allow for that."
+    text = f"If shares of h2 depend on frequency or LD, one GRM can be a third off or more. {remedy} to allow for that."
     return Finding("Frequency and LD", "note", text)
 
 
 def unfitted_component_findings(
-    departures: Departures, h2: float, se: float, other_shifts: Callable[[], list[Shift]]
+    departures: Departures, name: str, h2: float, se: float, other_shifts: Callable[[], list[Shift]]
 ) -> list[Finding]:
     """For REML, whose single GRM gives this unconstrained ``h2``. The ``other_shifts`` are slow to work out."""
     findings = []
@@ -101,7 +101,7 @@ def unfitted_component_findings(
         if names[0] not in departures.names:
             continue
         after, _, chi_square = departures.corrected(h2, names)
-        shift, slopes = Shift("h2", h2, after, se), names == SLOPES
+        shift, slopes = Shift(name, h2, after, se), names == SLOPES
         if real := chdtrc(len(names), chi_square) < chance:
             shift = max([shift, *other_shifts()], key=lambda each: each.size)
         if real and shift.size > MATERIAL:

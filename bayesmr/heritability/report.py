@@ -18,7 +18,10 @@ from bayesmr.report.plots import plot_predictive
 _ESTIMATE_TABLES = {
     "prevalence_sensitivity": ("If the prevalence were different", "The estimate and its 95% limits, at each."),
     "partition": ("Partition", "Enrichment is a part's share of the heritability over its share of the SNPs."),
-    "dependence": ("By frequency and LD", "The enrichment of each quarter of the SNPs; from and to give its range."),
+    "dependence": (
+        "By frequency and LD",
+        "The enrichment that the two slopes imply for each quarter of the SNPs; from and to give its range.",
+    ),
     "prior_sensitivity": ("Under other priors", "The heritability in the answer above."),
     "fixed_effects": ("Fixed effects", "Each covariate's effect on the trait as recorded."),
 }
@@ -79,6 +82,11 @@ class HeritabilityReport(Report[Result]):
                 "genotype-correlation regression (Golan et al. 2014), which stays unbiased when cases are oversampled; "
                 "the transformation of Lee et al. 2011 (eq. 23) is given beside it."
             )
+            if details.get("weights") == "learned":
+                sentences.append(
+                    "That regression was on the plain matrix and on matrices weighted by heterozygosity and by the "
+                    "inverse and the log of the LD score, and we summed its coefficients."
+                )
         if prior := details.get("prevalence_prior"):
             sentences.append(f"The interval allows for uncertainty in the prevalence, through the prior {prior}.")
         return sentences
@@ -137,7 +145,7 @@ class HeritabilityReport(Report[Result]):
             caption = "The dotted line is the stated prevalence."
             pictures.append(self.picture(plots.plot_prevalence, "Prevalence", caption))
         if "dependence" in fit.tables:
-            caption = "A quarter's share of the heritability over its share of the SNPs. One GRM assumes 1 throughout."
+            caption = "A quarter's share of heritability over its share of SNPs, by the two slopes. One GRM assumes 1."
             pictures.append(self.picture(plots.plot_dependence, "Frequency and LD", caption))
         if "partition" in fit.tables:
             pictures.append(self.picture(plots.plot_partition, "Partition", "Fitted jointly, with 95% intervals."))

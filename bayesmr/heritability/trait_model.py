@@ -173,7 +173,9 @@ class TraitModel(Model[HeritabilityPosterior]):
         findings = [*self._ancestry(), *confounding.relatives_findings(related, fitted=bool(self.relatives))]
         if default and default._departures:
             h2, se = default._adjusted.solution.spectrum.unconstrained(default._adjusted.range)
-            findings += confounding.unfitted_component_findings(default._departures, h2, se, default._liability_shifts)
+            name = "h2" if default.trait is self.trait else "h2, with the axes fitted,"
+            others = default._liability_shifts
+            findings += confounding.unfitted_component_findings(default._departures, name, h2, se, others)
         if len(sample.grms) == 1 and not (default and default.learns_weights):
             findings.append(confounding.weights_finding(related))
         return findings

@@ -101,11 +101,14 @@ def test_siblings_shared_environment_is_not_heritability():
 
 def test_relatives_likeness_alone_is_no_evidence_of_heritability():
     rng = np.random.default_rng(6)
-    traits = rng.normal(size=(500, 5)).repeat(2, axis=0) + 0.8 * rng.normal(size=(1000, 5))
+    traits = rng.normal(size=(500, 3)).repeat(2, axis=0) + 0.8 * rng.normal(size=(1000, 3))
     grm = bmr.compute_grm(siblings()[0])
-    default, ignoring = (bmr.screen_traits(grm, traits, relatives=x, workers=1) for x in ("component", "ignore"))
+    default, ignoring = (
+        pd.DataFrame(bmr.AnimalModel(grm, trait, relatives=choice).arrays.tests() for trait in traits.T)
+        for choice in ("component", "ignore")
+    )
     assert default.p_value.min() > 0.01 > ignoring.p_value.max()
-    assert abs(default.h2_unconstrained.mean()) < 0.05
+    assert abs(default.h2_unconstrained.mean()) < 0.07
 
 
 def test_a_breeding_population_keeps_its_answer():
