@@ -49,7 +49,8 @@ def animal(population, rng):
 
 def partition(population, rng):
     h2 = rng.random()
-    parts = h2 * rng.dirichlet([1, 1])
+    sizes = rng.exponential(size=2) * [grm.snps for grm in population.parts.values()]
+    parts = h2 * sizes / sizes.sum()
     trait = np.sqrt(1 - h2) * rng.standard_normal(population.size) + population.covariate
     for part, root in zip(parts, population.part_roots, strict=True):
         trait += np.sqrt(part) * root @ rng.standard_normal(population.size)
