@@ -61,7 +61,9 @@ def multivariable(beta, se, correlation, *, threshold=0.0, pleiotropy="robust"):
 
 
 def log_normal(z, covariance):
-    return pm.logp(pm.MvNormal.dist(np.zeros(z.shape[1]), cov=covariance), z)
+    """At each row of z, with mean zero."""
+    distance = (z[:, :, None] * pt.linalg.inv(covariance) * z[:, None]).sum(axis=(1, 2))
+    return -0.5 * (distance + pt.log(pt.linalg.det(2 * np.pi * covariance)))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,10 @@
+import gc
 from pathlib import Path
 
 import pytest
+
+# As the command does: searching PyTensor's and Numba's objects for garbage takes a tenth of the time.
+gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session")

@@ -127,7 +127,7 @@ def solved(xp, v):
     return -0.5 * v["x"] @ xp.linalg.solve(v["covariance"], v["x"])
 
 
-def test_linear_algebra_gives_way_to_pymc(empty_cache):
+def test_linear_algebra_gives_way_to_pymc(empty_cache, interpreted):
     covariance, point = np.array([[2.0, 1.0], [1.0, 3.0]]), np.array([1.0, -2.0])
     program = Program((Parameter("x", Prior("Flat"), dim="axis"),), solved, {"covariance": covariance}, {"axis": "ab"})
     (value, gradient), backend, (note,) = with_fallback(lambda used: density_of(program, used)(point), "compiled")

@@ -88,7 +88,7 @@ class Relatedness:
     @cached_property
     def structure(self) -> Structure:
         _ = self.grm  # It refuses a GRM whose diagonal is not positive.
-        return Structure(self.total, calls=(lambda: self._calls) if self.has_genotypes else None)
+        return Structure(self.total, calls=partial(getattr, self, "_calls") if self.has_genotypes else None)
 
     @property
     def breeding(self) -> bool:

@@ -1,5 +1,6 @@
 """Work that is done once a machine, in a process of its own, where a crash does no harm."""
 
+import gc
 import hashlib
 import os
 import pickle
@@ -84,6 +85,7 @@ def apart[T](task: Callable[[], T], failure: str) -> T:
 
 
 def _serve() -> None:
+    gc.disable()  # Compiling makes millions of objects, which all last until this process ends.
     Path(sys.argv[1]).write_bytes(pickle.dumps(pickle.load(sys.stdin.buffer)()))
 
 

@@ -42,7 +42,10 @@ def jit_density(program: Program, inputs: Mapping[str, Any], gradient: bool) -> 
     outputs = rewrite_graph(outputs, include=["canonicalize", "stabilize"], custom_rewrite=use_vector_math)
     outputs = rewrite_graph(outputs, include=[], custom_rewrite=in2out(_product_as_sum))
     mode = pytensor.compile.get_mode("NUMBA").register((in2out(_sum_as_vector, _contiguous_totals), _AFTER_FUSION))
-    function = pm.compile([*free.values(), *symbols.values()], outputs, mode=mode, on_unused_input="ignore")
+    # Unless a C++ compiler is named, PyTensor fuses no loop with over 32 operands, even for Numba. Large models then
+    # take three times as long to compile. Nothing here runs it.
+    with pytensor.config.change_flags(cxx="unused"):
+        function = pm.compile([*free.values(), *symbols.values()], outputs, mode=mode, on_unused_input="ignore")
     return function.vm.jit_fn
 
 
