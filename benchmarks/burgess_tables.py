@@ -52,6 +52,7 @@ def maximise(arrays):
     """`maximum_likelihood` for all replicates at once: the estimate, its SE, and whether the profile covers."""
     names = [name for name, value in arrays[0]._asdict().items() if value is not None]
     values = {name: np.array([getattr(one, name) for one in arrays]) for name in names}
+    values["direct_variance"] = 0.0
 
     def height(effect):
         return log_likelihood(np, values | {"effect": np.broadcast_to(effect, len(arrays))}).sum(axis=1)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from bayesmr.mr.results import CausalResult, EffectResult
+from bayesmr.mr.results import CausalResult, OmittableResult
 from bayesmr.report.drawing import INK, frame_intervals, guide, intervals, legend, mark_estimate, require, tall
 
 _MOST_OMISSIONS = 20
@@ -14,7 +14,7 @@ def effect_label(fit: CausalResult) -> str:
     return f"{'Log odds ratio' if fit.scale.outcome_scale == 'log-odds' else 'Effect'} per unit of exposure"
 
 
-def plot_leave_one_out(fit: EffectResult, ax: Axes | None = None) -> Axes:
+def plot_leave_one_out(fit: OmittableResult, ax: Axes | None = None) -> Axes:
     """The effect without each variant, by IVW; for a meta-analysis, without each study, by refitting.
 
     Parameters
@@ -34,7 +34,7 @@ def plot_leave_one_out(fit: EffectResult, ax: Axes | None = None) -> Axes:
     >>> fit = bmr.MRModel(bmr.simulate.ldl_and_coronary_disease()).mle()
     >>> ax = bmr.plot_leave_one_out(fit)
     """
-    require(fit, EffectResult, "a single-study MR result or a meta-analysis")
+    require(fit, OmittableResult, "a single-study MR result or a meta-analysis")
     return draw_omissions(fit.leave_one_out(), fit.leave_none_out(), effect_label(fit), ax)
 
 

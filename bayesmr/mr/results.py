@@ -57,14 +57,6 @@ class CausalResult[D: SummaryData](Result):
 class EffectResult[D: SummaryData](CausalResult[D]):
     """A result with one causal effect."""
 
-    def leave_one_out(self) -> pd.DataFrame:
-        """The effect without each variant or study in turn."""
-        raise NotImplementedError
-
-    def leave_none_out(self) -> pd.Series:
-        """The row to compare those of `leave_one_out` with."""
-        raise NotImplementedError
-
     def effect_per(self, per: float | str) -> pd.Series:
         """The effect of a stated change in the exposure.
 
@@ -115,6 +107,18 @@ class EffectResult[D: SummaryData](CausalResult[D]):
     def _converted(self, scale: Scale) -> pd.Series:
         row = scale.convert_row(self.estimates.loc["effect", ESTIMATE_COLUMNS].to_numpy(dtype=float))
         return pd.Series(row, ESTIMATE_COLUMNS, name=scale.per_phrase)
+
+
+class OmittableResult[D: SummaryData](EffectResult[D]):
+    """One that can be worked out again without each of its variants or studies."""
+
+    def leave_one_out(self) -> pd.DataFrame:
+        """The effect without each variant or study in turn."""
+        raise NotImplementedError
+
+    def leave_none_out(self) -> pd.Series:
+        """The row to compare those of `leave_one_out` with."""
+        raise NotImplementedError
 
 
 def observed_groups(dim: str, labels: Sequence[object], outcome: Floats, **known: Floats) -> dict[str, "xr.Dataset"]:

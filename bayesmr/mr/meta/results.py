@@ -21,7 +21,7 @@ from bayesmr.mr.evidence import scatter_of_one_exposure, shared_pleiotropy_findi
 from bayesmr.mr.meta import evidence, likelihood, predictions
 from bayesmr.mr.meta.arrays import MetaProgram, StudyArrays, variant_moments
 from bayesmr.mr.meta.mle import maximum_likelihood, two_stage
-from bayesmr.mr.results import EffectResult, observed_groups
+from bayesmr.mr.results import OmittableResult, observed_groups
 from bayesmr.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ _DRAWS_FOR_SCORES = 500
 _LEAST_TAIL = 1e-6
 
 
-class MetaResult(EffectResult[StudyData]):
+class MetaResult(OmittableResult[StudyData]):
     kind = "meta"
     _data_class = StudyData
 

@@ -108,8 +108,10 @@ def regression(v: Values) -> Regression:
 def guesses(program: Program, defaults: Sequence[Parameter]) -> Guesses:
     counts = _strength_counts(program.data)
     taken, left = counts[:-1], np.cumsum(counts[::-1])[-2::-1]
-    logits = np.clip(np.log(taken / left) - program.data["strength_offset"], -8, 1.5)
-    strengths = logits, np.minimum(1.5 * np.sqrt(1 / taken + 1 / left), 1.4)
+    # A scale's variants can pass for its neighbours', so the counts say less than they seem to. The prior does the rest.
+    precision = 0.5 / (1 / taken + 1 / left)
+    total = precision + defaults[-1].prior.width ** -2
+    strengths = precision / total * (np.log(taken / left) - program.data["strength_offset"]), total**-0.5 + 0.2
     return guesses_of(program, defaults, regression(program.data), {"strength_logit": strengths})
 
 

@@ -18,7 +18,7 @@ from bayesmr.mr.data.types import NUMBERS, MRData
 from bayesmr.mr.evidence import scatter_of_one_exposure, strength_finding
 from bayesmr.mr.format_1 import migrated
 from bayesmr.mr.pleiotropy import OUTLIER_SDS, Group, groups, predicted
-from bayesmr.mr.results import EffectResult, observed_groups, outcome_draws
+from bayesmr.mr.results import OmittableResult, observed_groups, outcome_draws
 from bayesmr.mr.single import likelihood
 from bayesmr.mr.single.arrays import Instruments, prepare
 from bayesmr.mr.single.mle import RHO_VALUES, rho_sweep
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-class MRResult(EffectResult[MRData]):
+class MRResult(OmittableResult[MRData]):
     kind = "mr"
     _data_class = MRData
 
