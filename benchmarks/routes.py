@@ -26,10 +26,14 @@ def models():
     grm = bmr.compute_grm(cohort.genotypes)
     halves = [bmr.compute_grm(cohort.genotypes, chromosomes=some) for some in ("1-11", "12-22")]
     other = cohort.phenotype + np.random.default_rng(1).normal(size=300)
+    files = simulate.gene_region((20, 12), direct=9, random_seed=1)
     return {
         "single": bmr.MRModel(simulate.summary_data(random_seed=1)),
         "meta": bmr.MultiStudyModel(simulate.study_data(variants=5, studies=4, random_seed=1)),
         "multivariable": bmr.MultivariableModel(simulate.multivariable_data(variants=30, own=4, random_seed=1)),
+        "region": bmr.RegionModel(
+            bmr.read_region(files.exposure, files.outcome, files.region, reference=files.reference)
+        ),
         "animal": bmr.AnimalModel(grm, cohort.phenotype),
         "partition": bmr.PartitionModel(halves, cohort.phenotype),
         "bivariate": bmr.BivariateModel(grm, pd.DataFrame({"one": cohort.phenotype, "other": other})),
