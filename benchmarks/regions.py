@@ -1,6 +1,6 @@
 """The regional model on simulated gene regions with coalescent LD, beside the lead variant's ratio and clumped MR.
 
-    python benchmarks/regions.py [--replicates 200] [--seed 2027] [--panel 500] [--bfile P] [--coloc N] [SCENARIO ...]
+    python benchmarks/regions.py [--replicates 200] [--seed 2028] [--panel 500] [--bfile P] [--coloc N] [SCENARIO ...]
 
 It needs msprime, or with --bfile takes real LD from stretches of those genotypes. A cell is the coverage (%), RMSE and
 power (%). "Clumped" is MRModel on the instruments that `harmonise` chooses; it is fitted only in "both". --coloc
@@ -78,7 +78,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenarios", nargs="*", default=list(SCENARIOS))
     parser.add_argument("--replicates", type=int, default=200)
-    parser.add_argument("--seed", type=int, default=2027)
+    parser.add_argument("--seed", type=int, default=2028)
     parser.add_argument("--panel", type=int, default=500)
     parser.add_argument("--bfile")
     parser.add_argument("--coloc", type=int, default=0)

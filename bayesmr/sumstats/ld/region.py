@@ -9,6 +9,7 @@ from bayesmr.arrays import Floats, Floats32, Indices, Mask
 MOST_REGION_VARIANTS = 30_000
 # Even a large panel differs a little from a GWAS's people, about as a sample of this many would.
 _MOST_EFFECTIVE_PEOPLE = 2000
+_MOST_DISCORDANCE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,8 +24,13 @@ class RegionLD:
         return np.clip(self.genotypes[variants] @ self.genotypes.T, -1, 1).astype(float)
 
     def loose_rows(self, variants: Indices | list[int]) -> Floats:
-        """`rows`, drawn in a little, since variants that are perfect proxies in a panel differ slightly in a GWAS."""
-        rows = (1 - self.error_variance) * self.rows(variants)
+        """`rows`, drawn in, since perfect proxies in a panel differ a little in a GWAS.
+
+        They do so by about one haplotype of the panel, which counts for more the rarer they are.
+        """
+        one_haplotype = 1 / (4 * self.people * self.frequency * (1 - self.frequency))
+        kept = np.sqrt(1 - np.clip(one_haplotype, self.error_variance, _MOST_DISCORDANCE))
+        rows = kept[variants, None] * self.rows(variants) * kept
         rows[np.arange(len(rows)), variants] = 1
         return rows
 
