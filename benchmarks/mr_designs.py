@@ -72,7 +72,7 @@ def main():
     overall[["rmse", "score"]] = np.exp(overall[["rmse", "score"]])
     print("\n| Method | Mean coverage | Worst | Mean power | RMSE / best | Score / best |\n" + "|---" * 6 + "|")
     for method, x in overall.iterrows():
-        print(f"| {method} | {x.coverage:.1f} | {x.worst:.1f} | {x.power:.0f} | {x.rmse:.2f} | {x.score:.2f} |")
+        print(f"| {method} | {x.coverage:.1f} | {x.worst:.1f} | {x.power:.0f} | {x.rmse:.3f} | {x.score:.3f} |")
     ours = overall.loc["bayesmr"]
     print(f"\nOf the intervals that missed, {ours.warned / ours.misses:.0%} carried a warning.")
     covers = ours.worst >= LEAST_COVERAGE and ours.coverage >= LEAST_MEAN_COVERAGE

@@ -61,7 +61,7 @@ def valid_and_invalid(variants, shape=()):
     """
     tau = pm.Gamma("tau_direct", 0.35, 0.6)
     fraction = pm.Beta("invalid_fraction", 0.7, 1.5)
-    scaled_shift = pm.StudentT("invalid_shift", nu=3, mu=0, sigma=0.9, shape=shape)
+    scaled_shift = pm.StudentT("invalid_shift", nu=3, mu=0, sigma=1.3, shape=shape)
     spread = pt.exp(pm.Normal("invalid_log_spread", 1.3, 1.3))
     wild = pm.Beta("outlier_share", 1, 500)
 

@@ -57,7 +57,7 @@ def parameters(kind: str, variants: int, dim: str | None = None) -> list[Paramet
     return [
         Parameter("tau_direct", Prior("Gamma", 0.35, 0.6), f"{_TAU}; often next to none"),
         Parameter("invalid_fraction", Prior("Beta", 0.7, 1.5), "the invalid share, as a part of the most it can be"),
-        Parameter("invalid_shift", Prior("StudentT", 3, 0, 0.9), "invalid variants' mean direct effect, scaled", dim),
+        Parameter("invalid_shift", Prior("StudentT", 3, 0, 1.3), "invalid variants' mean direct effect, scaled", dim),
         Parameter("invalid_log_spread", Prior("Normal", 1.3, 1.3), "log of their extra scatter, in residual SDs"),
         Parameter("outlier_share", Prior("Beta", 1, 500), "share of variants whose outcome estimate is wild"),
         Parameter("imbalance", Prior("Normal", 0, 0.3), "lean of the valid variants' direct effects, over tau", dim),
