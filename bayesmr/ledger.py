@@ -40,13 +40,13 @@ class Ledger:
     def __str__(self) -> str:
         return "\n".join(self.lines())
 
-    def add(self, name: str, kind: Kind, reason: str, removed: Iterable[str], values: ArrayLike = np.nan) -> "Ledger":
+    def add(self, name: str, kind: Kind, reason: str, removed: Iterable[str], values: ArrayLike = np.nan) -> Ledger:
         """The ledger with one more step."""
         names = pd.Index(removed, dtype="str")
         step = Step(name, kind, reason, names, np.broadcast_to(np.asarray(values, dtype=float), len(names)))
         return Ledger((*self.steps, step))
 
-    def add_rows(self, names: ArrayLike, reasons: ArrayLike) -> "Ledger":
+    def add_rows(self, names: ArrayLike, reasons: ArrayLike) -> Ledger:
         """The ledger with these rows of summary data too, as a step for each reason."""
         names = np.asarray(names, dtype=object)
         reasons = np.broadcast_to(np.asarray(reasons, dtype=object), len(names))
@@ -55,7 +55,7 @@ class Ledger:
             ledger = ledger.add(reason, "row", reason, names[reasons == reason])
         return ledger
 
-    def __add__(self, later: "Ledger") -> "Ledger":
+    def __add__(self, later: Ledger) -> Ledger:
         return Ledger(self.steps + later.steps)
 
     def lines(self) -> list[str]:

@@ -79,7 +79,7 @@ class _Output(io.TextIOWrapper):
     error: OSError | None = None
 
     @classmethod
-    def over(cls, stream: TextIO | None) -> "_Output":
+    def over(cls, stream: TextIO | None) -> _Output:
         if stream is None:  # It was closed from the start.
             return cls(io.BytesIO(), "utf-8", "backslashreplace")
         return cls(stream.buffer, stream.encoding, "backslashreplace", line_buffering=True)

@@ -43,14 +43,14 @@ class Adjusted:
     findings: tuple[Finding, ...] = ()
 
     @classmethod
-    def as_given(cls, matched: AnalysedTrait, prevalence: Prevalence | None) -> "Adjusted":
+    def as_given(cls, matched: AnalysedTrait, prevalence: Prevalence | None) -> Adjusted:
         trait = replace(matched, sample=matched.sample.without_axes)
         if prevalence is None:
             return cls(trait, None)
         return cls(*within_group_components(trait, Disease.of(trait.values, trait.sample.design.basis, prevalence)))
 
     @classmethod
-    def with_axes(cls, matched: AnalysedTrait, given: "Adjusted") -> "Adjusted":
+    def with_axes(cls, matched: AnalysedTrait, given: Adjusted) -> Adjusted:
         if not seeks_axes(matched.sample.cohort) or not matched.sample.axes.shape[1]:
             return given
         trait, disease = replace(matched, sample=matched.sample.with_axes), given.disease

@@ -30,7 +30,7 @@ class Observations:
     """Orthonormal, with the span of the covariates."""
 
     @classmethod
-    def of(cls, trait: AnalysedTrait) -> "Observations":
+    def of(cls, trait: AnalysedTrait) -> Observations:
         return cls(trait.sample.people.index, trait.values, trait.sample.design.basis)
 
     def require_at_most(self, most: int, each_step: str) -> None:

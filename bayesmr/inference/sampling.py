@@ -39,7 +39,7 @@ class Sampling:
         if self.draws < 10 or self.tune < 10 or self.chains < 1 or self.retries < 0 or not 0 < self.target_accept < 1:
             raise InputError("Give at least 10 draws, 10 tuning steps and 1 chain, and 0 < target_accept < 1.")
 
-    def on(self, backend: str) -> "Sampling":
+    def on(self, backend: str) -> Sampling:
         """PyMC's backend samples by NUTS alone."""
         return replace(self, backend=backend, integrator="nuts" if backend == PYMC else self.integrator)
 
@@ -77,12 +77,12 @@ class Draws:
         """An extended model's parameters whose priors the draws don't record."""
         return list(self.settings.get("extension", {}).get("unstated_priors", []))
 
-    def including(self, **values: Floats) -> "Draws":
+    def including(self, **values: Floats) -> Draws:
         """The same draws with further named quantities, each shaped (chain, draw)."""
         return replace(self, values=self.values | values)
 
     @classmethod
-    def of(cls, program: Program, values: dict[str, Floats], *rest: Any) -> "Draws":
+    def of(cls, program: Program, values: dict[str, Floats], *rest: Any) -> Draws:
         dims = {p.name: p.dim for p in program.parameters if p.dim} | dict(program.dims)
         coords = {dim: list(labels) for dim, labels in program.coords.items()}
         return cls(values, dims, coords, program.priors, *rest)

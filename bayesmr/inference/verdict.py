@@ -84,7 +84,7 @@ class Verdict:
     findings: tuple[Finding, ...]
 
     @classmethod
-    def of(cls, findings: Iterable[Finding], warnings: Iterable[str] = ()) -> "Verdict":
+    def of(cls, findings: Iterable[Finding], warnings: Iterable[str] = ()) -> Verdict:
         """From findings in any order. A warning that none of them states becomes one, on the data and the model."""
         by_text: dict[str, Finding] = {}
         for finding in (*findings, *unnamed(warnings)):

@@ -26,7 +26,7 @@ class Selection:
     stated: bool
 
     @classmethod
-    def of(cls, stated: float | str | None, z: Floats, names: pd.Series) -> "Selection":
+    def of(cls, stated: float | str | None, z: Floats, names: pd.Series) -> Selection:
         """Unless stated, the threshold is as strict as the variants allow, up to genome-wide significance."""
         if isinstance(stated, str):
             return cls(0.0, np.ones(len(z), dtype=bool), True)
@@ -41,7 +41,7 @@ class Selection:
             )
         return cls(min(threshold, float(z[chosen].min())), chosen, True)
 
-    def allowed_by(self, z: Floats) -> "Selection":
+    def allowed_by(self, z: Floats) -> Selection:
         """Lowered to the weakest |z|, leaving aside up to a tenth (or one, from five up) that stray far below."""
         ordered = np.sort(z[self.chosen])
         usual = min(self.threshold, ordered[max(len(ordered) // 10, 1 if len(ordered) >= 5 else 0)])

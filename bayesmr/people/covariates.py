@@ -104,10 +104,10 @@ class Covariates:
     def missing(self) -> dict[str, Mask]:
         return {name: _lacking(values) for name, values in self.columns.items()}
 
-    def among(self, places: Indices) -> "Covariates":
+    def among(self, places: Indices) -> Covariates:
         return replace(self, columns={name: values[places] for name, values in self.columns.items()})
 
-    def including(self, more: Mapping[str, Any] | pd.DataFrame | None) -> "Covariates":
+    def including(self, more: Mapping[str, Any] | pd.DataFrame | None) -> Covariates:
         """With further numeric columns for the same people."""
         columns = dict(self.columns)
         for name, values in ({} if more is None else more).items():

@@ -22,7 +22,7 @@ class People:
     def __len__(self) -> int:
         return len(self.iid)
 
-    def __getitem__(self, chosen: Indexer) -> "People":
+    def __getitem__(self, chosen: Indexer) -> People:
         return People(self.fid[chosen], self.iid[chosen])
 
     def __eq__(self, other: object) -> bool:
@@ -41,7 +41,7 @@ class People:
         """An index with the levels FID and IID, for tables of results."""
         return pd.MultiIndex.from_arrays([self.fid, self.iid], names=["FID", "IID"])
 
-    def positions(self, others: "People") -> Indices:
+    def positions(self, others: People) -> Indices:
         """Where each of ``others`` stands here; -1 for those who are absent."""
         return pd.Index(self.labels).get_indexer(others.labels)
 

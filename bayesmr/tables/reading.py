@@ -42,7 +42,7 @@ class RowLimit:
     waived_by: Collection[str] = ()
     """Columns that split a table into several analyses."""
 
-    def unless_named(self, names: Iterable[str]) -> "RowLimit":
+    def unless_named(self, names: Iterable[str]) -> RowLimit:
         return ANY_TABLE if any(column_key(name) in self.waived_by for name in names) else self
 
     def check(self, source: PathLike, rows: int) -> None:

@@ -128,6 +128,6 @@ class Table:
         if self.missing is None:
             self.refuse(column, *likely_codes(values, apart))
 
-    def rows(self, keep: Mask | Indices) -> "Table":
+    def rows(self, keep: Mask | Indices) -> Table:
         """The table with only these rows, chosen by mask or position."""
         return replace(self, cells=self.cells.iloc[keep])

@@ -56,7 +56,7 @@ class IndividualData:
         values[kept] = project_out(self.covariates.design(kept).basis, trait.values[kept])
         return values / np.linalg.norm(values)
 
-    def noting(self, note: str) -> "IndividualData":
+    def noting(self, note: str) -> IndividualData:
         return replace(self, notes=(*self.notes, note))
 
 

@@ -28,11 +28,11 @@ class SnpChunk:
     """Of the counted allele among called genotypes; NaN where there is none."""
     missing: Indices
 
-    def without_rare(self, maf: float) -> "SnpChunk":
+    def without_rare(self, maf: float) -> SnpChunk:
         kept = common_enough(self.frequency, maf)
         return replace(self, snps=self.snps[kept], frequency=self.frequency[kept], missing=self.missing[kept])
 
-    def in_file(self, genotypes: Genotypes) -> "SnpChunk":
+    def in_file(self, genotypes: Genotypes) -> SnpChunk:
         """The same SNPs in the .bed file that they came from, where the people are ``genotypes.stored_people``."""
         return replace(self, store=genotypes.store, snps=genotypes.stored_variants[self.span][self.snps])
 

@@ -59,7 +59,7 @@ class ImplicitGRM:
     def __repr__(self) -> str:
         return f"ImplicitGRM({len(self):,} people, {self.snps:,} SNPs)"
 
-    def subset(self, people: Indexer) -> "ImplicitGRM":
+    def subset(self, people: Indexer) -> ImplicitGRM:
         """As `GRM.subset`: allele frequencies stay those of the whole sample."""
         chosen = replace(self, people=self.people[people], diagonal=self.diagonal[people])
         return replace(chosen, _places=self._places[people], _totals=self._totals[:, people])
@@ -78,7 +78,7 @@ class ImplicitGRM:
         task = partial(_chunk_loadings, (self._scale[:, None] * columns).astype(np.float32), self._places)
         return np.vstack(list(self._each(task, self._chunks))).astype(float)
 
-    def weighted(self, weights: Floats) -> "WeightedGRMs":
+    def weighted(self, weights: Floats) -> WeightedGRMs:
         """The GRMs in which each SNP's term is multiplied by its entry in a row of ``weights``."""
         parts = zip(self._chunks, self._by_chunk(weights), strict=True)
         squares = sum(self._each(partial(_weighted_squares, self._places), list(parts)))

@@ -80,7 +80,7 @@ class GRM:
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.matrix, dtype=dtype, copy=copy)
 
-    def subset(self, people: Indexer, *, counts: bool = True) -> "GRM":
+    def subset(self, people: Indexer, *, counts: bool = True) -> GRM:
         """The GRM of some people. Allele frequencies stay those of the whole sample.
 
         Parameters

@@ -60,7 +60,7 @@ class Genotypes:
         """For messages."""
         return self.sources[0].name if self.sources else "the genotype array"
 
-    def select(self, *, people: Indexer = slice(None), variants: Indexer = slice(None)) -> "Genotypes":
+    def select(self, *, people: Indexer = slice(None), variants: Indexer = slice(None)) -> Genotypes:
         """A view of some people and variants, each chosen by mask, positions or slice."""
         return replace(
             self,

@@ -36,7 +36,7 @@ class Subset:
     genotypes: Genotypes
     ledger: Ledger = field(default_factory=Ledger)
 
-    def without_snps(self, drop: Mask, step: str, reason: str, values: ArrayLike = np.nan) -> "Subset":
+    def without_snps(self, drop: Mask, step: str, reason: str, values: ArrayLike = np.nan) -> Subset:
         """Drop SNPs by mask. ``values`` holds the deciding statistic, for all SNPs."""
         names = self.genotypes.variants["variant"][drop]
         ledger = self.ledger.add(step, "SNP", reason, names, np.broadcast_to(values, len(drop))[drop])
@@ -44,7 +44,7 @@ class Subset:
             raise _none_left(self.genotypes, "SNP is", ledger)
         return Subset(self.genotypes.select(variants=~drop) if drop.any() else self.genotypes, ledger)
 
-    def without_people(self, drop: Mask, step: str, reason: str, values: ArrayLike = np.nan) -> "Subset":
+    def without_people(self, drop: Mask, step: str, reason: str, values: ArrayLike = np.nan) -> Subset:
         """Drop people by mask. ``values`` holds the deciding statistic, for all people."""
         names = self.genotypes.people[drop].labels
         ledger = self.ledger.add(step, "person", reason, names, np.broadcast_to(values, len(drop))[drop])
@@ -52,7 +52,7 @@ class Subset:
             raise _none_left(self.genotypes, "two people are", ledger)
         return Subset(self.genotypes.select(people=~drop) if drop.any() else self.genotypes, ledger)
 
-    def without_rare(self, frequency: Floats, maf: float) -> "Subset":
+    def without_rare(self, frequency: Floats, maf: float) -> Subset:
         """Drop the SNPs that are not `common_enough`."""
         return self.without_snps(~common_enough(frequency, maf), "maf", rarity(maf), minor(frequency))
 

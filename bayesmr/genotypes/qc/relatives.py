@@ -41,7 +41,7 @@ class NetRelationships:
     """How much lower the ceiling is without them."""
 
     @classmethod
-    def of(cls, grm: GRM, cutoff: float = np.inf) -> "NetRelationships":
+    def of(cls, grm: GRM, cutoff: float = np.inf) -> NetRelationships:
         """Ancestry is taken out only where it lifts the ceiling over ``cutoff``."""
         plain = cls(grm.matrix, _ceiling(grm.matrix, np.empty((len(grm), 0), dtype=np.float32)))
         if plain.ceiling <= cutoff or len(grm) < _FEWEST_FOR_ANCESTRY:

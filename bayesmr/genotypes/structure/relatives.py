@@ -49,7 +49,7 @@ class Noise:
     deviation: float
 
     @classmethod
-    def of(cls, entries: np.ndarray) -> "Noise":
+    def of(cls, entries: np.ndarray) -> Noise:
         middle = np.median(entries)
         return cls(float(middle), float(np.median(abs(entries - middle))) / NormalDist().inv_cdf(0.75))
 

@@ -247,7 +247,7 @@ class _Job:
     findings: list[Finding]
 
     @classmethod
-    def of(cls, model: AnimalModel) -> "_Job":
+    def of(cls, model: AnimalModel) -> _Job:
         return cls(model.arrays, len(model.trait), model.details["scale"], sample_findings(model, model.arrays))
 
 

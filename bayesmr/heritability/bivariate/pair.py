@@ -38,7 +38,7 @@ class Pair:
     """Of the sample. The others stay in the GRM, and have neither trait."""
 
     @classmethod
-    def of(cls, cohort: MatchedCohort, first: Trait, second: Trait) -> "Pair":
+    def of(cls, cohort: MatchedCohort, first: Trait, second: Trait) -> Pair:
         for trait in first, second:
             cohort.require(trait)
         name, values = f"{first.name} or {second.name}", np.where(np.isnan(first.values), second.values, first.values)

@@ -75,7 +75,7 @@ class Recruitment:
     """What shows it in the data, as a clause; empty if nothing does."""
 
     @classmethod
-    def of(cls, pair: Pair, given: Sequence[Prevalence | None]) -> "Recruitment | None":
+    def of(cls, pair: Pair, given: Sequence[Prevalence | None]) -> Recruitment | None:
         """None where no prevalence is given, and the people could be a random sample."""
         sign = _sign_of_recruitment(pair)
         if any(share is not None for share in given):

@@ -47,7 +47,7 @@ _COMMON_VALUE = 0.1
 class Sample:
     """The people analysed, with all that is the same for every trait measured on exactly them."""
 
-    cohort: "MatchedCohort"
+    cohort: MatchedCohort
     kept: Mask
     related: Relatedness
     chosen_components: pd.DataFrame | None = None
@@ -79,11 +79,11 @@ class Sample:
         return self.related.structure.axes(self.cohort.covariates.design(self.kept).basis)
 
     @cached_property
-    def with_axes(self) -> "Sample":
+    def with_axes(self) -> Sample:
         return self if self.cohort.pcs is None or not self.axes.shape[1] else replace(self, chosen_components=self.axes)
 
     @cached_property
-    def without_axes(self) -> "Sample":
+    def without_axes(self) -> Sample:
         """With only the components that were asked for."""
         if self.cohort.pcs is not None or not self.axes.shape[1]:
             return self

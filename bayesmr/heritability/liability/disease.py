@@ -35,7 +35,7 @@ class Disease:
     risk: Risk
 
     @classmethod
-    def of(cls, status: Floats, basis: Floats, prevalence: Prevalence) -> "Disease":
+    def of(cls, status: Floats, basis: Floats, prevalence: Prevalence) -> Disease:
         number, prior = read_prevalence(prevalence)
         return cls(status, basis, number, prior, fit_risk(status, basis, number))
 

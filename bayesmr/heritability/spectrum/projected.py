@@ -30,7 +30,7 @@ class ScaledGRM:
             raise InputError(f"The GRM's mean diagonal is {self.scale:g}; it should be near 1. Compute it again.")
 
     @classmethod
-    def of(cls, matrix: Floats32) -> "ScaledGRM":
+    def of(cls, matrix: Floats32) -> ScaledGRM:
         return cls(partial(_symmetric_product, matrix), matrix.diagonal().astype(float), matrix)
 
     def __len__(self) -> int:

@@ -99,7 +99,7 @@ class Prior:
             raise InputError(f"In the prior {self}, lower must be below upper.")
 
     @classmethod
-    def parse(cls, prior: "PriorLike") -> "Prior":
+    def parse(cls, prior: "PriorLike") -> Prior:
         """Take a `Prior`, text such as ``"Normal(0, 0.5)"``, or ``pm.Normal.dist(0, 0.5)``.
 
         Parameters
@@ -130,7 +130,7 @@ class Prior:
         return cls(family, *positional, **named)
 
     @classmethod
-    def of_distribution(cls, variable: "TensorVariable") -> "Prior":
+    def of_distribution(cls, variable: "TensorVariable") -> Prior:
         """The prior that each element of a PyMC variable has."""
         found = _family_and_arguments(variable)
         if found is None:

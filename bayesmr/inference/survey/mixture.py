@@ -42,7 +42,7 @@ class Mixture:
         heights = self.shares * np.exp(constant) * np.diagonal(inverse, axis1=1, axis2=2).prod(axis=1)
         return heights[:, None] * np.exp(-(_FREEDOM + size) / 2 * np.log(1 + distance / _FREEDOM)) + 1e-300
 
-    def moved(self, points: Floats, weights: Floats, shares: Floats) -> "Mixture":
+    def moved(self, points: Floats, weights: Floats, shares: Floats) -> Mixture:
         """Each component fitted to its own row of weights. The fewer points count, the more it stays as it was."""
         size = len(points)
         weights = weights / weights.sum(axis=1, keepdims=True)
@@ -54,7 +54,7 @@ class Mixture:
         floored = shares / shares.sum() + _LEAST_SHARE
         return Mixture(floored / floored.sum(), means, kept * self.covariances + (1 - kept) * scatter)
 
-    def refitted(self, points: Floats, weights: Floats) -> "Mixture":
+    def refitted(self, points: Floats, weights: Floats) -> Mixture:
         """A few steps of weighted EM."""
         mixture = self
         for _ in range(_EM_STEPS):
@@ -63,7 +63,7 @@ class Mixture:
             mixture = mixture.moved(points, parts + 1e-300, parts.sum(axis=1))
         return mixture
 
-    def regrouped(self, kept: np.ndarray, count: int) -> "Mixture":
+    def regrouped(self, kept: np.ndarray, count: int) -> Mixture:
         """The ``kept`` components, of which the largest are halved along their longest axes until there are enough."""
         shares, means, covariances = (list(x[kept]) for x in (self.shares, self.means, self.covariances))
         while len(shares) < count:

@@ -24,7 +24,7 @@ class RegionMap:
     traits: dict[str, FineMap]
 
     @classmethod
-    def of(cls, data: RegionData, priors: ColocPriors) -> "RegionMap":
+    def of(cls, data: RegionData, priors: ColocPriors) -> RegionMap:
         traits = {
             side: fine_map(data.full_sample(side)[0], data.excess_variance(side), data.ld, prior)
             for side, prior in zip(SIDES, (priors.p1, priors.p2), strict=True)

@@ -35,7 +35,7 @@ class Binary:
     def __bool__(self) -> bool:
         return bool(self.log_odds or self.case_fraction or self.prevalence)
 
-    def over(self, other: "Binary") -> "Binary":
+    def over(self, other: Binary) -> Binary:
         """This, with the other filling its gaps."""
         fraction, prevalence = self.case_fraction or other.case_fraction, self.prevalence or other.prevalence
         return Binary(self.log_odds or other.log_odds, fraction, prevalence)

@@ -77,7 +77,7 @@ class Estimates:
     @classmethod
     def aligned(
         cls, rows: Rows, traits: Sequence[str], read: Sequence[TraitColumns], overrides: Overrides
-    ) -> "Estimates":
+    ) -> Estimates:
         alleles, signs = align_traits(rows, traits, overrides.same_strand)
         return cls(signs * np.array([x.beta for x in read]), np.array([x.se for x in read]), signs, alleles, read)
 

@@ -57,7 +57,7 @@ class StudyData(SummaryData):
     def variants(self) -> list[str]:
         return list(self.table["variant"].unique())
 
-    def without(self, study: str) -> "StudyData":
+    def without(self, study: str) -> StudyData:
         """The other studies, less any variant that is then left with no exposure estimate."""
         table = self.table[self.table["study"] != study]
         return replace(self, table=table[_has_exposure(table)].reset_index(drop=True))

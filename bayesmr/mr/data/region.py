@@ -52,7 +52,7 @@ class RegionData(SummaryData):
     ld: RegionLD | None = None
     log_odds: frozenset[str] = frozenset()
 
-    def without(self, lost: Mask, reasons: ArrayLike) -> "RegionData":
+    def without(self, lost: Mask, reasons: ArrayLike) -> RegionData:
         """Less the variants where a mask holds, which join ``dropped`` with these reasons."""
         if not lost.any():
             return self

@@ -46,7 +46,7 @@ class Rows:
     warnings: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, table: Table, studies: Texts | None = None) -> "Rows":
+    def of(cls, table: Table, studies: Texts | None = None) -> Rows:
         """Name the rows, and drop those that the table itself marks as not for use."""
         rows = cls(table, np.empty(0, object), np.ones(len(table), dtype=bool), studies, warnings=list(table.warnings))
         rows.names = rows.text(*VARIANT_NAMES)

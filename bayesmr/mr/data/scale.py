@@ -29,7 +29,7 @@ class Scale:
         self.change  # noqa: B018 - refuse a bad value now
 
     @classmethod
-    def of(cls, exposure: str | None, outcome: str | None, outcome_scale: str | None, per: float | str) -> "Scale":
+    def of(cls, exposure: str | None, outcome: str | None, outcome_scale: str | None, per: float | str) -> Scale:
         return cls(exposure or cls.exposure, outcome or cls.outcome, outcome_scale, per)
 
     @property
@@ -55,7 +55,7 @@ class Scale:
         size = size if size.endswith("%") else "unit" if abs(self.change) == 1 else f"{abs(self.change):g}-unit"
         return f"per {size} {'rise' if self.change > 0 else 'fall'} in {self.exposure}"
 
-    def of_odds_ratio(self, per: float | str | None) -> "Scale":
+    def of_odds_ratio(self, per: float | str | None) -> Scale:
         if self.outcome_scale != "log-odds":
             raise InputError(
                 "An odds ratio needs to know the outcome's scale. Read the data with outcome_scale='log-odds', or with "
@@ -98,7 +98,7 @@ class Conversion(NamedTuple):
         note = f"Outcome estimates were multiplied by {self.factor:.4g}, from a linear 0/1 model to log odds."
         return () if self.factor == 1 else (note,)
 
-    def from_standard_deviations(self) -> "Conversion":
+    def from_standard_deviations(self) -> Conversion:
         """For estimates that are already divided by the 0/1 trait's standard deviation, the root of u (1 - u)."""
         return Conversion(self.scale, math.sqrt(self.factor))
 

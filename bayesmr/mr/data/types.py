@@ -56,11 +56,11 @@ class Provenance:
     input_paths: tuple[Path, ...] = ()
 
     @classmethod
-    def of(cls, table: Table, ledger: Ledger, notes: Iterable[str], warnings: Iterable[str]) -> "Provenance":
+    def of(cls, table: Table, ledger: Ledger, notes: Iterable[str], warnings: Iterable[str]) -> Provenance:
         hashes, paths = ({table.path.name: table.digest}, (table.path,)) if table.path else ({}, ())
         return cls(ledger, tuple(notes), tuple(warnings), hashes, paths)
 
-    def __add__(self, later: "Provenance") -> "Provenance":
+    def __add__(self, later: Provenance) -> Provenance:
         return Provenance(
             self.ledger + later.ledger,
             tuple(dict.fromkeys(self.notes + later.notes)),
@@ -195,7 +195,7 @@ class MRData(SummaryData):
     ld: Floats | None = None
     binary: dict[str, Binary] = field(default_factory=dict)
 
-    def without(self, lost: Mask, reasons: ArrayLike) -> "MRData":
+    def without(self, lost: Mask, reasons: ArrayLike) -> MRData:
         """Less the variants where a mask holds, which join ``dropped`` with these reasons."""
         ld = None if self.ld is None else self.ld[np.ix_(~lost, ~lost)]
         provenance = self.provenance + Provenance(Ledger().add_rows(self.table["variant"][lost], reasons))

@@ -30,7 +30,7 @@ class StudyArrays:
     rho: Floats
 
     @classmethod
-    def of(cls, data: StudyData) -> "StudyArrays":
+    def of(cls, data: StudyData) -> StudyArrays:
         (study, studies), (variant, variants) = (pd.factorize(data.table[column]) for column in ("study", "variant"))
         grids = np.full((5, len(studies), len(variants)), np.nan)
         grids[:, study, variant] = [*data.arrays, data.rho]
@@ -64,7 +64,7 @@ class Sizes:
     """The standard error of a variant's outcome estimate, pooled over studies."""
 
     @classmethod
-    def of(cls, grid: StudyArrays) -> "Sizes":
+    def of(cls, grid: StudyArrays) -> Sizes:
         pooled, se = grid.pooled_exposure()
         squares, weights = np.maximum(pooled**2, se**2), np.nan_to_num(grid.sy**-2.0)
         effect = np.sqrt(max(np.nansum(weights * grid.y**2), np.count_nonzero(weights)) / np.sum(weights * squares))
@@ -126,7 +126,7 @@ class MetaProgram:
         pleiotropy: str,
         fixed_effect: bool,
         fixed_exposure: bool,
-    ) -> "MetaProgram":
+    ) -> MetaProgram:
         grid = StudyArrays.of(data)
         sizes = Sizes.of(grid)
         # With one study there are no others for its exposure associations to differ from.

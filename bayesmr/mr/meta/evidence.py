@@ -26,7 +26,7 @@ class Pooled(NamedTuple):
     rho: Floats
 
     @classmethod
-    def of(cls, grid: StudyArrays, tau_exposure: float) -> "Pooled":
+    def of(cls, grid: StudyArrays, tau_exposure: float) -> Pooled:
         """Each study's own slope is first moved to the common one, so that its effect can't pass for its variants'.
 
         Where X and Y come from different studies, the variation in true associations adds to X's error.

@@ -32,7 +32,7 @@ class Cells:
     """For each cell, its estimate, or -1."""
 
     @classmethod
-    def of(cls, data: StudyData, column: str) -> "Cells":
+    def of(cls, data: StudyData, column: str) -> Cells:
         rows = np.flatnonzero(data.table[column].notna())
         study, variant = (pd.factorize(data.table[name])[0][rows] for name in ("study", "variant"))
         places = np.full((len(data.studies), len(data.variants)), -1)
@@ -59,7 +59,7 @@ class Estimates:
     beta_outcome: np.ndarray
 
     @classmethod
-    def of(cls, data: StudyData) -> "Estimates":
+    def of(cls, data: StudyData) -> Estimates:
         exposure, outcome = Cells.of(data, "beta_exposure"), Cells.of(data, "beta_outcome")
         x, sx, y, sy = data.arrays
         columns = {

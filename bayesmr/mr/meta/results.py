@@ -221,7 +221,7 @@ class MetaPosterior(MetaResult, Posterior):
     def _estimates(self) -> predictions.Estimates:
         return predictions.Estimates.of(self.data)
 
-    def _thinned(self, step: int) -> "MetaPosterior":
+    def _thinned(self, step: int) -> MetaPosterior:
         values, statistics = (
             {k: x[:, ::step] for k, x in a.items()} for a in (self.draws.values, self.draws.statistics)
         )

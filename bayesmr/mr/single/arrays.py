@@ -108,7 +108,7 @@ def regression(v: Values) -> Regression:
 def guesses(program: Program, defaults: Sequence[Parameter]) -> Guesses:
     counts = _strength_counts(program.data)
     taken, left = counts[:-1], np.cumsum(counts[::-1])[-2::-1]
-    # A scale's variants can pass for its neighbours', so the counts say less than they seem to. The prior does the rest.
+    # A scale's variants can pass for its neighbours', so the counts say less than they seem to.
     precision = 0.5 / (1 / taken + 1 / left)
     total = precision + defaults[-1].prior.width ** -2
     strengths = precision / total * (np.log(taken / left) - program.data["strength_offset"]), total**-0.5 + 0.2

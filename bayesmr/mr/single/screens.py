@@ -53,7 +53,7 @@ class Analysis:
         model = RegionModel(data, priors=priors) if isinstance(data, RegionData) else MRModel(data, **self.modelling)
         return model.mle(backend=self.backend) if self.mle else model.sample(**self.sampling, backend=self.backend)
 
-    def integrated_by(self, integrator: str | None) -> "Analysis":
+    def integrated_by(self, integrator: str | None) -> Analysis:
         """By default, importance sampling, unless a number of draws or PyMC's backend was asked for."""
         default = None if "draws" in self.sampling or self.backend == PYMC else "importance"
         return replace(self, sampling={**self.sampling, "integrator": integrator or default})

@@ -43,7 +43,7 @@ class Block:
     def __len__(self) -> int:
         return len(self.cells)
 
-    def rows(self, keep: Mask) -> "Block":
+    def rows(self, keep: Mask) -> Block:
         return replace(self, cells=self.cells.rows(keep))
 
     def has(self, role: str) -> bool:

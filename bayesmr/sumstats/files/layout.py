@@ -104,7 +104,7 @@ class Layout:
         """The columns to read."""
         return {*self.columns.values(), *self.flags, *self.traits, *self.labels}
 
-    def placed_by_names(self) -> "Layout | None":
+    def placed_by_names(self) -> Layout | None:
         """The layout with positions taken from names like ``1:100:A:G``, if those differ from its column's."""
         if not {"variant", "position"} <= self.columns.keys() or self.columns["variant"] not in self.stream.sample:
             return None

@@ -97,7 +97,7 @@ def read_strongest(layout: Layout, least_z: float, region: Region | None = None,
     return _by_index_or_whole(layout, region, lambda sweep: _strongest(sweep, least_z, region, beyond))
 
 
-def _strongest(sweep: "_Pass", least_z: float, region: Region | None, beyond: bool) -> Reading:
+def _strongest(sweep: _Pass, least_z: float, region: Region | None, beyond: bool) -> Reading:
     layout, sample = sweep.layout, Sample(beside_region=region is not None)
     why = ("", NO_ESTIMATE, WEAK, OUTSIDE)
     strong, counts = [], np.zeros(len(why), dtype=int)

@@ -65,7 +65,7 @@ class Cells:
     def __len__(self) -> int:
         return len(self.lines)
 
-    def rows(self, keep: Mask) -> "Cells":
+    def rows(self, keep: Mask) -> Cells:
         """Only these rows."""
         return self if keep.all() else replace(self, columns=self.columns.filter(keep), lines=self.lines[keep])
 
@@ -149,7 +149,7 @@ class Stream:
     index: Callable[[str, str], Index | None] = lambda chromosome, position: None
     """The file's index, if it has one, for the columns of these names."""
 
-    def first_block(self) -> "Stream":
+    def first_block(self) -> Stream:
         """Only the start of the file."""
         return replace(self, blocks=lambda columns: islice(self.blocks(columns), 1))
 

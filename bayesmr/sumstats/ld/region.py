@@ -34,7 +34,7 @@ class RegionLD:
         rows[np.arange(len(rows)), variants] = 1
         return rows
 
-    def select(self, kept: Mask | Indices) -> "RegionLD":
+    def select(self, kept: Mask | Indices) -> RegionLD:
         return RegionLD(self.genotypes[kept], self.frequency[kept])
 
     @property

@@ -49,11 +49,11 @@ class Alleles(NamedTuple):
     frequency: Floats
 
     @classmethod
-    def of(cls, frame: pd.DataFrame) -> "Alleles":
+    def of(cls, frame: pd.DataFrame) -> Alleles:
         """From the columns effect_allele, other_allele and eaf."""
         return cls(frame.effect_allele.to_numpy(object), frame.other_allele.to_numpy(object), frame.eaf.to_numpy(float))
 
-    def rows(self, keep: Mask | Indices) -> "Alleles":
+    def rows(self, keep: Mask | Indices) -> Alleles:
         return Alleles(self.effect[keep], self.other[keep], self.frequency[keep])
 
 

@@ -121,7 +121,7 @@ class Wanted:
     """Marks the positions modulo its length, which rules out nearly all other rows with one look-up."""
 
     @classmethod
-    def of(cls, variants: pd.DataFrame) -> "Wanted":
+    def of(cls, variants: pd.DataFrame) -> Wanted:
         """For a frame with the columns variant, chromosome and position."""
         names, known = name_keys(as_strings(variants.variant))[0].unique(), variants[placed(variants)]
         remainders = np.zeros(_REMAINDERS, dtype=bool)
